@@ -1,0 +1,105 @@
+"""Programs, pickles and result folders of a release keep working."""
+
+import gzip
+import json
+import pickle
+import shutil
+from importlib import import_module
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
+from sklearn.base import clone
+
+import ctxnorm
+from tests.released import cases
+
+RELEASE = Path(__file__).with_name("fe3fcc5")
+INTERFACE = json.loads((RELEASE / "interface.json").read_text(encoding="utf-8"))
+STORED = pickle.loads(gzip.decompress((RELEASE / "estimators.pickle.gz").read_bytes()))
+
+# The promise holds under the same library versions; these pickles have outlived that so far.
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+@pytest.mark.parametrize("path", INTERFACE["names"])
+def test_released_calls_still_bind(path):
+    today = cases.signatures(cases.imported(path))
+    for member, released in INTERFACE["names"][path].items():
+        positional = [each for each in released if each[1] == "POSITIONAL_OR_KEYWORD"]
+        assert today[member][: len(positional)] == positional
+        assert [each for each in released if each not in today[member]] == []
+        assert "required" not in [each[2] for each in today[member] if each not in released]
+
+
+@pytest.mark.parametrize("command", INTERFACE["flags"])
+def test_released_flags_stand(command):
+    today, released = cases.flags()[command], INTERFACE["flags"][command]
+    assert {flag: today[flag] for flag in released} == released
+    assert not any(required for flag, (required, *_) in today.items() if flag not in released)
+
+
+def test_released_modules_import():
+    assert all(import_module(name) for name in INTERFACE["modules"])
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_a_released_pickle_gives_its_answers(name):
+    content, columns, expected = STORED[name]
+    fitted, rows = pickle.loads(content), cases.later()[columns]
+    assert_allclose(cases.answers(fitted, rows), expected, rtol=1e-6, atol=1e-6)
+    again = pickle.loads(pickle.dumps(fitted))
+    assert_array_equal(cases.answers(again, rows), cases.answers(fitted, rows))
+    assert repr(clone(fitted)) == repr(fitted)
+
+
+@pytest.mark.parametrize("name", [name for name in STORED if f"{name}/adapted" in STORED])
+def test_a_released_pickle_can_still_adapt(name):
+    _, columns, expected = STORED[f"{name}/adapted"]
+    rows = cases.later()[columns]
+    adapted = pickle.loads(STORED[name][0]).adapt(rows[:36])
+    assert_allclose(cases.answers(adapted, rows), expected, rtol=1e-6, atol=1e-6)
+
+
+def test_a_released_pickle_can_still_learn_more_rows():
+    content, columns, _ = STORED["normalizer-zscore"]
+    parts = cases.training()[columns], cases.later()[columns]
+    whole = ctxnorm.ContextualNormalizer("site").fit(pd.concat(parts))
+    assert_allclose(pickle.loads(content).partial_fit(parts[1]).scale_, whole.scale_)
+
+
+# Auto may come to choose better, and the cascade's training differs between processors.
+@pytest.mark.parametrize(
+    "name", [name for name in cases.estimators() if not name.startswith(("auto", "cascade"))]
+)
+def test_a_fresh_fit_gives_the_released_answers(name):
+    estimator, columns = cases.estimators()[name]
+    estimator.fit(cases.training()[columns], cases.training()["y"])
+    found = cases.answers(estimator, cases.later()[columns])
+    assert_allclose(found, STORED[name][2], rtol=1e-4, atol=1e-4)
+
+
+def test_a_released_folder_opens_and_redraws(tmp_path, command):
+    folder = shutil.copytree(RELEASE / "result", tmp_path / "result")
+    before = ctxnorm.load_result(folder)
+    assert before.table["correct"].tolist() == pd.read_csv(folder / "table.csv")["correct"].tolist()
+    finished = command("report", folder)
+    assert (finished.code, "nn, normalize: " in finished.out) == (0, True)
+    assert (folder / "accuracy.png").read_bytes().startswith(b"\x89PNG")
+    for copy in (folder, before.save(tmp_path / "copy")):
+        after = ctxnorm.load_result(copy)
+        for name in ("table", "tests", "effects", "verdicts", "predictions", "weights", "profiles"):
+            assert_frame_equal(getattr(after, name), getattr(before, name))
+
+
+def test_a_fresh_ablation_gives_the_released_rows_and_tests():
+    released = ctxnorm.load_result(RELEASE / "result")
+    today = ctxnorm.ablate(cases.training(), **cases.ABLATION, classifier="nn")
+    for name, keys in (("table", ["variant"]), ("tests", ["variant", "against", "test"])):
+        old, new = (
+            getattr(result, name).query("classifier == 'nn'").set_index(keys)
+            for result in (released, today)
+        )
+        assert_frame_equal(new.loc[old.index, old.columns], old)
