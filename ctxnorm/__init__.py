@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ctxnorm import compat
+
 if TYPE_CHECKING:
     from ctxnorm import datasets, knn, testing
     from ctxnorm.ablation import AblationResult, ablate, load_result
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from ctxnorm.strategies.weighter import ContextualWeighter
 
 __version__ = "0.1.0"
+
+compat.install()
 
 __all__ = [
     "AblationResult",

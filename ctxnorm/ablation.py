@@ -11,10 +11,10 @@ from sklearn.pipeline import Pipeline
 
 from ctxnorm.columns import Columns
 from ctxnorm.context import Bins
-from ctxnorm.evaluation.ablation import run_ablation
-from ctxnorm.evaluation.findings import Findings
-from ctxnorm.evaluation.grid import Grid
-from ctxnorm.evaluation.options import LISTED_ROWS, Options, Progress, Running, lists_rows
+from ctxnorm.evaluation.judging.assembly import run_ablation
+from ctxnorm.evaluation.judging.findings import Findings
+from ctxnorm.evaluation.running.grid import Grid
+from ctxnorm.evaluation.setup.options import LISTED_ROWS, Options, Progress, Running, lists_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -15,19 +15,19 @@ from sklearn.utils import get_tags
 
 from ctxnorm.columns import Columns, as_list
 from ctxnorm.context import Bins, bin_counts, context_numbers, equal_count_edges, intervals
-from ctxnorm.evaluation.cautions import warn_of_letter_case
-from ctxnorm.evaluation.problem import (
+from ctxnorm.evaluation.setup.cautions import warn_of_letter_case
+from ctxnorm.evaluation.setup.roles import (
     column_name,
     column_names,
     feature_names,
     named_bins,
     named_by_text,
 )
-from ctxnorm.evaluation.settings import class_named, default_unseen, regressor_from
-from ctxnorm.evaluation.splits import marked_split
+from ctxnorm.evaluation.setup.splits import marked_split
+from ctxnorm.evaluation.setup.strategy_settings import class_named, default_unseen, regressor_from
 from ctxnorm.messages import listed, warn
-from ctxnorm.strategies.baseline import is_label
 from ctxnorm.strategies.normalizer import ContextualNormalizer
+from ctxnorm.strategies.normalizing.baseline import is_label
 from ctxnorm.tables.cells import is_number, is_string
 from ctxnorm.tables.formats import format_suffix, output_format
 from ctxnorm.tables.reading import NamedColumns, Reading

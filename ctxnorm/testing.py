@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctxnorm.evaluation.classifiers import seeded
-from ctxnorm.evaluation.plugins import load_plugin
+from ctxnorm.evaluation.setup.classifiers import seeded
 from ctxnorm.messages import collect_warnings
+from ctxnorm.strategies.plugins import load_plugin
 
 __all__ = ["check_strategy"]
 
@@ -45,12 +45,12 @@ def check_strategy(strategy: Any) -> None:
     AssertionError: Leaky has 1 fault:
     - leak: a row's output changes with the other rows of the same call. ...
     """
-    trial = _Trial(load_plugin(strategy)[1])
+    probe = _Probe(load_plugin(strategy)[1])
     faults: dict[str, Exception | None] = {}
     with collect_warnings(), np.errstate(all="ignore"):
         for check in _CHECKS:
             try:
-                if fault := check(trial):
+                if fault := check(probe):
                     faults[fault] = None
             except Exception as error:
                 faults[_describe(error)] = error
@@ -59,11 +59,11 @@ def check_strategy(strategy: Any) -> None:
                 break
     if faults:
         count = f"{len(faults)} fault{'s' * (len(faults) > 1)}"
-        lines = [f"{type(trial.strategy).__name__} has {count}:", *faults]
+        lines = [f"{type(probe.strategy).__name__} has {count}:", *faults]
         raise AssertionError("\n- ".join(lines)) from next(filter(None, faults.values()), None)
 
 
-class _Trial:
+class _Probe:
     def __init__(self, strategy: Any) -> None:
         self.strategy = seeded(strategy, 0).set_params(context="context")
         random = np.random.default_rng(0)
@@ -92,39 +92,39 @@ def _differ(first: Any, second: Any) -> bool:
     return not np.allclose(first, second, rtol=1e-7, atol=1e-9, equal_nan=True)
 
 
-def _repeats(trial: _Trial) -> str | None:
-    if _differ(_output(trial.fitted(), trial.test), _output(trial.fitted(), trial.test)):
+def _repeats(probe: _Probe) -> str | None:
+    if _differ(_output(probe.fitted(), probe.test), _output(probe.fitted(), probe.test)):
         return "chance: two equal runs differ. Take a random_state, and keep no global state."
     return None
 
 
-def _keeps_input(trial: _Trial) -> str | None:
-    train, y, test = trial.train.copy(), trial.y.copy(), trial.test.copy()
-    trial.fresh().fit(train, y).transform(test)
-    if not (train.equals(trial.train) and test.equals(trial.test) and np.array_equal(y, trial.y)):
+def _keeps_input(probe: _Probe) -> str | None:
+    train, y, test = probe.train.copy(), probe.y.copy(), probe.test.copy()
+    probe.fresh().fit(train, y).transform(test)
+    if not (train.equals(probe.train) and test.equals(probe.test) and np.array_equal(y, probe.y)):
         return _CHANGED_INPUT
     return None
 
 
-def _stays_finite(trial: _Trial) -> str | None:
-    lonely = trial.train.assign(context=[3, *trial.train["context"][1:]])
+def _stays_finite(probe: _Probe) -> str | None:
+    lonely = probe.train.assign(context=[3, *probe.train["context"][1:]])
     for case, train in (
-        ("ordinary rows", trial.train),
-        ("zero and negative values", trial.train.assign(x1=(trial.train["x1"] - 3).round())),
-        ("a constant feature", trial.train.assign(x1=1.0)),
+        ("ordinary rows", probe.train),
+        ("zero and negative values", probe.train.assign(x1=(probe.train["x1"] - 3).round())),
+        ("a constant feature", probe.train.assign(x1=1.0)),
         ("a context with one row", lonely),
     ):
-        if not np.isfinite(_output(trial.fresh().fit(train, trial.y.copy()), train)).all():
+        if not np.isfinite(_output(probe.fresh().fit(train, probe.y.copy()), train)).all():
             return f"NaN output: {case} gave NaN or infinity."
     return None
 
 
-def _keeps_rows_apart(trial: _Trial) -> str | None:
-    together = _output(trial.fitted(), trial.test)
-    disturbed = trial.test.copy()
+def _keeps_rows_apart(probe: _Probe) -> str | None:
+    together = _output(probe.fitted(), probe.test)
+    disturbed = probe.test.copy()
     disturbed.loc[10:, _FEATURES] *= -100
-    if _differ(together[:10], _output(trial.fitted(), disturbed)[:10]) or _differ(
-        together[:10], _output(trial.fitted(), trial.test[:10])
+    if _differ(together[:10], _output(probe.fitted(), disturbed)[:10]) or _differ(
+        together[:10], _output(probe.fitted(), probe.test[:10])
     ):
         return (
             "leak: a row's output changes with the other rows of the same call. Learn every "
@@ -133,27 +133,27 @@ def _keeps_rows_apart(trial: _Trial) -> str | None:
     return None
 
 
-def _forgets_test_rows(trial: _Trial) -> str | None:
-    used = trial.fitted()
-    _output(used, trial.test.assign(x1=trial.test["x1"] * 100))
-    if _differ(_output(used, trial.test), _output(trial.fitted(), trial.test)):
+def _forgets_test_rows(probe: _Probe) -> str | None:
+    used = probe.fitted()
+    _output(used, probe.test.assign(x1=probe.test["x1"] * 100))
+    if _differ(_output(used, probe.test), _output(probe.fitted(), probe.test)):
         return "leak: it keeps learning from the rows that it transforms."
     return None
 
 
-def _hides_labels(trial: _Trial) -> str | None:
-    at_once = trial.fresh().fit_transform(trial.train.copy(), trial.y.copy())
-    if _differ(at_once, _output(trial.fitted(), trial.train)):
+def _hides_labels(probe: _Probe) -> str | None:
+    at_once = probe.fresh().fit_transform(probe.train.copy(), probe.y.copy())
+    if _differ(at_once, _output(probe.fitted(), probe.train)):
         return "leak: fit_transform differs from fit and transform, so a row can see its own class."
     return None
 
 
-def _ignores_row_order(trial: _Trial) -> str | None:
-    expected = _output(trial.fitted(), trial.train)
-    refitted = trial.fresh().fit(trial.train.iloc[trial.order], trial.y[trial.order])
-    if _differ(expected, _output(refitted, trial.train)):
+def _ignores_row_order(probe: _Probe) -> str | None:
+    expected = _output(probe.fitted(), probe.train)
+    refitted = probe.fresh().fit(probe.train.iloc[probe.order], probe.y[probe.order])
+    if _differ(expected, _output(refitted, probe.train)):
         return "row order: the output changes with the order of the training rows."
-    if _differ(expected[trial.order], _output(trial.fitted(), trial.train.iloc[trial.order])):
+    if _differ(expected[probe.order], _output(probe.fitted(), probe.train.iloc[probe.order])):
         return "row order: the output changes with the order of the transformed rows."
     return None
 
@@ -165,7 +165,7 @@ def _describe(error: Exception) -> str:
 
 
 _CHANGED_INPUT = "changed input: it writes to the arrays that it is given. Work on a copy."
-_CHECKS: tuple[Callable[[_Trial], str | None], ...] = (
+_CHECKS: tuple[Callable[[_Probe], str | None], ...] = (
     _repeats,
     _keeps_input,
     _stays_finite,

@@ -13,7 +13,7 @@ import pytest
 
 from ctxnorm import normalize_file
 from ctxnorm.strategies import normalizer
-from ctxnorm.strategies.forms import ZScore
+from ctxnorm.strategies.normalizing.forms import ZScore
 from ctxnorm.tables import formats
 from ctxnorm.tables.delimited import DelimitedFile
 from ctxnorm.tables.writing import write_table

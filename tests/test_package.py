@@ -12,9 +12,9 @@ import ctxnorm
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    {"messages", "datasets", "terminal", "flags"},
+    {"messages", "datasets", "compat"},
     {"kernels"},
-    {"columns", "context"},
+    {"columns", "context", "estimator_text", "statistics"},
     {"strategies", "classifiers"},
     {"auto"},
     {"evaluation"},

@@ -7,8 +7,8 @@ import numpy as np
 from ctxnorm.auto.candidates import Candidate
 from ctxnorm.auto.rows import Rows
 from ctxnorm.auto.steps import Correction, Preparation, fit_learner, learner_scores
-from ctxnorm.strategies.forms import Statistics
-from ctxnorm.strategies.shares import corrected
+from ctxnorm.strategies.adjusting.class_shares import corrected
+from ctxnorm.strategies.normalizing.forms import Statistics
 
 
 class Knowledge(NamedTuple):

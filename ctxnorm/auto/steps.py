@@ -12,18 +12,18 @@ from ctxnorm.auto.candidates import repeats_of_a_row
 from ctxnorm.auto.learners import LEARNERS
 from ctxnorm.auto.rows import Rows
 from ctxnorm.classifiers.scores import scores_for_classes
-from ctxnorm.strategies.forms import Form, Statistics, ZScore
-from ctxnorm.strategies.mixture import Mixture
-from ctxnorm.strategies.selector import ContextualSelector
-from ctxnorm.strategies.shares import (
+from ctxnorm.strategies.adjusting.class_shares import (
     em_factors,
     fitted_pseudo_rows,
     matching_factors,
     membership,
     shrunk_shares,
 )
-from ctxnorm.strategies.smoothing import smoothed
-from ctxnorm.strategies.strays import widest_range, without_strays
+from ctxnorm.strategies.adjusting.smoothing import smoothed
+from ctxnorm.strategies.normalizing.forms import Form, Statistics, ZScore
+from ctxnorm.strategies.normalizing.mixture import Mixture
+from ctxnorm.strategies.normalizing.wild_cells import widest_range, without_strays
+from ctxnorm.strategies.selector import ContextualSelector
 from ctxnorm.strategies.weighter import ContextualWeighter
 
 _FORMS: dict[str, type[Form]] = {

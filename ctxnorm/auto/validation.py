@@ -9,7 +9,7 @@ from ctxnorm.auto.candidates import Candidate
 from ctxnorm.auto.folds import Fold
 from ctxnorm.auto.steps import Correction, Preparation, fit_learner, learner_scores
 from ctxnorm.classifiers.scores import fit_sharpness
-from ctxnorm.strategies.shares import corrected
+from ctxnorm.strategies.adjusting.class_shares import corrected
 
 
 class Trial(NamedTuple):

@@ -14,7 +14,7 @@ from ctxnorm.diagnosis.searches import (
     search_sensitive,
     search_together,
 )
-from ctxnorm.evaluation.cautions import class_mix
+from ctxnorm.evaluation.setup.cautions import class_mix
 
 LEVEL = 0.05
 # Alone and with a partner: two chances to call noise something, which share the level.
@@ -23,13 +23,13 @@ _SEARCHES = 2
 _MOST_OF_IT = 0.75
 
 
-class Findings(NamedTuple):
+class FoundRoles(NamedTuple):
     table: pd.DataFrame
     contexts: list[str]  # the declared ones, then those found, the most promising first
     rows_tested: dict[str, int]
 
 
-def find_roles(sample: Sample, declared: list[str], seed: int) -> Findings:
+def find_roles(sample: Sample, declared: list[str], seed: int) -> FoundRoles:
     random = np.random.default_rng(seed)
     alone = search_alone(sample, random)
     table = pd.DataFrame(
@@ -65,7 +65,7 @@ def find_roles(sample: Sample, declared: list[str], seed: int) -> Findings:
     ]
     columns = ["role", "effect", "p_value", "partner", "sensitive_to", "class_mix_differs"]
     columns += ["masked_by", "p_alone", "p_with_partner"]
-    return Findings(table[columns], contexts, rows_tested)
+    return FoundRoles(table[columns], contexts, rows_tested)
 
 
 def _add_partners(

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ctxnorm.diagnosis.variables import Variable, as_variable
-from ctxnorm.evaluation.cautions import looks_like_row_id
-from ctxnorm.evaluation.problem import (
+from ctxnorm.evaluation.setup.cautions import looks_like_row_id
+from ctxnorm.evaluation.setup.roles import (
     class_labels,
     column_name,
     column_names,

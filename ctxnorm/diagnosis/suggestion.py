@@ -9,10 +9,10 @@ import pandas as pd
 
 from ctxnorm.columns import as_list
 from ctxnorm.diagnosis.effects import INTERVALS
-from ctxnorm.diagnosis.roles import Findings
+from ctxnorm.diagnosis.roles import FoundRoles
 from ctxnorm.diagnosis.sample import Names, Sample
 from ctxnorm.diagnosis.variables import FEW_VALUES
-from ctxnorm.evaluation.problem import is_text
+from ctxnorm.evaluation.setup.roles import is_text
 from ctxnorm.strategies.expander import looks_continuous
 
 # With fewer, a test by group can never reach 0.05.
@@ -31,7 +31,7 @@ def likely_groups(frame: pd.DataFrame, sample: Sample) -> list[str]:
 
 
 def suggest(
-    frame: pd.DataFrame, names: Names, sample: Sample, findings: Findings
+    frame: pd.DataFrame, names: Names, sample: Sample, findings: FoundRoles
 ) -> dict[str, Any] | None:
     """Keywords of `ablate`, or None where there is no context to try."""
     splits = [name for name in sample.variables if _marks_split(frame[name])]

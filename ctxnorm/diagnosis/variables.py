@@ -8,7 +8,7 @@ from scipy.stats import rankdata
 
 from ctxnorm.columns import feature_matrix
 from ctxnorm.context import equal_count_edges, has_fractions, nearly_all_distinct
-from ctxnorm.evaluation.problem import is_text
+from ctxnorm.evaluation.setup.roles import is_text
 from ctxnorm.messages import warn
 from ctxnorm.strategies.expander import looks_continuous
 

@@ -112,18 +112,18 @@ def check_distance(
         raise ValueError("X needs at least two rows to check a distance on.")
     picked = np.random.default_rng(random_state).permutation(len(table))[:n_rows]
     sample = table.iloc[np.sort(picked)]
-    trial = _Trial(
+    sampled = _Sampled(
         distance, sample.to_numpy(), [f"row {quoted(name)}" for name in sample.index], tolerance
     )
-    triangle = trial.shorter_detour()
+    triangle = sampled.shorter_detour()
     if triangle is None and midpoints:
-        triangle = trial.shorter_by_midpoint(whole=(table % 1 == 0).all().to_numpy())
-    found = (trial.negative(), trial.away_from_itself(), trial.asymmetric(), triangle)
+        triangle = sampled.shorter_by_midpoint(whole=(table % 1 == 0).all().to_numpy())
+    found = (sampled.negative(), sampled.away_from_itself(), sampled.asymmetric(), triangle)
     failures = {rule: example for rule, example in zip(_RULES, found, strict=True) if example}
     return DistanceCheck(failures=failures, n_rows=len(sample))
 
 
-class _Trial:
+class _Sampled:
     """The distances among sampled rows. Each public method searches them for one kind of fault."""
 
     def __init__(

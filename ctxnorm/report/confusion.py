@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ctxnorm.evaluation.findings import Findings
+from ctxnorm.evaluation.judging.findings import Findings
 from ctxnorm.report.panels import label_columns, panels, row_name, thinned_ticks
 from ctxnorm.report.selection import Row, contrasts, predictions_of
 from ctxnorm.report.style import BLACK, SEQUENTIAL, styled

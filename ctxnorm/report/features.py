@@ -5,8 +5,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ctxnorm.evaluation.controls import is_control
-from ctxnorm.evaluation.findings import Findings
+from ctxnorm.evaluation.judging.controls import is_control
+from ctxnorm.evaluation.judging.findings import Findings
 from ctxnorm.report.panels import (
     WIDTH,
     intervals,

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ctxnorm.evaluation.controls import GLOBAL, NONE, is_control
-from ctxnorm.evaluation.findings import Findings
-from ctxnorm.evaluation.summary import SYNERGY
+from ctxnorm.evaluation.judging.controls import GLOBAL, NONE, is_control
+from ctxnorm.evaluation.judging.findings import Findings
+from ctxnorm.evaluation.judging.summary import SYNERGY
 from ctxnorm.report.panels import intervals, named_rows, panels, row_name, shared_legend, two_lines
 from ctxnorm.report.selection import Row, accuracy_by_context, contrasts, shown_variants
 from ctxnorm.report.style import BLACK, BLUE, GREEN, GREY, ORANGE, VERMILION, literal, styled

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import MappingProxyType
 
-from ctxnorm.evaluation.findings import Findings
+from ctxnorm.evaluation.judging.findings import Findings
 from ctxnorm.messages import listed
 from ctxnorm.report.markup import as_latex, as_markdown
 from ctxnorm.report.stored import (

@@ -2,8 +2,8 @@
 
 import re
 
-from ctxnorm.evaluation.findings import Findings
-from ctxnorm.report.tables import Table, effect_tables, legend, score_tables
+from ctxnorm.evaluation.judging.findings import Findings
+from ctxnorm.report.tables import TextTable, effect_tables, legend, score_tables
 
 _LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
@@ -49,7 +49,7 @@ def _markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|$&~#@]|:(?=//)|(?<=www)\.", r"\\\g<0>", text)
 
 
-def _markdown_table(table: Table) -> str:
+def _markdown_table(table: TextTable) -> str:
     heads = [f"{c.head} ({c.over})" if c.over else c.head for c in table.columns]
     rows = [list(row) for row in table.rows]
     for row, mark in zip(rows, table.marks, strict=True):
@@ -76,7 +76,7 @@ def _latex_number(cell: str) -> str:
     return re.sub(r"(?<!\S)[+-][\d.]+", r"$\g<0>$", re.sub(r"(?<=\d)-(?=\d)", "--", cell))
 
 
-def _latex_table(table: Table, explanation: str) -> str:
+def _latex_table(table: TextTable, explanation: str) -> str:
     notes = [f"({mark}) {note[:1].upper()}{note[1:]}." for mark, note in table.footnotes.items()]
     caption = _latex(" ".join(filter(None, [f"{table.title}.", explanation, *notes])))
     alignment = "l" * table.n_names + "r" * (len(table.columns) - table.n_names)
@@ -95,7 +95,7 @@ def _latex_table(table: Table, explanation: str) -> str:
     return "\n".join([*opening, *body, r"\bottomrule", *closing])
 
 
-def _latex_head(table: Table) -> list[str]:
+def _latex_head(table: TextTable) -> list[str]:
     overs, rules, start = [], "", 1
     for over, size in table.spans:
         overs.append(rf"\multicolumn{{{size}}}{{c}}{{{_latex(over)}}}")
@@ -105,7 +105,7 @@ def _latex_head(table: Table) -> list[str]:
     return [r"\toprule", *upper, _latex_row([_latex(c.head) for c in table.columns]), r"\midrule"]
 
 
-def _latex_body(table: Table) -> list[str]:
+def _latex_body(table: TextTable) -> list[str]:
     lines = []
     for at, (row, mark) in enumerate(zip(table.rows, table.marks, strict=True)):
         if at and at == table.first_control:

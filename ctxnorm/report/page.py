@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from ctxnorm.evaluation.findings import Findings
+from ctxnorm.evaluation.judging.findings import Findings
 from ctxnorm.messages import printable
 from ctxnorm.report import words
 from ctxnorm.report.confusion import confusion_figure
@@ -15,7 +15,7 @@ from ctxnorm.report.features import profiles_figure, weights_figure
 from ctxnorm.report.figures import accuracy_figure, contexts_figure, effects_figure
 from ctxnorm.report.selection import accuracy_by_context
 from ctxnorm.report.style import figure_files
-from ctxnorm.report.tables import Column, Table, effect_tables, legend, score_tables
+from ctxnorm.report.tables import Column, TextTable, effect_tables, legend, score_tables
 
 _MOST_LISTED_CONTEXTS = 1000
 
@@ -69,7 +69,7 @@ def _render(template: str, findings: Findings, files: Mapping[str, bytes], **mor
     )
 
 
-def _context_table(findings: Findings) -> Table:
+def _context_table(findings: Findings) -> TextTable:
     sizes, accuracies = accuracy_by_context(findings)
     shown = sizes.rank(method="first", ascending=False) <= _MOST_LISTED_CONTEXTS
     columns = [
@@ -81,4 +81,4 @@ def _context_table(findings: Findings) -> Table:
         ),
     ]
     which = "each context" if shown.all() else f"the {shown.sum()} largest of {len(sizes)} contexts"
-    return Table(f"Accuracy in {which}", columns, [""] * shown.sum(), {})
+    return TextTable(f"Accuracy in {which}", columns, [""] * shown.sum(), {})

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ctxnorm.evaluation.controls import NONE, is_control
-from ctxnorm.evaluation.findings import Findings
-from ctxnorm.evaluation.verdict import CANNOT_ACT
+from ctxnorm.evaluation.judging.controls import NONE, is_control
+from ctxnorm.evaluation.judging.findings import Findings
+from ctxnorm.evaluation.judging.verdict import CANNOT_ACT
 from ctxnorm.report.words import scoring
 
 _MOST_VARIANTS = 24

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ctxnorm.evaluation.controls import AUTO, NONE, is_control
-from ctxnorm.evaluation.findings import Findings
-from ctxnorm.evaluation.summary import SYNERGY
+from ctxnorm.evaluation.judging.controls import AUTO, NONE, is_control
+from ctxnorm.evaluation.judging.findings import Findings
+from ctxnorm.evaluation.judging.summary import SYNERGY
 from ctxnorm.messages import printable
 from ctxnorm.report import words
 
@@ -22,7 +22,7 @@ class Column(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Plain text in columns. The first `n_names` columns hold names, and the rest numbers."""
 
     title: str
@@ -43,7 +43,7 @@ class Table:
         return [(over, len(list(run))) for over, run in groupby(overs)] if any(overs) else []
 
 
-def score_tables(findings: Findings) -> list[Table]:
+def score_tables(findings: Findings) -> list[TextTable]:
     """A table for each classifier, then one of any comparisons between classifiers."""
     notes = dict.fromkeys(part for note in findings.table["note"] for part in _parts(note))
     letters = {note: _letters(number) for number, note in enumerate(notes)}
@@ -54,7 +54,7 @@ def score_tables(findings: Findings) -> list[Table]:
     return tables + _across_classifiers(findings)
 
 
-def effect_tables(findings: Findings) -> list[Table]:
+def effect_tables(findings: Findings) -> list[TextTable]:
     """The table of effects, unless the run has none."""
     effects = findings.effects
     if effects.empty:
@@ -63,7 +63,7 @@ def effect_tables(findings: Findings) -> list[Table]:
     title = f"Gain in {words.score_name(findings)} over none, in percentage points"
     synergy = "the gain of the strategies together, less the sum of their gains alone"
     marks = ["*" if effect == SYNERGY else "" for effect in effects["effect"]]
-    return [Table(title, columns, marks, {"*": synergy} if any(marks) else {}, n_names=2)]
+    return [TextTable(title, columns, marks, {"*": synergy} if any(marks) else {}, n_names=2)]
 
 
 def legend(findings: Findings) -> str:
@@ -80,7 +80,7 @@ def legend(findings: Findings) -> str:
     )
 
 
-def _score_table(findings: Findings, rows: pd.DataFrame, letters: dict[str, str]) -> Table:
+def _score_table(findings: Findings, rows: pd.DataFrame, letters: dict[str, str]) -> TextTable:
     title = printable(rows["classifier"].iloc[0])
     counts = zip(rows["correct"], rows["total"], strict=True)
     columns = [
@@ -98,7 +98,7 @@ def _score_table(findings: Findings, rows: pd.DataFrame, letters: dict[str, str]
     if (rows["variant"] == NONE).any():
         columns += _test_columns(findings, rows)
     notes = [_parts(note) for note in rows["note"]]
-    return Table(
+    return TextTable(
         title,
         columns,
         marks=[",".join(letters[part] for part in parts) for parts in notes],
@@ -125,7 +125,7 @@ def _test_columns(findings: Findings, rows: pd.DataFrame) -> list[Column]:
     return columns
 
 
-def _across_classifiers(findings: Findings) -> list[Table]:
+def _across_classifiers(findings: Findings) -> list[TextTable]:
     tests = findings.tests
     own_rows = set(zip(findings.table["classifier"], findings.table["variant"], strict=True))
     across = [
@@ -138,7 +138,7 @@ def _across_classifiers(findings: Findings) -> list[Table]:
     columns = [_names(tests, name) for name in ("classifier", "variant", "against")]
     columns += _gains(tests) + _p_columns(tests, words.short_test_name(findings, test))
     title = "Against context-blind answers, in percentage points"
-    return [Table(title, columns, [""] * len(tests), {}, n_names=3)]
+    return [TextTable(title, columns, [""] * len(tests), {}, n_names=3)]
 
 
 def _names(rows: pd.DataFrame, name: str) -> Column:

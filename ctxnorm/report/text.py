@@ -4,9 +4,9 @@ import textwrap
 
 from rich.cells import cell_len
 
-from ctxnorm.evaluation.findings import Findings
+from ctxnorm.evaluation.judging.findings import Findings
 from ctxnorm.messages import printable
-from ctxnorm.report.tables import Table, effect_tables, legend, score_tables
+from ctxnorm.report.tables import TextTable, effect_tables, legend, score_tables
 
 _WIDTH = 100
 
@@ -38,7 +38,7 @@ def table_text(findings: Findings) -> str:
     )
 
 
-def _laid_out(table: Table) -> str:
+def _laid_out(table: TextTable) -> str:
     columns = [[column.head, *column.cells] for column in table.columns]
     for row, mark in enumerate(table.marks, start=1):
         if mark:

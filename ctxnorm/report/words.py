@@ -4,9 +4,9 @@ import math
 import re
 
 from ctxnorm.columns import as_list
-from ctxnorm.evaluation.findings import Findings
-from ctxnorm.evaluation.notes import TEST_NAMES
-from ctxnorm.evaluation.significance import BY_GROUP, BY_ROW, CORRECTED_T, MCNEMAR, PAIRED_T
+from ctxnorm.evaluation.judging.findings import Findings
+from ctxnorm.evaluation.judging.notes import TEST_NAMES
+from ctxnorm.statistics.paired_tests import BY_GROUP, BY_ROW, CORRECTED_T, MCNEMAR, PAIRED_T
 
 _SHORT_TEST_NAMES = {
     MCNEMAR: "McNemar",

@@ -18,7 +18,7 @@ from ctxnorm.classifiers.scores import (
 from ctxnorm.columns import Columns, feature_matrix, locate
 from ctxnorm.context import UNSEEN, Bins
 from ctxnorm.messages import check_choice, check_count, listed, quoted, warn
-from ctxnorm.strategies.shares import (
+from ctxnorm.strategies.adjusting.class_shares import (
     corrected,
     em_factors,
     fitted_pseudo_rows,
@@ -26,7 +26,7 @@ from ctxnorm.strategies.shares import (
     membership,
     shrunk_shares,
 )
-from ctxnorm.strategies.smoothing import smoothed
+from ctxnorm.strategies.adjusting.smoothing import smoothed
 from ctxnorm.strategies.wrapper import ContextualWrapper, take_rows
 
 METHODS = ("known", "em", "match", "none")

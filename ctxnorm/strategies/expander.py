@@ -17,7 +17,7 @@ from ctxnorm.context import (
 from ctxnorm.kernels.moments import grouped_moments
 from ctxnorm.messages import check_choice, listed
 from ctxnorm.strategies.base import ContextualTransformer
-from ctxnorm.strategies.scales import Pool
+from ctxnorm.strategies.normalizing.scales import Pool
 
 _MOST_CATEGORY_NUMBERS = 20
 

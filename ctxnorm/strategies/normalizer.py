@@ -15,14 +15,19 @@ from ctxnorm.kernels.features import Features
 from ctxnorm.kernels.moments import Moments, grouped_moments
 from ctxnorm.messages import check_choice, listed, quoted, warn
 from ctxnorm.strategies.base import ContextualTransformer
-from ctxnorm.strategies.baseline import blaming_baseline, is_label, rows_of_class, separate_rows
-from ctxnorm.strategies.continuous import ContextRegression, number_positions
-from ctxnorm.strategies.forms import Center, Form, MinMax, Robust, Statistics, ZScore
-from ctxnorm.strategies.mixture import Mixture
-from ctxnorm.strategies.quantiles import Quantile
-from ctxnorm.strategies.regressors import REGRESSORS, choose_regressor
-from ctxnorm.strategies.scales import Scales, Summary
-from ctxnorm.strategies.shrinkage import check_shrinkage
+from ctxnorm.strategies.normalizing.baseline import (
+    blaming_baseline,
+    is_label,
+    rows_of_class,
+    separate_rows,
+)
+from ctxnorm.strategies.normalizing.forms import Center, Form, MinMax, Robust, Statistics, ZScore
+from ctxnorm.strategies.normalizing.mixture import Mixture
+from ctxnorm.strategies.normalizing.quantiles import Quantile
+from ctxnorm.strategies.normalizing.regression import ContextRegression, number_positions
+from ctxnorm.strategies.normalizing.regressors import REGRESSORS, choose_regressor
+from ctxnorm.strategies.normalizing.scales import Scales, Summary
+from ctxnorm.strategies.normalizing.shrinkage import check_shrinkage
 
 __all__ = ["FORMS", "REGRESSORS", "ContextualNormalizer"]
 

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from ctxnorm.evaluation.controls import is_control
+from ctxnorm.evaluation.judging.controls import is_control
 from ctxnorm.report.style import BLUE, GREY, VERMILION, new_figure, styled
 from ctxnorm.studies.published import Published
 

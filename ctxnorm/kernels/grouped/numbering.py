@@ -7,7 +7,7 @@ import pandas as pd
 
 from ctxnorm.kernels.compiling import read_only
 from ctxnorm.kernels.grouped import loops
-from ctxnorm.kernels.grouped.places import even_slices, run
+from ctxnorm.kernels.grouped.unchecked_access import even_slices, run
 from ctxnorm.kernels.threads import count_threads
 
 _TASK_ROWS = 2**19

@@ -14,9 +14,9 @@ import numpy as np
 from ctxnorm.kernels.compiling import read_only
 from ctxnorm.kernels.features import LooseColumns
 from ctxnorm.kernels.grouped import loops
-from ctxnorm.kernels.grouped.places import (
+from ctxnorm.kernels.grouped.unchecked_access import (
     CACHE_BYTES,
-    Places,
+    Addresses,
     batches,
     checked_codes,
     even_slices,
@@ -81,7 +81,7 @@ def _sums(features: LooseColumns, slabs: list[_Slab]) -> tuple[np.ndarray, np.nd
         at, columns = task
         slab = slabs[at]
         padded = [*columns, *[columns[-1]] * (-len(columns) % lanes)]
-        places = Places(features, padded, slab.rows)
+        places = Addresses(features, padded, slab.rows)
         # One table a thread: fresh memory would cost its page faults in every task.
         if hasattr(scratch, "table"):
             scratch.table.fill(0)

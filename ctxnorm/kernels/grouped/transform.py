@@ -7,9 +7,9 @@ from numpy.lib.stride_tricks import as_strided
 
 from ctxnorm.kernels.features import LooseColumns
 from ctxnorm.kernels.grouped import loops
-from ctxnorm.kernels.grouped.places import (
+from ctxnorm.kernels.grouped.unchecked_access import (
     CACHE_BYTES,
-    Places,
+    Addresses,
     batches,
     checked_codes,
     even_slices,
@@ -43,7 +43,7 @@ def rescaled(
 
     def work(task: tuple[range, slice]) -> bool:
         columns, rows = task
-        places = Places(features, columns, rows)
+        places = Addresses(features, columns, rows)
         targets = np.array([output[at, rows].ctypes.data for at in columns], dtype=np.int64)
         own = pairs[columns.start : columns.stop]
         return loops.rescale(

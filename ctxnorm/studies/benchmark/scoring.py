@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ctxnorm.evaluation.workers import run_in_workers
+from ctxnorm.evaluation.running.workers import run_in_workers
 from ctxnorm.messages import collect_warnings
 from ctxnorm.strategies.imputer import NearestNeighborImputer
 from ctxnorm.studies.benchmark import methods

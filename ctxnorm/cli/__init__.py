@@ -1,0 +1,45 @@
+"""The ctxnorm command. Each subcommand imports what it needs, so that --help is instant."""
+
+from typing import Annotated
+
+import typer
+
+import ctxnorm
+from ctxnorm.cli.ablate import ablate
+from ctxnorm.cli.diagnose import diagnose
+from ctxnorm.cli.normalize import normalize
+from ctxnorm.cli.report import report
+from ctxnorm.cli.reproduce import reproduce
+from ctxnorm.cli.terminal import plain_messages
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"ctxnorm {ctxnorm.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Find out whether a context helps to classify, by Turney's (1993) strategies."""
+
+
+for _command in (reproduce, ablate, normalize, diagnose, report):
+    app.command()(_command)
+
+
+def main() -> None:
+    with plain_messages():
+        app(prog_name="ctxnorm")

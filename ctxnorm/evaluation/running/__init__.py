@@ -1,0 +1,1 @@
+"""Fitting and predicting every variant on every split."""

@@ -1,0 +1,166 @@
+"""Fitting and predicting every variant on every split."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from joblib import effective_n_jobs
+from threadpoolctl import ThreadpoolController
+
+from ctxnorm.evaluation.judging.auto_row import AutoFold, run_fold
+from ctxnorm.evaluation.judging.controls import AUTO, SHUFFLED, is_control
+from ctxnorm.evaluation.running.cluster import run_on_cluster
+from ctxnorm.evaluation.running.grid import Grid, Path
+from ctxnorm.evaluation.running.workers import run_in_workers
+from ctxnorm.evaluation.setup.classifiers import takes_arrays
+from ctxnorm.evaluation.setup.options import Running
+from ctxnorm.evaluation.setup.roles import Problem
+from ctxnorm.evaluation.setup.splits import Split
+from ctxnorm.messages import collect_warnings
+from ctxnorm.strategies.weighter import ContextualWeighter
+
+
+class VariantError(ValueError):
+    """A step or a classifier failed. The message names the variant and the fold."""
+
+
+@dataclass
+class Outcome:
+    """What one variant gave on one split."""
+
+    variant: str
+    split: int
+    #: Positions in the sorted classes, by classifier and seed.
+    predicted: dict[tuple[str, int], np.ndarray] = field(default_factory=dict)
+    weights: pd.Series | None = None
+    auto: AutoFold | None = None
+    warnings: dict[str, str] = field(default_factory=dict)
+
+
+class _Sides(NamedTuple):
+    train: pd.DataFrame
+    test: pd.DataFrame
+
+
+class _Labels(NamedTuple):
+    """Of the training rows."""
+
+    y: np.ndarray
+    groups: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Engine:
+    """Everything that a worker needs."""
+
+    frame: pd.DataFrame
+    y: np.ndarray
+    groups: np.ndarray | None
+    classes: np.ndarray
+    grid: Grid
+
+    def run_split(self, number: int, split: Split) -> list[Outcome]:
+        return [
+            outcome
+            for prepared in self.prepare(number, split)
+            for outcome in _classify(self.grid, self.classes, *prepared)
+        ]
+
+    def prepare(self, number: int, split: Split) -> Iterator[tuple[Outcome, _Sides, _Labels]]:
+        """Each variant's transformed rows. Steps that variants share are fitted once."""
+        y = self.y[split.train]
+        labels = _Labels(y, None if self.groups is None else self.groups[split.train])
+        done: dict[Path, _Sides] = {
+            (): _Sides(self.frame.iloc[split.train], self.frame.iloc[split.test])
+        }
+        # Sorted paths visit the tree of steps depth first, so only one branch is held at a time.
+        variants = sorted(self.grid.tasks, key=self.grid.path)
+        # The controls go last, so that a failure names a strategy of the user's where it can.
+        for variant in sorted(variants, key=is_control):
+            path, outcome = self.grid.path(variant), Outcome(variant, number)
+            done = {start: sides for start, sides in done.items() if path[: len(start)] == start}
+            for length in range(len(done), len(path) + 1):
+                step, sides = self.grid.step(path[:length]), done[path[: length - 1]]
+                with _working_on(outcome):
+                    train = step.fit_transform(sides.train, y)
+                    done[path[:length]] = _Sides(train, step.transform(sides.test))
+                if isinstance(step, ContextualWeighter) and length == len(path):
+                    names = [name for name in train.columns if name not in self.grid.roles.carried]
+                    outcome.weights = pd.Series(step.weights_, index=names)
+            yield outcome, done[path], labels
+
+
+def _classify(
+    grid: Grid, classes: np.ndarray, outcome: Outcome, sides: _Sides, labels: _Labels
+) -> list[Outcome]:
+    """Add every classifier's predictions to the outcome. A list, as every task returns."""
+    dropped = grid.dropped(outcome.variant)
+    is_seen = [name not in dropped for name in sides.train.columns.tolist()]
+    frames = [side.take(np.flatnonzero(is_seen), axis=1) for side in sides]
+    if grid.auto is not None and outcome.variant == AUTO:
+        with _working_on(outcome):
+            outcome.auto = run_fold(grid.auto, _Sides(*frames), *labels, classes)
+        return [outcome]
+    # Checking a DataFrame takes longer than fitting a small one.
+    arrays = cache(lambda: [frame.to_numpy() for frame in frames])
+    for classifier in grid.classifiers:
+        for seed in grid.seeds(classifier):
+            model = grid.classifier(outcome.variant, classifier, seed)
+            train, test = arrays() if takes_arrays(model) else [frame.copy() for frame in frames]
+            with _working_on(outcome, classifier):
+                answers = model.fit(train, labels.y).predict(test)
+            outcome.predicted[classifier, seed] = np.searchsorted(classes, answers).astype(np.int32)
+    return [outcome]
+
+
+def run_grid(problem: Problem, grid: Grid, splits: list[Split], running: Running) -> list[Outcome]:
+    """All outcomes, in an order that does not depend on the number of jobs."""
+    columns = [*problem.roles.features, *problem.roles.carried]
+    groups = None if problem.groups is None else problem.groups.codes
+    engine = Engine(problem.frame[columns], problem.y, groups, np.unique(problem.y), grid)
+    outcomes: list[Outcome] = []
+    for finished in _dispatch(engine, splits, running):
+        outcomes += finished
+        if running.progress is not None:
+            running.progress(len(outcomes), len(splits) * len(grid.tasks))
+    return outcomes
+
+
+def _dispatch(engine: Engine, splits: list[Split], running: Running) -> Iterable[list[Outcome]]:
+    if running.scheduler is not None:
+        return run_on_cluster(running.scheduler, Engine.run_split, engine, list(enumerate(splits)))
+    if len(splits) < effective_n_jobs(running.jobs) or running.jobs == 1:
+        # The workers then share out the variants, and are sent only the rows they need.
+        tasks = (
+            (engine.grid, engine.classes, *prepared)
+            for number, split in enumerate(splits)
+            for prepared in engine.prepare(number, split)
+        )
+        return run_in_workers(running.jobs, _classify, tasks)
+    return run_in_workers(running.jobs, engine.run_split, enumerate(splits))
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def _working_on(outcome: Outcome, classifier: str | None = None) -> Iterator[None]:
+    """Keep the warnings of a fit, name the place of its failure, and make its rounding repeat."""
+    # BLAS rounds differently with another number of threads, which follows the number of jobs.
+    with collect_warnings() as warnings, _thread_pools().limit(limits=1, user_api="blas"):
+        try:
+            yield
+        except Exception as error:
+            place = f"Variant {outcome.variant!r} failed on fold {outcome.split + 1}"
+            if classifier is not None:
+                place += f" with the classifier {classifier!r}"
+            cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+            raise VariantError(f"{place}: {cause}") from error
+    if outcome.variant != SHUFFLED:
+        outcome.warnings |= warnings

@@ -1,0 +1,125 @@
+"""Warnings about a table whose ablation would mislead."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from ctxnorm.context import has_fractions, is_number_column
+from ctxnorm.evaluation.setup.roles import Problem, is_text
+from ctxnorm.evaluation.setup.splits import Split
+from ctxnorm.messages import listed, warn
+
+# The class mix must differ both surely and noticeably.
+_MIX_P_VALUE = 0.01
+_MIX_EFFECT = 0.1
+_FEWEST_ROWS = 20
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|row|unnamed)($|[\W_]))|[a-z]I[dD]$")
+
+
+class Association(NamedTuple):
+    """Cramér's V less its bias, and the p-value of Pearson's test."""
+
+    effect: float
+    p_value: float
+
+    @property
+    def is_clear(self) -> bool:
+        return self.p_value < _MIX_P_VALUE and self.effect >= _MIX_EFFECT
+
+
+def class_mix(contexts: np.ndarray, y: np.ndarray) -> Association:
+    """How much the shares of the classes differ between contexts."""
+    counts = stats.contingency.crosstab(contexts, y).count
+    if min(counts.shape) < 2:
+        return Association(0.0, 1.0)
+    test = stats.chi2_contingency(counts, correction=False)
+    excess = max(test.statistic - test.dof, 0) / (counts.sum() * (min(counts.shape) - 1))
+    return Association(float(np.sqrt(excess)), float(test.pvalue))
+
+
+def warn_of_pitfalls(problem: Problem, splits: list[Split], *, trusts_mix: bool) -> None:
+    """`trusts_mix`: whether the normalizer takes every context to hold the same classes."""
+    frame, roles = problem.frame, problem.roles
+    classes = pd.factorize(problem.y)[0]
+    for name in dict.fromkeys([roles.target, *roles.carried, *roles.group, *roles.features]):
+        warn_of_letter_case(frame[name])
+    if ids := [name for name in roles.features if looks_like_row_id(frame[name])]:
+        warn(
+            f"The feature {listed(ids)} looks like a row id, from which a classifier learns the "
+            "order of the rows: leave it out with ignore (--ignore)."
+        )
+    if copies := [name for name in roles.features if _gives_away(frame[name], classes)]:
+        warn(
+            f"The feature {listed(copies)} looks like a copy of the class {roles.target!r}, or of "
+            "a part of it: unless it is known beforehand, leave it out with ignore (--ignore)."
+        )
+    _warn_of_shared_contexts(problem, classes, splits)
+    if trusts_mix:
+        _warn_of_class_mix(problem, classes)
+
+
+def looks_like_row_id(column: pd.Series) -> bool:
+    """Distinct whole numbers that count up, nearly fill their range, or are named like an id."""
+    if len(column) < _FEWEST_ROWS or not is_number_column(column) or has_fractions(column):
+        return False
+    return bool(
+        column.is_unique
+        and (
+            column.is_monotonic_increasing
+            or float(column.max()) - float(column.min()) < 1.25 * len(column)
+            or _ID_NAME.search(str(column.name))
+        )
+    )
+
+
+def _gives_away(column: pd.Series, classes: np.ndarray) -> bool:
+    """Whether a few values fix the class, or the class fixes the value."""
+    codes, values = pd.factorize(column)
+    n_classes, present = classes.max() + 1, codes >= 0
+    if not 2 <= len(values) <= 2 * n_classes or present.sum() < max(_FEWEST_ROWS, 3 * len(values)):
+        return False
+    pairs = np.unique(codes[present] * n_classes + classes[present])
+    n_seen = len(np.unique(pairs % n_classes))
+    return n_seen > 1 and len(pairs) in (len(values), n_seen)
+
+
+def warn_of_letter_case(column: pd.Series) -> None:
+    if is_text(column):
+        labels = pd.Series(column.dropna().unique()).astype(str).sort_values()
+        twins = labels[labels.str.casefold().duplicated(keep=False)]
+        if len(twins):
+            twins = twins.sort_values(key=lambda text: text.str.casefold(), kind="stable")
+            warn(
+                f"Column {column.name!r} has labels that differ only in letter case "
+                f"({listed(twins, limit=6)}); they are kept apart."
+            )
+
+
+def _warn_of_shared_contexts(problem: Problem, classes: np.ndarray, splits: list[Split]) -> None:
+    contexts, names = problem.contexts.codes, listed(problem.roles.context)
+    by_context = pd.Series(classes).groupby(contexts).agg(["size", "nunique"])
+    several = by_context[by_context["size"] > 1]
+    first = splits[0]
+    if (
+        len(several) > 1
+        and (several["nunique"] == 1).mean() >= 0.9
+        and np.isin(contexts[first.test], contexts[first.train]).any()
+    ):
+        warn(
+            f"Each context of {names} holds one class, or nearly each, but its rows fall on both "
+            "sides of a split, so a classifier can score by recognising the context: hold whole "
+            "contexts out (--holdout-contexts)."
+        )
+
+
+def _warn_of_class_mix(problem: Problem, classes: np.ndarray) -> None:
+    names = listed(problem.roles.context)
+    if (mix := class_mix(problem.contexts.codes, classes)).is_clear:
+        warn(
+            f"The class mix differs between the contexts of {names} (Cramér's V = "
+            f"{mix.effect:.2f}), so normalizing within them also removes some of what tells the "
+            "classes apart; the mixture (--method mixture) allows for that."
+        )

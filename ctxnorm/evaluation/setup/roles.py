@@ -1,0 +1,249 @@
+"""A user's table with each column given its role."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from ctxnorm.columns import as_list
+from ctxnorm.context import Bins, ContextEncoder, has_fractions, is_number_column
+from ctxnorm.evaluation.setup.options import Options
+from ctxnorm.messages import listed, nearest_names, warn
+from ctxnorm.strategies.expander import looks_continuous
+
+_NUMERIC_KINDS = ("integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty")
+_INTERVALS = 5
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Column names by what they are for."""
+
+    target: str
+    context: list[str]
+    bins: Bins
+    expand: list[str]
+    continuous: list[str]  # of `expand`
+    features: list[str]
+    group: list[str]
+    split: str | None
+
+    @property
+    def carried(self) -> list[str]:
+        """The columns that travel beside the features, and never reach a classifier."""
+        return list(dict.fromkeys([*self.context, *self.expand]))
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The usable rows, indexed by their position in the user's table."""
+
+    frame: pd.DataFrame
+    roles: Roles
+    y: np.ndarray
+    contexts: pd.Categorical  # for reports and checks: intervals here come from all rows
+    groups: pd.Categorical | None
+    n_given: int  # the rows of the user's table, usable or not
+
+
+def define_problem(frame: pd.DataFrame, options: Options) -> Problem:
+    frame = named_by_text(frame).reset_index(drop=True)
+    roles = _roles(frame, options)
+    needed = list(dict.fromkeys([roles.target, *roles.carried, *roles.group]))
+    n_given = len(frame)
+    frame = drop_incomplete(frame, needed)
+    y = class_labels(frame[roles.target])
+    roles = replace(roles, features=usable_features(frame, roles.features))
+    contexts, encoder = _categories(frame, roles.context, roles.bins)
+    if continuous := encoder.continuous_columns(frame):
+        raise ValueError(
+            f"Context {listed(continuous)} looks continuous: {len(frame)} rows make "
+            f"{len(encoder)} contexts, so cut it into intervals with bins (--bins 5) or give a "
+            "regressor (--regressor linear)."
+        )
+    if options.holdout_contexts:
+        groups = contexts
+    else:
+        groups = _categories(frame, roles.group, None)[0] if roles.group else None
+    return Problem(frame, roles, y, contexts, groups, n_given)
+
+
+def named_by_text(frame: pd.DataFrame) -> pd.DataFrame:
+    if not isinstance(frame, pd.DataFrame):
+        raise ValueError(f"The table must be a pandas DataFrame; got {type(frame).__name__}.")
+    frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()].unique()
+        raise ValueError(f"The table has more than one column named {listed(repeated)}.")
+    return frame
+
+
+def column_name(frame: pd.DataFrame, column: Any, argument: str) -> str:
+    """The table's own spelling of a column given by name, in any letter case, or by position."""
+    if str(column) in frame.columns:
+        return str(column)
+    if isinstance(column, Integral) and -frame.shape[1] <= int(column) < frame.shape[1]:
+        return str(frame.columns[column])
+    folded = str(column).strip().casefold()
+    matches = [name for name in frame.columns if name.strip().casefold() == folded]
+    if len(matches) > 1:
+        raise ValueError(f"The {argument} column {column!r} could be any of {listed(matches)}.")
+    if not matches:
+        raise ValueError(
+            f"The {argument} column {column!r} is not in the table; "
+            f"{nearest_names(column, frame.columns)}."
+        )
+    return str(matches[0])
+
+
+def column_names(frame: pd.DataFrame, columns: Any, argument: str) -> list[str]:
+    return list(dict.fromkeys(column_name(frame, name, argument) for name in as_list(columns)))
+
+
+def named_bins(frame: pd.DataFrame, bins: Bins) -> Bins:
+    if isinstance(bins, Mapping):
+        return {column_name(frame, name, "bins"): count for name, count in bins.items()}
+    return bins
+
+
+def feature_names(
+    frame: pd.DataFrame, taken: Mapping[str, list[str]], features: Any, ignore: Any
+) -> list[str]:
+    """The columns chosen as features, or else all that have no other role."""
+    ignored = column_names(frame, ignore, "ignore")
+    chosen = column_names(frame, features, "features")
+    for role, names in taken.items():
+        if both := [name for name in names if name in chosen]:
+            raise ValueError(f"Column {listed(both)} cannot be both a feature and the {role}.")
+    excluded = {*ignored, *(name for names in taken.values() for name in names)}
+    names = [name for name in chosen or frame.columns if name not in excluded]
+    if not names:
+        raise ValueError("No column is left to serve as a feature.")
+    return names
+
+
+def drop_incomplete(frame: pd.DataFrame, needed: list[str]) -> pd.DataFrame:
+    missing = frame[needed].isna()
+    incomplete = missing.any(axis=1)
+    lacking = listed(missing.columns[missing.any()])
+    if incomplete.all():
+        raise ValueError(f"The table has no row with a value in each of {listed(needed)}.")
+    if incomplete.any():
+        warn(f"Left out {incomplete.sum()} of {len(frame)} rows that have no value of {lacking}.")
+        return frame[~incomplete]
+    return frame
+
+
+def class_labels(column: pd.Series) -> np.ndarray:
+    """The target as a plain array of whole numbers, booleans or text."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(column.dtype.categories.dtype)
+    n_classes = column.nunique()
+    if n_classes < 2:
+        raise ValueError(f"The target {column.name!r} has only one class.")
+    if _too_many_categories(column):
+        raise ValueError(
+            f"The target {column.name!r} has {n_classes} different values in {len(column)} "
+            "rows, so it is a measurement or an id, not a class."
+        )
+    kind = infer_dtype(column)
+    if kind == "boolean":
+        return column.to_numpy(dtype=bool)
+    if kind == "integer" or (kind == "floating" and not has_fractions(column.astype(float))):
+        return column.to_numpy(dtype=np.int64)
+    return np.array([str(label) for label in column])
+
+
+def is_text(column: pd.Series) -> bool:
+    """Whether a column holds categories, not numbers."""
+    return column.dtype.kind not in "fiub" and infer_dtype(column) not in _NUMERIC_KINDS
+
+
+def _too_many_categories(column: pd.Series) -> bool:
+    return bool(column.nunique() > max(20, len(column) / 2))
+
+
+def usable_features(frame: pd.DataFrame, names: list[str]) -> list[str]:
+    """Leave out text that would become one 0/1 column for nearly each row."""
+    text = [name for name in names if is_text(frame[name])]
+    for name in text:
+        _refuse_numbers_as_text(frame[name])
+    ids = [name for name in text if _too_many_categories(frame[name])]
+    if len(ids) == len(names):
+        raise ValueError(f"No feature is left: {listed(ids)} looks like a row id or a date.")
+    if ids:
+        warn(
+            f"Left out the column {listed(ids)}, which looks like a row id or a date: it is not "
+            "numeric, and most of its values differ."
+        )
+    return [name for name in names if name not in ids]
+
+
+def _refuse_numbers_as_text(column: pd.Series) -> None:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    values = pd.Series(column.dropna().unique()).astype(str)
+    words = values[pd.to_numeric(values, errors="coerce").isna()]
+    if len(values) > 10 and len(words) < len(values) / 4:
+        cause = f"mixed with the text {listed(words)}" if len(words) else "stored as text"
+        raise ValueError(
+            f"The feature {column.name!r} holds numbers {cause}: make it numeric, with NaN "
+            "for a missing value, or make it a category."
+        )
+
+
+def _roles(frame: pd.DataFrame, options: Options) -> Roles:
+    target = column_name(frame, options.target, "target")
+    context = column_names(frame, options.context, "context")
+    if not context:
+        raise ValueError("Name at least one context column.")
+    expand = column_names(frame, options.expand, "expand") or context
+    group = column_names(frame, options.group, "group")
+    split = None if options.split is None else column_name(frame, options.split, "split")
+    taken = {"context": context, "expanded column": expand, "group": group, "split": as_list(split)}
+    for role, names in taken.items():
+        if target in names:
+            raise ValueError(f"Column {target!r} cannot be both the target and the {role}.")
+    features = feature_names(frame, {"target": [target], **taken}, options.features, options.ignore)
+    bins = named_bins(frame, options.bins)
+    if bins is None and options.regressor is not None:
+        # Only the normalizer takes numbers: the figures and the other strategies need intervals.
+        numeric = [name for name in context if is_number_column(frame[name])]
+        bins = {name: max(2, round(_INTERVALS ** (1 / len(numeric)))) for name in numeric}
+    binned = _encoder(frame.dropna(subset=context), context, bins).edges
+    continuous = [
+        name
+        for name in expand
+        if (
+            frame.columns.get_loc(name) in binned and frame[name].nunique() > 2
+            if name in context
+            else looks_continuous(frame[name])
+        )
+    ]
+    return Roles(target, context, bins, expand, continuous, features, group, split)
+
+
+def _encoder(frame: pd.DataFrame, names: list[str], bins: Bins) -> ContextEncoder:
+    if frame.empty:
+        raise ValueError(f"The table has no row with a value in each of {listed(names)}.")
+    return ContextEncoder(frame, [frame.columns.get_loc(name) for name in names], bins)
+
+
+def _categories(
+    frame: pd.DataFrame, names: list[str], bins: Bins
+) -> tuple[pd.Categorical, ContextEncoder]:
+    encoder = _encoder(frame, names, bins)
+    codes = encoder.learn(frame)
+    labels = pd.Index(
+        [
+            " / ".join(map(str, label)) if len(names) > 1 else str(label)
+            for label in encoder.labels()
+        ]
+    )
+    if labels.has_duplicates:
+        labels = pd.Index([repr(label) for label in encoder.labels()])
+    return pd.Categorical.from_codes(codes, labels), encoder

@@ -1,0 +1,68 @@
+"""The strategies of an ablation: which they are, and in what order they run."""
+
+import re
+from typing import Any, NamedTuple
+
+from ctxnorm.columns import as_list
+from ctxnorm.estimator_text import construct, split_call
+from ctxnorm.strategies.base import ContextualTransformer
+from ctxnorm.strategies.plugins import load_plugin
+
+PAPER_STRATEGIES = ("normalize", "weight", "expand")
+#: These wrap the classifier, innermost first. All others transform the features.
+WRAPPERS = ("select", "adjust")
+BUILT_IN = (*PAPER_STRATEGIES, *WRAPPERS)
+MOST_STRATEGIES = 8
+
+
+class Strategies(NamedTuple):
+    names: list[str]  # in the order applied
+    plugins: dict[str, ContextualTransformer]
+    arguments: dict[str, dict[str, Any]]  # that the user gave to a built-in strategy
+
+
+def choose_strategies(chosen: Any) -> Strategies:
+    """The paper's three and whatever else is named; or, if any of the three is named, just those.
+
+    "none" counts as naming them: it leaves all three out.
+    """
+    built_in: dict[str, dict[str, Any]] = {}
+    plugins: dict[str, ContextualTransformer] = {}
+    for item in as_list(chosen):
+        name = split_call(item)[0].casefold() if isinstance(item, str) else ""
+        if name in (*BUILT_IN, "none"):
+            built_in[name] = construct(dict, item, "strategy")
+            continue
+        name, plugin = load_plugin(item, BUILT_IN)
+        if name in (*BUILT_IN, "none", "auto", *plugins) or not re.fullmatch(r"[\w.-]+", name):
+            raise ValueError(
+                f"A strategy needs a name of its own, of letters, digits and underscores; "
+                f"got {name!r}. Set `name` in its class."
+            )
+        plugins[name] = plugin
+    if not built_in.keys() & {*PAPER_STRATEGIES, "none"}:
+        built_in |= {name: {} for name in PAPER_STRATEGIES}
+    names = [name for name in _order(plugins) if name in built_in or name in plugins]
+    if not 1 <= len(names) <= MOST_STRATEGIES:
+        raise ValueError(
+            f"An ablation takes 1 to {MOST_STRATEGIES} strategies, since each doubles the "
+            f"work; got {len(names)}."
+        )
+    return Strategies(names, plugins, built_in)
+
+
+def _order(plugins: dict[str, ContextualTransformer]) -> list[str]:
+    def followers(leader: str | None) -> list[str]:
+        direct = [name for name, plugin in plugins.items() if plugin.after == leader]
+        return [name for first in direct for name in (first, *followers(first))]
+
+    order = followers(None)
+    for name in PAPER_STRATEGIES:
+        order += [name, *followers(name)]
+    for name, plugin in plugins.items():
+        if name not in order:
+            raise ValueError(
+                f"The strategy {name!r} is to run after {plugin.after!r}, which is not a "
+                "transforming strategy of this run that comes before it."
+            )
+    return [*order, *WRAPPERS]

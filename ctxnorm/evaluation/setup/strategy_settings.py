@@ -1,0 +1,131 @@
+"""The estimator of each strategy, set up from an ablation's options."""
+
+from typing import Any
+
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+
+from ctxnorm.estimator_text import estimator_from_text
+from ctxnorm.evaluation.setup.classifiers import seeded
+from ctxnorm.evaluation.setup.encoding import FeatureEncoder
+from ctxnorm.evaluation.setup.options import Options
+from ctxnorm.evaluation.setup.roles import Problem, column_name, named_by_text
+from ctxnorm.evaluation.setup.strategy_order import Strategies
+from ctxnorm.messages import listed, nearest_names
+from ctxnorm.strategies.adjuster import ContextualAdjuster
+from ctxnorm.strategies.expander import ContextualExpander
+from ctxnorm.strategies.normalizer import ContextualNormalizer
+from ctxnorm.strategies.normalizing.regressors import REGRESSORS
+from ctxnorm.strategies.selector import ContextualSelector
+from ctxnorm.strategies.weighter import ContextualWeighter
+
+# What the ablation itself decides, from the roles of the columns.
+_RESERVED = ("context", "bins", "keep_context", "passthrough", "estimator")
+
+
+def default_unseen(unseen: str | None, baseline: Any) -> str:
+    """A new context's own rows are of all classes, so they cannot stand in for a baseline."""
+    return unseen or ("estimate" if baseline is None else "global")
+
+
+def regressor_from(regressor: Any, seed: int) -> Any:
+    if regressor is None or (isinstance(regressor, str) and regressor in REGRESSORS):
+        return regressor
+    if isinstance(regressor, str):
+        short_names = dict.fromkeys(REGRESSORS)
+        regressor = estimator_from_text(regressor, "regressor", short_names, "sklearn.svm.SVR(C=9)")
+    return seeded(regressor, seed)
+
+
+def strategy_estimators(
+    problem: Problem, options: Options, strategies: Strategies
+) -> dict[str, BaseEstimator]:
+    """Unfitted, by name. The normalizer is always among them, for the shuffled control."""
+    roles = problem.roles
+    unseen = default_unseen(options.unseen, options.baseline)
+    by_context: dict[str, Any] = {"context": roles.context, "bins": roles.bins}
+    transforming: dict[str, Any] = by_context | {
+        "keep_context": True,
+        "passthrough": [column for column in roles.carried if column not in roles.context],
+    }
+    is_continuous = options.regressor is not None
+    normalizing: dict[str, Any] = transforming | ({"bins": None} if is_continuous else {})
+    estimators = {
+        "normalize": ContextualNormalizer(
+            **normalizing,
+            unseen=unseen,
+            method=options.method,
+            shrinkage=options.shrinkage,
+            regressor=regressor_from(options.regressor, options.seed),
+            baseline=_baseline(problem, options.baseline, strategies),
+        ),
+        "weight": ContextualWeighter(passthrough=roles.carried)
+        if is_continuous and options.bins is None
+        else ContextualWeighter(**transforming),
+        "expand": ContextualExpander(roles.expand, continuous=roles.continuous, keep_context=True),
+        "select": ContextualSelector(**by_context, unseen=unseen),
+        "adjust": ContextualAdjuster(
+            **by_context,
+            method="match" if options.same_class_mix else "known",
+            shrinkage="auto",
+            unseen=options.unseen or "estimate",
+        ),
+    }
+    for name, plugin in strategies.plugins.items():
+        estimators[name] = _plugin(name, seeded(plugin, options.seed), transforming, unseen)
+    for name, arguments in strategies.arguments.items():
+        if arguments:
+            _set_arguments(name, estimators.get(name, BaseEstimator()), arguments)
+    return estimators
+
+
+def _set_arguments(name: str, estimator: BaseEstimator, arguments: dict[str, Any]) -> None:
+    allowed = [key for key in estimator.get_params(deep=False) if key not in _RESERVED]
+    for key in arguments:
+        if key not in allowed:
+            raise ValueError(
+                f"The strategy {name!r} takes no {key!r}; {nearest_names(key, allowed)}."
+            )
+    estimator.set_params(**arguments)
+
+
+def _plugin(
+    name: str, plugin: BaseEstimator, settings: dict[str, Any], unseen: str
+) -> BaseEstimator:
+    if not isinstance(plugin, ContextualWeighter):
+        settings = settings | {"unseen": unseen}
+    if lacking := [key for key in settings if key not in plugin.get_params()]:
+        raise ValueError(
+            f"The constructor of the strategy {name!r} must also take {', '.join(lacking)}, "
+            "and pass them to ContextualTransformer."
+        )
+    return clone(plugin).set_params(**settings)
+
+
+def _baseline(problem: Problem, baseline: Any, strategies: Strategies) -> Any:
+    """A label as the classes spell it, or reference rows encoded as the features are."""
+    if baseline is None:
+        return None
+    if not isinstance(baseline, pd.DataFrame):
+        return class_named(baseline, pd.unique(problem.y))
+    if "normalize" in strategies.names[1:]:
+        raise ValueError(
+            f"Baseline rows cannot go with the strategy {strategies.names[0]!r}, which changes the "
+            "features before they are normalized."
+        )
+    roles, baseline = problem.roles, named_by_text(baseline)
+    needed = [*roles.features, *roles.context]
+    rows = baseline[[column_name(baseline, name, "baseline's") for name in needed]]
+    encoder = FeatureEncoder(roles.features, carried=roles.context).fit(problem.frame)
+    return encoder.transform(rows.set_axis(needed, axis=1))
+
+
+def class_named(label: Any, classes: Any) -> Any:
+    """The class that a label stands for, though a command line gives all labels as text."""
+    for spell in (str, lambda value: str(value).casefold()):
+        matches = [
+            each for each in classes.tolist() if each == label or spell(each) == spell(label)
+        ]
+        if len(matches) == 1:
+            return matches[0]
+    raise ValueError(f"The baseline {label!r} is not a class; the classes are {listed(classes)}.")

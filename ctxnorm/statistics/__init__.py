@@ -1,0 +1,1 @@
+"""Splitters, measures, paired tests and intervals."""

@@ -1,0 +1,1 @@
+"""The parts of the adjuster: class shares and smoothing."""

@@ -1,0 +1,1 @@
+"""The parts of the normalizer: its forms, scales, shrinkage, baselines and regression."""

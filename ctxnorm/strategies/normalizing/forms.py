@@ -1,0 +1,190 @@
+"""The forms of normalization: what a form must do, and those that shift and divide."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from ctxnorm.kernels.features import is_large
+from ctxnorm.kernels.moments import Moments, grouped_moments
+from ctxnorm.strategies.normalizing.scales import Pool, Scales, ScalesInPlace, Summary
+from ctxnorm.strategies.normalizing.shrinkage import Efficiency, EmpiricalPrior, FixedPrior
+
+_MAD_OF_NORMAL = float(ndtri(0.75))
+
+
+class Statistics(Protocol):
+    """What a form learned of some contexts. X is (rows, features), with a code for each row."""
+
+    def apply(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray: ...
+
+    def invert(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray: ...
+
+    def extended(self, more: Any) -> "Statistics":
+        """These contexts, followed by those of other statistics of the same form."""
+
+
+class Learned(NamedTuple):
+    statistics: Statistics
+    count: np.ndarray  # type: ignore[assignment]  # the values behind each (context, feature)
+
+
+class Form(ABC):
+    """One value of `method`, on plain arrays. A code from 0 to `n_contexts` - 1 may have no rows.
+
+    `spare_scale` is for features with no spread in the rows of `fit`; 0 makes them give 0.
+    """
+
+    #: Whether `fit` needs the classes. Otherwise it may get None.
+    needs_labels: ClassVar[bool] = False
+    #: Set by `fit`: all its rows as one context, for unseen="global".
+    overall: Statistics
+
+    def __init__(self, shrinkage: float | str = 0.0, spare_scale: np.ndarray | float = 0.0) -> None:
+        self.shrinkage = shrinkage
+        self.spare_scale = spare_scale
+
+    @abstractmethod
+    def fit(
+        self, X: np.ndarray, codes: np.ndarray, n_contexts: int, y: np.ndarray | None
+    ) -> Learned:
+        """Learn what the contexts share, and return the statistics of each."""
+
+    @abstractmethod
+    def estimate(self, X: np.ndarray, codes: np.ndarray, n_contexts: int) -> Learned:
+        """The statistics of new contexts, from unlabelled rows. The form stays as it is."""
+
+
+class ZScore(Form):
+    """``(x - mean) / sd``. Other forms replace the summary, or what is made of it."""
+
+    efficiency = Efficiency()
+    overall: Scales
+    prior: EmpiricalPrior | FixedPrior | None
+
+    def fit(
+        self, X: np.ndarray, codes: np.ndarray, n_contexts: int, y: np.ndarray | None
+    ) -> Learned:
+        own = self.summarize(X, codes, n_contexts)
+        return Learned(self.fit_summary(own), own.count)
+
+    def estimate(self, X: np.ndarray, codes: np.ndarray, n_contexts: int) -> Learned:
+        own = self.summarize(X, codes, n_contexts)
+        return Learned(self.scales(own), own.count)
+
+    def summarize(self, X: np.ndarray, codes: np.ndarray, n_contexts: int) -> Summary:
+        return Summary.of(grouped_moments(X, codes, n_contexts))
+
+    def fit_moments(self, moments: Moments) -> Scales:
+        """Fit to moments, which the form takes over: get them back from `moments`."""
+        self._moments: Moments | ScalesInPlace = moments
+        if self.shrinkage or not is_large(moments.mean.shape):
+            return self.fit_summary(Summary.of(moments))
+        self._moments = ScalesInPlace(moments, self.spare_scale)
+        self.pool, self.prior = self._moments.pool, None
+        self.overall = self.finish(self.pool.overall)
+        return self.finish(self._moments.scales)
+
+    def moments(self) -> Moments:
+        return self._moments if isinstance(self._moments, Moments) else self._moments.moments()
+
+    def fit_summary(self, own: Summary) -> Scales:
+        self.pool = Pool(own, self.spare_scale)
+        self.prior = None
+        if self.shrinkage == "auto":
+            self.prior = EmpiricalPrior(self.pool, own, self.efficiency)
+        elif self.shrinkage:
+            self.prior = FixedPrior(self.pool, float(self.shrinkage))
+        self.overall = self.finish(self.pool.overall)
+        return self.scales(own)
+
+    def scales(self, own: Summary) -> Scales:
+        location, scale = self.pool.scales(own)
+        if self.prior is not None:
+            pull, scale = self.prior.shrink(own)
+            location = location + pull * (self.pool.overall.location - location)
+        return self.finish(Scales(location, scale))
+
+    def finish(self, scales: Scales) -> Scales:
+        return scales
+
+
+class Center(ZScore):
+    """``x - mean``, in the feature's own unit."""
+
+    def finish(self, scales: Scales) -> Scales:
+        return Scales(scales.location, np.sign(scales.scale))
+
+
+class Robust(ZScore):
+    """``(x - median) / MAD``, with the MAD scaled to equal the deviation of normal data."""
+
+    efficiency = Efficiency(center=0.64, spread=0.37)
+
+    def summarize(self, X: np.ndarray, codes: np.ndarray, n_contexts: int) -> Summary:
+        moments = grouped_moments(X, codes, n_contexts)
+        plain = Summary.of(moments)
+
+        def median_and_mad(codes: np.ndarray, deviation: np.ndarray) -> Scales:
+            median = _grouped("median", X, codes, len(deviation))
+            mad = _grouped("median", np.abs(X - median[codes]), codes, len(deviation))
+            # Where most values are equal the MAD is 0, and only the deviation sees the rest.
+            is_usable = (mad > moments.rounding * np.abs(median)) & (deviation > 0)
+            return Scales(median, np.where(is_usable, mad / _MAD_OF_NORMAL, deviation))
+
+        median, mad = median_and_mad(codes, plain.spread)
+        overall = median_and_mad(np.zeros_like(codes), plain.overall.scale)
+        return plain._replace(center=median, spread=mad, overall=overall)
+
+
+class MinMax(Form):
+    """``(x - min) / (max - min)``. Fallbacks and shrinkage act on the middle and the width."""
+
+    def fit(
+        self, X: np.ndarray, codes: np.ndarray, n_contexts: int, y: np.ndarray | None
+    ) -> Learned:
+        # Extremes are too noisy to tell how much contexts differ, so the moments decide that.
+        self.zscore = ZScore(self.shrinkage, self.spare_scale)
+        plain = self.zscore.summarize(X, codes, n_contexts)
+        self.zscore.fit_summary(plain)
+        own = _ranges(X, codes, plain.spread)
+        whole = _ranges(X, np.zeros_like(codes), plain.overall.scale)
+        middles = own.location + own.scale / 2
+        share = plain.count / np.maximum(plain.count.sum(axis=0), 1)
+        centred = Scales((share * middles).sum(axis=0, keepdims=True), whole.scale)
+        self.pool = Pool(
+            plain._replace(center=middles, spread=own.scale, overall=centred), self.spare_scale
+        )
+        self.overall = _resized(whole, 0, self.pool.overall.scale)
+        return Learned(self._scales(plain, own), plain.count)
+
+    def estimate(self, X: np.ndarray, codes: np.ndarray, n_contexts: int) -> Learned:
+        plain = self.zscore.summarize(X, codes, n_contexts)
+        return Learned(self._scales(plain, _ranges(X, codes, plain.spread)), plain.count)
+
+    def _scales(self, plain: Summary, own: Scales) -> Scales:
+        pull, width = np.zeros_like(own.scale), own.scale
+        if self.zscore.prior is not None:
+            pull, deviation = self.zscore.prior.shrink(plain)
+            width = width * (deviation / np.where(plain.spread > 0, plain.spread, np.inf))
+        gap = self.pool.overall.location - (own.location + own.scale / 2)
+        shift = np.where(plain.count >= 2, pull, 1) * gap
+        return _resized(own, shift, np.where(width > 0, width, self.pool.scale))
+
+
+def _ranges(X: np.ndarray, codes: np.ndarray, deviation: np.ndarray) -> Scales:
+    low, high = (_grouped(end, X, codes, len(deviation)) for end in ("min", "max"))
+    return Scales(low, np.where(deviation > 0, high - low, 0))
+
+
+def _resized(ranges: Scales, shift: np.ndarray | float, width: np.ndarray) -> Scales:
+    """Ranges with their middles shifted and a new width. An unchanged one keeps its exact ends."""
+    return Scales(ranges.location + shift - (width - ranges.scale) / 2, width)
+
+
+def _grouped(statistic: str, X: np.ndarray, codes: np.ndarray, n_contexts: int) -> np.ndarray:
+    """A statistic of every (context, feature), skipping NaN. An empty cell gives 0."""
+    found = pd.DataFrame(X, dtype=np.float64).groupby(codes).agg(statistic)
+    return found.reindex(range(n_contexts)).fillna(0).to_numpy()

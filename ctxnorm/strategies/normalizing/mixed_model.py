@@ -1,0 +1,209 @@
+"""The model ``x = mean(class) + offset(context) + noise``, with normal offsets and noise.
+
+All work is done on axes along which the noise is white and the offsets are uncorrelated.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.special import entr, gammaln, softmax
+
+from ctxnorm.strategies.adjusting.class_shares import fitted_pseudo_rows, membership
+
+_FIT_ROUNDS = 4
+# Nearly fixed effects: the first round tells classes apart within contexts wherever it can.
+_FIRST_VARIANCE = 100.0
+_LEAST_VARIANCE = 1e-4
+_LEAST_NOISE = 1e-6
+# With full trust, any shift of all class means would fit as well.
+_MOST_TRUST = 1 - 1e-9
+_LEAST_PSEUDO_ROWS = 0.01
+_MOST_CLASS_STARTS = 16
+_AXIS_STARTS = 3
+_TRIAL_ROUNDS = 8
+_MOST_ROUNDS = 200
+_TOLERANCE = 1e-4
+
+
+class _Guess(NamedTuple):
+    """A state of the search, for all contexts at once."""
+
+    offsets: np.ndarray  # (contexts, axes)
+    classes: np.ndarray  # (rows, classes): probabilities
+
+
+class Effects:
+    """Class means, and how offsets and noise vary, from labelled rows without gaps.
+
+    The features should have a deviation near 1. Every context and class code needs a row.
+    """
+
+    def __init__(self, X: np.ndarray, contexts: np.ndarray, classes: np.ndarray) -> None:
+        by_context, by_class = membership(contexts), membership(classes)
+        counts = (by_context @ by_class.T).toarray()
+        sizes, class_sizes = counts.sum(axis=1), counts.sum(axis=0)
+        self.mix = class_sizes / len(X)
+        # However alike the training contexts are, a new one may lack classes.
+        self.pseudo_rows = np.clip(fitted_pseudo_rows(counts), _LEAST_PSEUDO_ROWS, len(self.mix))
+        # The class means use up from one context (all mixes equal) to one for each class.
+        used = ((counts**2 / sizes[:, None]).sum(axis=0) / class_sizes).sum()
+        freedom = len(X) - len(sizes) - len(self.mix) + used, len(sizes) - used
+
+        cells = np.unique(contexts * len(self.mix) + classes, return_inverse=True)[1]
+        centers, class_sums = by_context @ X / sizes[:, None], by_class @ X
+        self.to_axes = self.from_axes = np.eye(X.shape[1])
+        self.variance = np.full(X.shape[1], _FIRST_VARIANCE)
+        self.repeats, self.likeness = (counts**2).sum() / len(X), 0.0
+        for remaining in reversed(range(_FIT_ROUNDS + 1)):
+            means = self._class_means(counts, centers @ self.to_axes, class_sums @ self.to_axes)
+            means = means @ self.from_axes
+            gaps = centers - counts @ means / sizes[:, None]
+            if remaining:
+                residuals = X - means[classes] - gaps[contexts]
+                self._learn_axes(residuals, gaps, sizes, *freedom)
+                self.likeness = _likeness(residuals @ self.to_axes, cells, freedom[0])
+        self.means = means @ self.to_axes
+        self.offsets = (self.trust(sizes) * (gaps @ self.to_axes)) @ self.from_axes
+
+    def estimate(self, X: np.ndarray, contexts: np.ndarray) -> np.ndarray:
+        """The offsets of new contexts, found together with their class mixes by EM.
+
+        EM finds the nearest optimum, so it runs from several starts, and each context keeps its
+        likeliest. No context affects another.
+        """
+        search = _Search(self, X @ self.to_axes, contexts)
+        starts = iter(search.starts())
+        best = search.improved(next(starts), _TRIAL_ROUNDS)
+        evidence = search.evidence(best)
+        for start in starts:
+            guess = search.improved(start, _TRIAL_ROUNDS)
+            is_better = (own := search.evidence(guess)) > evidence + _TOLERANCE
+            best, evidence = search.merged(is_better, guess, best), np.maximum(own, evidence)
+        return search.improved(best, _MOST_ROUNDS).offsets @ self.from_axes
+
+    def worth(self, sizes: np.ndarray) -> np.ndarray:
+        """What a row counts for in contexts of these sizes: near-copies add little evidence."""
+        repeats = np.maximum(np.minimum(sizes, self.repeats), sizes / len(self.mix))
+        return 1 / (1 + self.likeness * (repeats - 1))
+
+    def trust(self, sizes: np.ndarray) -> np.ndarray:
+        """The share of a context's mean residual that is taken for its offset, on each axis."""
+        signal = (sizes * self.worth(sizes))[:, None] * self.variance
+        return signal / (signal + 1)
+
+    def _class_means(self, counts: np.ndarray, centers: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """Generalized least squares, with the offsets integrated out."""
+        sizes = counts.sum(axis=1)
+        trust, shares = np.minimum(self.trust(sizes), _MOST_TRUST), counts / sizes[:, None]
+        right = sums - counts.T @ (trust * centers)
+        plain = np.diag(counts.sum(axis=0))
+        return np.column_stack(
+            [
+                np.linalg.solve(plain - (counts.T * trust[:, axis]) @ shares, right[:, axis])
+                for axis in range(centers.shape[1])
+            ]
+        )
+
+    def _learn_axes(
+        self,
+        residuals: np.ndarray,
+        gaps: np.ndarray,
+        sizes: np.ndarray,
+        row_freedom: float,
+        context_freedom: float,
+    ) -> None:
+        identity = np.eye(gaps.shape[1])
+        noise = identity
+        if row_freedom >= 1:
+            noise = _shrunk(residuals.T @ residuals / row_freedom, row_freedom)
+        noise = noise + _LEAST_NOISE * identity
+        weights = sizes / (1 + sizes * self.variance.mean())
+        weights /= weights.sum()
+        freedom = max(context_freedom, 1)
+        between = _shrunk((gaps.T * weights) @ gaps * len(gaps) / freedom, freedom)
+        variance, self.to_axes = eigh(between, noise)
+        self.from_axes = self.to_axes.T @ noise
+        self.variance = np.maximum(variance - weights @ (1 / sizes), _LEAST_VARIANCE)
+
+
+def _shrunk(covariance: np.ndarray, freedom: float) -> np.ndarray:
+    """With correlations reduced by the share of them that chance would give."""
+    deviation = np.sqrt(np.maximum(np.diag(covariance), np.finfo(float).tiny))
+    squares = (covariance / deviation / deviation[:, None])[np.triu_indices(len(deviation), 1)] ** 2
+    # Unlike the usual (1 - r²)², this never lets few contexts make a singular matrix.
+    chance = (1 + squares).sum() / (freedom + 1)
+    share = chance / max(squares.sum(), chance, np.finfo(float).tiny)
+    return (1 - share) * covariance + share * np.diag(np.diag(covariance))
+
+
+def _likeness(residuals: np.ndarray, cells: np.ndarray, freedom: float) -> float:
+    """The correlation between the residuals of two rows of one context and class."""
+    sizes = np.bincount(cells)
+    inner_freedom, total = len(cells) - len(sizes), (residuals**2).sum()
+    if not 0 < inner_freedom <= freedom - 1 or total == 0:
+        return 0.0
+    inner = total - ((membership(cells) @ residuals) ** 2 / sizes[:, None]).sum()
+    # With few cells, the fitted means take up most of what the cells' own effects leave.
+    visible = (freedom - inner_freedom) * sizes.mean()
+    own = max(total - inner * freedom / inner_freedom, 0) / visible
+    return float(own / (own + max(inner, 0) / inner_freedom))
+
+
+class _Search:
+    def __init__(self, model: Effects, points: np.ndarray, contexts: np.ndarray) -> None:
+        self.model, self.contexts, self.members = model, contexts, membership(contexts)
+        self.sizes = np.bincount(contexts)[:, None]
+        self.centers = self.members @ points / self.sizes
+        self.trust, self.worth = model.trust(self.sizes[:, 0]), model.worth(self.sizes[:, 0])
+        self.fit = points @ model.means.T - (model.means**2).sum(axis=1) / 2
+        self.prior = model.pseudo_rows * model.mix
+
+    def starts(self) -> Iterator[_Guess]:
+        """No offset; the training mix; all rows of one class; a step along a main axis."""
+        model, none = self.model, np.zeros_like(self.centers)
+        frequent = np.argsort(-model.mix, kind="stable")[:_MOST_CLASS_STARTS]
+        offsets = [none]
+        offsets += [
+            self.trust * (self.centers - mean)
+            for mean in (model.mix @ model.means, *model.means[frequent])
+        ]
+        steps = np.diag(np.sqrt(model.variance))[np.argsort(-model.variance)[:_AXIS_STARTS]]
+        offsets += [none + sign * step for step in steps for sign in (-1.5, 1.5)]
+        for offset in offsets:
+            yield _Guess(offset, softmax(self._likelihoods(offset) + np.log(model.mix), axis=1))
+
+    def improved(self, guess: _Guess, rounds: int) -> _Guess:
+        is_moving = np.ones(len(self.sizes), dtype=bool)
+        for _ in range(rounds):
+            counts = self.members @ guess.classes
+            offsets = self.trust * (self.centers - counts @ self.model.means / self.sizes)
+            # A row's own class is left out of the mix that judges it.
+            others = np.maximum(counts[self.contexts] - guess.classes, 0)
+            others *= self.worth[self.contexts, None]
+            classes = softmax(self._likelihoods(offsets) + np.log(others + self.prior), axis=1)
+            change = np.abs(self.members @ classes - counts).max(axis=1)
+            guess = self.merged(is_moving, _Guess(offsets, classes), guess)
+            is_moving &= change > _TOLERANCE
+            if not is_moving.any():
+                break
+        return guess
+
+    def evidence(self, guess: _Guess) -> np.ndarray:
+        """A lower bound on each context's log-likelihood, up to a constant."""
+        offsets, classes = guess
+        rows = (classes * self._likelihoods(offsets) + entr(classes)).sum(axis=1)
+        shift = self.sizes * offsets * (self.centers - offsets / 2)
+        mix = gammaln(self.worth[:, None] * (self.members @ classes) + self.prior)
+        prior = mix.sum(axis=1) - (offsets**2 / self.model.variance).sum(axis=1) / 2
+        return self.worth * (self.members @ rows + shift.sum(axis=1)) + prior
+
+    def merged(self, takes_first: np.ndarray, first: _Guess, second: _Guess) -> _Guess:
+        return _Guess(
+            np.where(takes_first[:, None], first.offsets, second.offsets),
+            np.where(takes_first[self.contexts, None], first.classes, second.classes),
+        )
+
+    def _likelihoods(self, offsets: np.ndarray) -> np.ndarray:
+        return self.fit - (offsets @ self.model.means.T)[self.contexts]

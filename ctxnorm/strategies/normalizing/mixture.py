@@ -1,0 +1,123 @@
+"""The form of normalization that tells a context's effect from its class mix."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ctxnorm.kernels.moments import grouped_moments
+from ctxnorm.strategies.normalizing.forms import Form, Learned
+from ctxnorm.strategies.normalizing.mixed_model import Effects
+from ctxnorm.strategies.normalizing.scales import Pool, Scales
+from ctxnorm.strategies.normalizing.wild_cells import widest_range, without_strays
+
+# The log-likelihood by which logarithms must win, so that chance does not choose them.
+_LOG_MARGIN = 3.0
+
+
+class Logarithms(NamedTuple):
+    """Takes the logarithm of some features. Below `floors` it goes on as a straight line."""
+
+    columns: np.ndarray
+    floors: np.ndarray
+
+    @classmethod
+    def of(cls, X: np.ndarray, columns: np.ndarray) -> "Logarithms":
+        return cls(columns, np.fmin.reduce(X[:, columns], axis=0).astype(np.float64) / 2)
+
+    def apply(self, X: np.ndarray) -> np.ndarray:
+        values = X.astype(np.float64)
+        ratios = values[:, self.columns] / self.floors
+        values[:, self.columns] = np.log(np.maximum(ratios, 1)) + np.minimum(ratios - 1, 0)
+        return values
+
+    def invert(self, X: np.ndarray) -> np.ndarray:
+        values, logs = X.copy(), X[:, self.columns]
+        values[:, self.columns] = self.floors * (np.exp(np.maximum(logs, 0)) + np.minimum(logs, 0))
+        return values
+
+
+class Offsets(NamedTuple):
+    logarithms: Logarithms
+    scales: Scales
+
+    def apply(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        return self.scales.apply(self.logarithms.apply(X), codes).astype(X.dtype, copy=False)
+
+    def invert(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        values = self.scales.invert(X.astype(np.float64), codes)
+        return self.logarithms.invert(values).astype(X.dtype, copy=False)
+
+    def extended(self, more: "Offsets") -> "Offsets":
+        return self._replace(scales=self.scales.extended(more.scales))
+
+
+class Mixture(Form):
+    """Removes each context's offset, which `Effects` finds, and divides by the pooled scale.
+
+    A context that multiplies a positive feature shifts its logarithm, so that is taken where
+    it makes the training rows likelier.
+    """
+
+    needs_labels = True
+    overall: Offsets
+
+    def fit(
+        self, X: np.ndarray, codes: np.ndarray, n_contexts: int, y: np.ndarray | None
+    ) -> Learned:
+        assert y is not None
+        classes = np.unique(y, return_inverse=True)[1]
+        present, contexts = np.unique(codes, return_inverse=True)
+        self.logarithms = Logarithms.of(X, _likelier_as_logarithms(X, contexts, classes))
+        logs = self.logarithms.apply(X)
+        pool = Pool(grouped_moments(logs, contexts, len(present)))
+        self.standard = Scales(pool.overall.location, pool.scale)
+        values = self.standard.apply(logs, np.zeros_like(codes))
+        self.widest = widest_range(values, contexts)
+        values = np.where(np.isnan(values), _expected(values, contexts, classes), values)
+        self.effects = Effects(values, contexts, classes)
+        self.overall = self._offsets(np.zeros((1, X.shape[1])))
+        return self._estimate(self.effects.offsets, present, n_contexts)
+
+    def estimate(self, X: np.ndarray, codes: np.ndarray, n_contexts: int) -> Learned:
+        present, contexts = np.unique(codes, return_inverse=True)
+        values = self.standard.apply(self.logarithms.apply(X), np.zeros_like(codes))
+        values = without_strays(values, contexts, self.widest)
+        values = np.where(np.isnan(values), _means(values, contexts), values)
+        return self._estimate(self.effects.estimate(values, contexts), present, n_contexts)
+
+    def _estimate(self, offsets: np.ndarray, present: np.ndarray, n_contexts: int) -> Learned:
+        complete = np.zeros((n_contexts, offsets.shape[1]))
+        complete[present] = offsets
+        # The prior on offsets serves any number of rows, so no context needs a fallback.
+        return Learned(self._offsets(complete), np.full(complete.shape, np.inf))
+
+    def _offsets(self, offsets: np.ndarray) -> Offsets:
+        location = self.standard.location + self.standard.scale * offsets
+        scale = np.repeat(self.standard.scale, len(offsets), axis=0)
+        return Offsets(self.logarithms, Scales(location, scale))
+
+
+def _means(X: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """For each row, the means of its group."""
+    return grouped_moments(X, codes, codes.max() + 1).mean[codes]
+
+
+def _expected(X: np.ndarray, contexts: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """A quick fit of class plus context to each feature alone."""
+    by_class = _means(X, classes)
+    return by_class + _means(X - by_class, contexts)
+
+
+def _likelier_as_logarithms(X: np.ndarray, contexts: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The positive columns whose logarithms fit class plus context better, as Box and Cox judge."""
+    positive = np.flatnonzero(np.fmin.reduce(X, axis=0) > 0)
+    if not len(positive):
+        return positive
+    logs = np.log(X[:, positive].astype(np.float64))
+    plain = X[:, positive] / np.exp(np.nanmean(logs, axis=0))
+    plain_spread, log_spread = (
+        np.nanstd(values - _expected(values, contexts, classes), axis=0) + 1e-12
+        for values in (plain, logs)
+    )
+    gain = (~np.isnan(logs)).sum(axis=0) * np.log(plain_spread / log_spread)
+    return positive[gain > _LOG_MARGIN]

@@ -1,0 +1,167 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import minimize_scalar
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+from ctxnorm import (
+    ContextualAdjuster,
+    ContextualSelector,
+    ContextWarning,
+    LinearRegressionClassifier,
+    NearestNeighborClassifier,
+)
+from ctxnorm.classifiers.scores import fit_sharpness
+from ctxnorm.strategies.adjusting.class_shares import fitted_pseudo_rows
+from ctxnorm.strategies.adjusting.smoothing import mutual_neighbors
+
+GRADED = [
+    NearestNeighborClassifier(),
+    NearestNeighborClassifier(5),
+    LinearRegressionClassifier(),
+    make_pipeline(StandardScaler(), SVC()),
+    LinearDiscriminantAnalysis(),
+]
+
+
+class Told(ClassifierMixin, BaseEstimator):
+    """Its feature is the probability of the second class."""
+
+    def fit(self, X, y):
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict_proba(self, X):
+        return np.column_stack([1 - X["p"], X["p"]])
+
+
+def told(**settings):
+    """Site a holds 3 of class 0 and 1 of class 1, site b the reverse."""
+    X = pd.DataFrame({"site": list("aaaabbbb"), "p": 0.5})
+    return ContextualAdjuster(Told(), context="site", **settings).fit(X, [0, 0, 0, 1, 0, 1, 1, 1])
+
+
+def second(model, site, p):
+    return model.predict_proba(pd.DataFrame({"site": site, "p": p}))[:, 1]
+
+
+def sample(shares, n, seed):
+    random = np.random.default_rng(seed)
+    site = np.resize(list(shares), n)
+    y = (random.random(n) < pd.Series(site).map(shares)).astype(int).to_numpy()
+    return pd.DataFrame({"site": site, "x": random.normal(1.5 * y)}), y
+
+
+def test_known_shares_by_hand():
+    # Odds of 3 to 2 times a's 1 to 3 are 1 to 2; times b's 3 to 1 they are 9 to 2.
+    assert second(told(), list("abc"), 0.6) == pytest.approx([1 / 3, 9 / 11, 0.6])
+    # Four more rows at even shares make a's odds 3 to 5.
+    assert second(told(shrinkage=4), ["a"], 0.5) == pytest.approx([3 / 8])
+
+
+def test_given_shares_replace_counted_ones_and_may_name_new_contexts():
+    model = told(shares={"a": {0: 0.2, 1: 0.8}, "c": {0: 1}}, unseen="error")
+    assert second(model, list("abc"), 0.5) == pytest.approx([0.8, 0.75, 0])
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"shares": {"a": {0: 0.2, 7: 0.8}}}, "class 7"),
+        ({"shares": {"a": {0: 20, 1: 80}}}, "'a' must be at least 0 and sum to 1"),
+        ({"method": "guess"}, "'known', 'em', 'match'"),
+        ({"shrinkage": -1}, "shrinkage"),
+    ],
+)
+def test_bad_settings_are_refused(settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        told(**settings)
+
+
+def test_em_finds_the_most_likely_shares():
+    p = np.random.default_rng(0).beta(1.2, 0.8, 200)
+    share = minimize_scalar(lambda q: -np.log(q * p + (1 - q) * (1 - p)).sum(), bounds=(0, 1)).x
+    expected = share * p / (share * p + (1 - share) * (1 - p))
+    assert second(told(method="em"), "new", p) == pytest.approx(expected, abs=1e-4)
+    assert second(told(unseen="estimate"), "new", p) == pytest.approx(expected, abs=1e-4)
+    assert second(told(method="em", unseen="global"), "new", p) == pytest.approx(p)
+
+
+def test_matching_by_hand():
+    # Odds of 9 and 1, each divided by 3, average to one half; so do 1/4 and 4 as they stand.
+    matched = second(told(method="match"), list("ccdd"), [0.9, 0.5, 0.2, 0.8])
+    assert matched == pytest.approx([0.75, 0.25, 0.2, 0.8], abs=1e-6)
+
+
+def test_a_single_row_is_corrected_only_after_adapt():
+    model = told(method="match")
+    with pytest.warns(ContextWarning, match="stay uncorrected"):
+        assert second(model, ["c"], 0.9) == pytest.approx([0.9])
+    model.adapt(pd.DataFrame({"site": "c", "p": [0.9, 0.5]}))
+    assert second(model, ["c"], 0.9) == pytest.approx([0.75], abs=1e-6)
+
+
+@pytest.mark.parametrize("inner", GRADED, ids=repr)
+@pytest.mark.parametrize("method", ["known", "em"])
+def test_every_kind_of_classifier_gains_where_shares_differ(inner, method):
+    shares = {"a": 0.1, "b": 0.9}
+    (X, y), (queries, truth) = sample(shares, 600, seed=0), sample(shares, 1000, seed=1)
+    model = ContextualAdjuster(inner, context="site", method=method).fit(X, y)
+    plain = model.estimator_.predict(queries[["x"]])
+    assert model.score(queries, truth) > (plain == truth).mean() + 0.05
+    uncorrected = model.set_params(unseen="global").predict(queries.assign(site="c"))
+    assert (uncorrected == plain).all()
+
+
+def test_ties_are_left_to_the_classifier():
+    X = pd.DataFrame({"site": "s", "x": [0, 2, 2]})
+    model = ContextualAdjuster(context="site").fit(X, list("abb"))
+    assert model.predict(X.assign(x=1)).tolist() == list("bbb")
+
+
+def test_it_wraps_a_selector():
+    X, y = sample({"a": 0, "b": 0.5}, 200, seed=0)
+    selector = ContextualSelector(LinearRegressionClassifier(), context="site")
+    model = ContextualAdjuster(selector, context="site", method="match", keep_context=True)
+    shares = pd.Series(model.fit(X, y).predict_proba(X)[:, 1]).groupby(X["site"]).mean()
+    assert shares.tolist() == pytest.approx([0, y.mean()], abs=1e-6)
+
+
+def test_hard_probabilities_draw_a_warning():
+    X, y = sample({"a": 0.2, "b": 0.8}, 100, seed=0)
+    with pytest.warns(ContextWarning, match="only probabilities of 0 and 1"):
+        ContextualAdjuster(DecisionTreeClassifier(), context="site").fit(X, y).predict(X)
+
+
+def test_sharpness_recovers_the_true_slope():
+    random = np.random.default_rng(0)
+    margin = random.normal(size=20_000)
+    truth = (random.random(20_000) < expit(2.5 * margin)).astype(int)
+    scores = np.column_stack([0 * margin, margin])
+    assert fit_sharpness(scores, truth) == pytest.approx(2.5, rel=0.05)
+    assert fit_sharpness(1000 * scores, truth) == pytest.approx(0.0025, rel=0.05)
+
+
+def test_the_fitted_prior_recovers_a_dirichlet_strength():
+    random = np.random.default_rng(0)
+    counts = random.multinomial(30, random.dirichlet([2, 2, 2], 2000))
+    assert fitted_pseudo_rows(counts) == pytest.approx(6, rel=0.1)
+    assert fitted_pseudo_rows(np.full((5, 3), 4)) == np.inf
+
+
+def test_only_mutual_neighbours_of_one_context_are_linked():
+    graph = mutual_neighbors(np.array([[0], [1], [3], [0.1]]), np.array([0, 0, 0, 1]), k=1)
+    assert graph.toarray().tolist() == [[1, 1, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
+
+
+def test_smoothing_by_hand():
+    # The pair's log-odds move 99% of the way to their mean. The third row is alone.
+    logits = np.array([0.5, -0.25, 6])
+    smooth = second(told(method="none", smoothing=1), "a", expit(logits))
+    assert smooth == pytest.approx(expit([0.12875, 0.12125, 6]))
