@@ -9,7 +9,7 @@ import pandas as pd
 
 from ctxnorm.evaluation.setup.classifiers import seeded
 from ctxnorm.messages import collect_warnings
-from ctxnorm.strategies.plugins import load_plugin
+from ctxnorm.strategies.registry import load_plugin
 
 __all__ = ["check_strategy"]
 

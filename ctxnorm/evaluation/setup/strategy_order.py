@@ -4,21 +4,19 @@ import re
 from typing import Any, NamedTuple
 
 from ctxnorm.columns import as_list
-from ctxnorm.estimator_text import construct, split_call
 from ctxnorm.strategies.base import ContextualTransformer
-from ctxnorm.strategies.plugins import load_plugin
+from ctxnorm.strategies.registry import BUILT_IN, built_in_name, load_plugin
 
 PAPER_STRATEGIES = ("normalize", "weight", "expand")
 #: These wrap the classifier, innermost first. All others transform the features.
 WRAPPERS = ("select", "adjust")
-BUILT_IN = (*PAPER_STRATEGIES, *WRAPPERS)
 MOST_STRATEGIES = 8
 
 
 class Strategies(NamedTuple):
     names: list[str]  # in the order applied
     plugins: dict[str, ContextualTransformer]
-    arguments: dict[str, dict[str, Any]]  # that the user gave to a built-in strategy
+    texts: dict[str, str]  # how the user wrote the built-in ones, with their arguments
 
 
 def choose_strategies(chosen: Any) -> Strategies:
@@ -26,14 +24,13 @@ def choose_strategies(chosen: Any) -> Strategies:
 
     "none" counts as naming them: it leaves all three out.
     """
-    built_in: dict[str, dict[str, Any]] = {}
+    built_in: dict[str, str] = {}
     plugins: dict[str, ContextualTransformer] = {}
     for item in as_list(chosen):
-        name = split_call(item)[0].casefold() if isinstance(item, str) else ""
-        if name in (*BUILT_IN, "none"):
-            built_in[name] = construct(dict, item, "strategy")
+        if name := "none" if str(item).strip().casefold() == "none" else built_in_name(item):
+            built_in[name] = item
             continue
-        name, plugin = load_plugin(item, BUILT_IN)
+        name, plugin = load_plugin(item)
         if name in (*BUILT_IN, "none", "auto", *plugins) or not re.fullmatch(r"[\w.-]+", name):
             raise ValueError(
                 f"A strategy needs a name of its own, of letters, digits and underscores; "
@@ -41,7 +38,7 @@ def choose_strategies(chosen: Any) -> Strategies:
             )
         plugins[name] = plugin
     if not built_in.keys() & {*PAPER_STRATEGIES, "none"}:
-        built_in |= {name: {} for name in PAPER_STRATEGIES}
+        built_in |= {name: name for name in PAPER_STRATEGIES}
     names = [name for name in _order(plugins) if name in built_in or name in plugins]
     if not 1 <= len(names) <= MOST_STRATEGIES:
         raise ValueError(

@@ -11,16 +11,10 @@ from ctxnorm.evaluation.setup.encoding import FeatureEncoder
 from ctxnorm.evaluation.setup.options import Options
 from ctxnorm.evaluation.setup.roles import Problem, column_name, named_by_text
 from ctxnorm.evaluation.setup.strategy_order import Strategies
-from ctxnorm.messages import listed, nearest_names
-from ctxnorm.strategies.adjuster import ContextualAdjuster
-from ctxnorm.strategies.expander import ContextualExpander
-from ctxnorm.strategies.normalizer import ContextualNormalizer
+from ctxnorm.messages import listed
 from ctxnorm.strategies.normalizing.regressors import REGRESSORS
-from ctxnorm.strategies.selector import ContextualSelector
+from ctxnorm.strategies.registry import build_strategy
 from ctxnorm.strategies.weighter import ContextualWeighter
-
-# What the ablation itself decides, from the roles of the columns.
-_RESERVED = ("context", "bins", "keep_context", "passthrough", "estimator")
 
 
 def default_unseen(unseen: str | None, baseline: Any) -> str:
@@ -50,43 +44,34 @@ def strategy_estimators(
     }
     is_continuous = options.regressor is not None
     normalizing: dict[str, Any] = transforming | ({"bins": None} if is_continuous else {})
-    estimators = {
-        "normalize": ContextualNormalizer(
-            **normalizing,
-            unseen=unseen,
-            method=options.method,
-            shrinkage=options.shrinkage,
-            regressor=regressor_from(options.regressor, options.seed),
-            baseline=_baseline(problem, options.baseline, strategies),
-        ),
-        "weight": ContextualWeighter(passthrough=roles.carried)
+    settings: dict[str, dict[str, Any]] = {
+        "normalize": normalizing
+        | {
+            "unseen": unseen,
+            "method": options.method,
+            "shrinkage": options.shrinkage,
+            "regressor": regressor_from(options.regressor, options.seed),
+            "baseline": _baseline(problem, options.baseline, strategies),
+        },
+        "weight": {"passthrough": roles.carried}
         if is_continuous and options.bins is None
-        else ContextualWeighter(**transforming),
-        "expand": ContextualExpander(roles.expand, continuous=roles.continuous, keep_context=True),
-        "select": ContextualSelector(**by_context, unseen=unseen),
-        "adjust": ContextualAdjuster(
-            **by_context,
-            method="match" if options.same_class_mix else "known",
-            shrinkage="auto",
-            unseen=options.unseen or "estimate",
-        ),
+        else transforming,
+        "expand": {"context": roles.expand, "continuous": roles.continuous, "keep_context": True},
+        "select": by_context | {"unseen": unseen},
+        "adjust": by_context
+        | {
+            "method": "match" if options.same_class_mix else "known",
+            "shrinkage": "auto",
+            "unseen": options.unseen or "estimate",
+        },
     }
-    for name, plugin in strategies.plugins.items():
-        estimators[name] = _plugin(name, seeded(plugin, options.seed), transforming, unseen)
-    for name, arguments in strategies.arguments.items():
-        if arguments:
-            _set_arguments(name, estimators.get(name, BaseEstimator()), arguments)
-    return estimators
-
-
-def _set_arguments(name: str, estimator: BaseEstimator, arguments: dict[str, Any]) -> None:
-    allowed = [key for key in estimator.get_params(deep=False) if key not in _RESERVED]
-    for key in arguments:
-        if key not in allowed:
-            raise ValueError(
-                f"The strategy {name!r} takes no {key!r}; {nearest_names(key, allowed)}."
-            )
-    estimator.set_params(**arguments)
+    return {
+        name: build_strategy(strategies.texts.get(name, name), **own)
+        for name, own in settings.items()
+    } | {
+        name: _plugin(name, seeded(plugin, options.seed), transforming, unseen)
+        for name, plugin in strategies.plugins.items()
+    }
 
 
 def _plugin(
