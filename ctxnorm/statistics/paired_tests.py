@@ -9,6 +9,8 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
+from ctxnorm.statistics.standard_errors import error_by_group
+
 ALPHA = 0.05
 MCNEMAR = "mcnemar"
 BY_GROUP = "permutation-by-group"
@@ -123,7 +125,9 @@ class Design:
     def _error(self, values: np.ndarray, test: str) -> tuple[float, int]:
         """The standard error of the score, and its degrees of freedom."""
         if test not in (CORRECTED_T, PAIRED_T):
-            return self._jackknife_error(values, self._units(test))
+            units, shares = self._units(test), self._residuals(values) / len(values)
+            # For balanced accuracy, the jackknife holds to first order.
+            return error_by_group(shares, units, jackknife=True), max(int(units.max()), 1)
         scores = self._split_scores(values)
         variance = scores.var(ddof=1)
         if np.ptp(scores) < 1e-12:
@@ -136,14 +140,6 @@ class Design:
     def _residuals(self, values: np.ndarray) -> np.ndarray:
         means = np.bincount(self.strata, values) / np.bincount(self.strata)
         return self.weights * (values - means[self.strata])
-
-    def _jackknife_error(self, values: np.ndarray, units: np.ndarray) -> tuple[float, int]:
-        """Leave out one unit at a time. For balanced accuracy, to first order."""
-        sizes = np.bincount(units)
-        if len(sizes) < 2:
-            return np.inf, 1
-        shifts = np.bincount(units, self._residuals(values)) / (len(values) - sizes)
-        return float(np.sqrt((len(sizes) - 1) * shifts.var())), len(sizes) - 1
 
     def _split_scores(self, values: np.ndarray) -> np.ndarray:
         shape = (self.splits.max() + 1, self.strata.max() + 1)

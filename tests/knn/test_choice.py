@@ -106,10 +106,10 @@ def test_the_plot_shows_the_table_and_rings_the_choice():
         ({"y": SIDES[1:]}, "20 rows, but y has 19"),
         ({"cv": 1}, "cv must be .* at least 2"),
         ({"cv": []}, "at least one split"),
-        ({"cv": [([0, 1, 19], [1, 2])]}, r"rows on both sides of a split \(1\)"),
+        ({"cv": [([0, 1, 19], [1, 2])]}, r"rows that it also trains on \(1\)"),
         ({"groups": [1, 2]}, "each of the 20 rows"),
         ({"groups": [1] * 19 + [None]}, "no value in row 19"),
-        ({"groups": SIDES, "cv": [([0, 19], [1])]}, "groups on both sides .*'a'.*GroupKFold"),
+        ({"groups": SIDES, "cv": [([0, 19], [1])]}, "'a' has rows on both sides .*GroupKFold"),
     ],
 )
 def test_bad_arguments_are_named(options, message):

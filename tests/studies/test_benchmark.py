@@ -4,7 +4,7 @@ import pytest
 
 from ctxnorm.studies.benchmark import scoring
 from ctxnorm.studies.benchmark.figure import benchmark_figure
-from ctxnorm.studies.benchmark.tasks import CONTEXT, Task, load_tasks, skewed
+from ctxnorm.studies.benchmark.tasks import CONTEXT, Task, load_tasks
 
 
 def test_held_out_contexts_are_never_in_training():
@@ -14,12 +14,6 @@ def test_held_out_contexts_are_never_in_training():
         for train, test in task.splits:
             contexts = task.categories(train)
             assert np.isin(contexts[test], contexts[train]).any() != task.holds_out_contexts
-
-
-def test_a_skewed_context_keeps_two_fifths_of_its_classes_rounded_up():
-    contexts, y = np.repeat([0, 1, 2], [24, 5, 3]), np.r_[0:12, 0:12, 0:5, 7, 7, 7]
-    stays = skewed(contexts, y, np.random.default_rng(0))
-    assert np.bincount(contexts[stays]).tolist() == [10, 2, 3]
 
 
 def test_a_wrong_file_is_named(tmp_path):

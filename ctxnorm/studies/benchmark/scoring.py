@@ -8,12 +8,15 @@ import pandas as pd
 
 from ctxnorm.evaluation.running.workers import run_in_workers
 from ctxnorm.messages import collect_warnings
+from ctxnorm.statistics.splitters import with_fewer_classes
+from ctxnorm.statistics.standard_errors import error_by_group
 from ctxnorm.strategies.imputer import NearestNeighborImputer
 from ctxnorm.studies.benchmark import methods
 from ctxnorm.studies.benchmark.methods import BLIND, DEFAULT, SAME_MIX, Method
-from ctxnorm.studies.benchmark.tasks import CONTEXT, Task, skewed
+from ctxnorm.studies.benchmark.tasks import CONTEXT, Task
 
 SKEW_SEEDS = range(5)
+_KEPT_SHARE = 0.4
 _WHOLE = -1
 
 
@@ -44,10 +47,11 @@ def _run_split(task: Task, number: int, compared: Mapping[str, Method]) -> pd.Da
     train, test = task.splits[number]
     contexts = task.categories(train)
     test = np.random.default_rng(number).permutation(test)
-    test_sets = {_WHOLE: test} | {
-        seed: test[skewed(contexts[test], task.y[test], np.random.default_rng([seed, number]))]
-        for seed in SKEW_SEEDS
-    }
+    test_sets = {_WHOLE: test}
+    for seed in SKEW_SEEDS:
+        random = np.random.default_rng([seed, number])
+        stays = with_fewer_classes(contexts[test], task.y[test], _KEPT_SHARE, random)
+        test_sets[seed] = test[stays]
     rows = np.concatenate(list(test_sets.values()))
     shared = {
         "task": task.name,
@@ -80,8 +84,7 @@ def _scored(answers: pd.DataFrame, names: list[str]) -> list[dict[str, object]]:
     }
 
     def error(values: np.ndarray) -> float:
-        totals = np.bincount(units, weights * (values - weights @ values))
-        return float(np.sqrt(len(totals) * totals.var(ddof=1)))
+        return error_by_group(weights * (values - weights @ values), units)
 
     best = {
         name: max(own, key=lambda key: weights @ hits[key])

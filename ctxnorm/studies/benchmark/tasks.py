@@ -1,6 +1,6 @@
 """The tables of the benchmark, and how each is split."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from sklearn.model_selection import GroupKFold, LeaveOneGroupOut, StratifiedKFol
 
 from ctxnorm import datasets
 from ctxnorm.context import equal_count_edges
+from ctxnorm.statistics.splitters import Split
 from ctxnorm.tables import Reading, read_table
 
 #: The name that every task gives its context column.
@@ -24,11 +25,8 @@ SOURCES = {
 }
 _FOLDS = 5
 _SEED = 0
-_KEPT_SHARE = 0.4
 _FORMANTS = ["f0", "f1", "f2", "f3"]
 _MEASURES = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
-
-Splits = list[tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Task:
     name: str
     X: pd.DataFrame
     y: np.ndarray
-    splits: Splits
+    splits: Sequence[tuple[np.ndarray, np.ndarray]]
     holds_out_contexts: bool
     bins: int | None = None
 
@@ -57,13 +55,7 @@ def load_tasks(paths: dict[str, Path]) -> list[Task]:
     patients = datasets.load_hepatitis().drop(columns="sex")
     sexed = penguins.dropna(subset="sex")
     tasks = [
-        Task(
-            "vowel, 7 test speakers",
-            X,
-            y,
-            [(np.flatnonzero(~is_test), np.flatnonzero(is_test))],
-            True,
-        ),
+        Task("vowel, 7 test speakers", X, y, [Split.testing(is_test)], True),
         _by_contexts("vowel, each of 15 speakers", X, y, singly=True),
         _by_contexts("Peterson-Barney", *_columns(speakers, "speaker", "vowel", _FORMANTS)),
         _by_rows("hepatitis by age", *_columns(patients, "age", "class"), bins=5),
@@ -80,16 +72,6 @@ def load_tasks(paths: dict[str, Path]) -> list[Task]:
     if "mice" in paths:
         tasks.append(_by_contexts("mice", *_read(paths["mice"], "mouse", "class")))
     return tasks
-
-
-def skewed(contexts: np.ndarray, y: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Which rows stay when each context keeps a random 40% of its classes, rounded up."""
-    stays = np.zeros(len(y), dtype=bool)
-    for context in np.unique(contexts):
-        held = np.unique(y[contexts == context])
-        kept = random.permutation(held)[: math.ceil(_KEPT_SHARE * len(held))]
-        stays |= (contexts == context) & np.isin(y, kept)
-    return stays
 
 
 def _read(

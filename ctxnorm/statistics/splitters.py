@@ -1,0 +1,115 @@
+"""Folds by row and by group, the check of any splits, and test sets with a skewed class mix."""
+
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import RepeatedStratifiedKFold
+
+from ctxnorm.messages import listed, warn
+
+
+class Split(NamedTuple):
+    """The positions of the rows that train and of those that test."""
+
+    train: np.ndarray
+    test: np.ndarray
+
+    @classmethod
+    def testing(cls, is_test: np.ndarray) -> "Split":
+        """The split that tests the marked rows and trains on all others."""
+        return cls(np.flatnonzero(~is_test), np.flatnonzero(is_test))
+
+
+def deal(order: np.ndarray, strata: np.ndarray, n_folds: int) -> np.ndarray:
+    """Each unit's fold, when units are dealt round the folds one stratum after another.
+
+    `order` lists the units in the order in which they are dealt within their stratum, and
+    `strata[unit]` is a unit's stratum. Folds differ by at most one unit, in all and in a stratum.
+
+    >>> deal(np.array([3, 2, 1, 0]), np.array([0, 0, 0, 1]), 2).tolist()
+    [0, 1, 0, 1]
+    """
+    return np.argsort(order[np.argsort(strata[order], kind="stable")]) % n_folds
+
+
+def row_folds(y: np.ndarray, n_folds: int, n_repeats: int, seed: int) -> list[Split]:
+    """Shuffled folds with the class mix of the whole."""
+    classes, counts = np.unique(y, return_counts=True)
+    if counts.max() < n_folds:
+        raise ValueError(
+            f"{n_folds} folds need a class with at least {n_folds} rows; "
+            f"the largest has {counts.max()}."
+        )
+    if counts.min() < n_folds:
+        rare = listed(classes[counts < n_folds])
+        warn(f"Class {rare} has fewer rows than there are folds, so some folds never test it.")
+    splitter = RepeatedStratifiedKFold(n_splits=n_folds, n_repeats=n_repeats, random_state=seed)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        return [Split(train, test) for train, test in splitter.split(y, y)]
+
+
+def group_folds(
+    groups: np.ndarray, y: np.ndarray, n_folds: int, n_repeats: int, seed: int
+) -> list[Split]:
+    """Deal shuffled groups to the folds, class by class where a group is all of one class.
+
+    `groups` holds codes from 0, without gaps. StratifiedGroupKFold can leave a fold empty, and
+    gives nearly the same folds on every repeat.
+    """
+    n_groups = int(groups.max()) + 1
+    if n_groups < 2:
+        raise ValueError("Holding out whole groups needs at least two of them; there is one.")
+    classes = pd.Series(pd.factorize(y, sort=True)[0]).groupby(groups)
+    strata = classes.min().where(classes.nunique() == 1, -1).to_numpy()
+    if n_folds >= n_groups:
+        # With one group a fold, a repeat would be a copy.
+        n_folds, n_repeats = n_groups, 1
+    random = np.random.default_rng(seed)
+    repeats = (deal(random.permutation(n_groups), strata, n_folds) for _ in range(n_repeats))
+    return [Split.testing(folds[groups] == fold) for folds in repeats for fold in range(n_folds)]
+
+
+def check_splits(
+    splits: Sequence[Split], row_names: np.ndarray, groups: pd.Categorical | None
+) -> None:
+    """Refuse an empty side, and a row or a group that is on both sides."""
+    if not splits:
+        raise ValueError("cv gave no splits; it must give at least one split.")
+    for number, (train, test) in enumerate(splits, start=1):
+        for side, rows in (("training", train), ("test", test)):
+            if not len(rows):
+                raise ValueError(f"Split {number} has no {side} rows.")
+        if len(shared := np.unique(test[np.isin(test, train)])):
+            raise ValueError(
+                f"Split {number} tests rows that it also trains on ({listed(row_names[shared])})."
+            )
+        if groups is not None and len(
+            shared := np.intersect1d(groups.codes[train], groups.codes[test])
+        ):
+            raise ValueError(
+                f"Group {listed(groups.categories[shared])} has rows on both sides of split "
+                f"{number}, but a group must stay on one side, as it does with GroupKFold."
+            )
+
+
+def with_fewer_classes(
+    contexts: np.ndarray,
+    classes: np.ndarray,
+    share: float,
+    random: np.random.RandomState | np.random.Generator,
+) -> np.ndarray:
+    """The positions that stay when each context keeps this share of its classes, rounded up.
+
+    `contexts` and `classes` hold codes. The kept classes are drawn anew for each context.
+    """
+    cells, cell_of_row = np.unique(
+        np.column_stack([contexts, classes]), axis=0, return_inverse=True
+    )
+    owners = cells[:, 0]
+    place = np.argsort(np.lexsort([random.permutation(len(cells)), owners]))
+    is_kept = place - np.searchsorted(owners, owners) < share * np.bincount(owners)[owners]
+    return np.flatnonzero(is_kept[cell_of_row.ravel()])
