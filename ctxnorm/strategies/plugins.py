@@ -1,17 +1,14 @@
 """Finding a researcher's own strategy: in a file, a module or a package's entry point."""
 
-import importlib.util
 import pkgutil
-import sys
-import uuid
 from collections.abc import Iterable
 from importlib.metadata import entry_points
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from ctxnorm.messages import nearest_names
 from ctxnorm.strategies.base import ContextualTransformer
+from ctxnorm.strategies.plugin_files import run_file
 
 ENTRY_POINTS = "ctxnorm.strategies"
 
@@ -31,7 +28,7 @@ def find_plugin(text: str, built_in: Iterable[str]) -> tuple[str | None, Any]:
     try:
         if not place:
             return text, installed[text].load()
-        module = _run_file(Path(place)) if place.endswith(".py") else pkgutil.resolve_name(place)
+        module = run_file(Path(place)) if place.endswith(".py") else pkgutil.resolve_name(place)
     except Exception as error:
         raise ValueError(
             f"The strategy {text!r} cannot be loaded: {type(error).__name__}: {error}"
@@ -42,16 +39,3 @@ def find_plugin(text: str, built_in: Iterable[str]) -> tuple[str | None, Any]:
             f"{place} has no class {attribute!r}; {nearest_names(attribute, classes)}."
         )
     return None, getattr(module, attribute)
-
-
-def _run_file(path: Path) -> ModuleType:
-    spec = importlib.util.spec_from_file_location(f"_strategy_{uuid.uuid4().hex}", path)
-    assert spec is not None
-    assert spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    finally:
-        # Classes of a module that cannot be imported are pickled whole, so workers need no file.
-        del sys.modules[spec.name]
-    return module
