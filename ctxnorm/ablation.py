@@ -24,9 +24,34 @@ __all__ = ["AblationResult", "ablate", "load_result"]
 
 @dataclass(repr=False, eq=False)
 class AblationResult(Findings):
-    """What `ablate` found: `table`, `tests`, `effects`, `predictions` and `verdict`.
+    """What `ablate` found. Printing it gives the verdict and the scores.
 
+    A variant is one combination of strategies, such as "normalize+weight", or a control.
     docs/results.md lists the columns of each table.
+
+    Attributes
+    ----------
+    table : DataFrame
+        The score of each classifier and variant, with its interval and its test against "none".
+    tests : DataFrame
+        Every paired comparison of two variants.
+    effects : DataFrame
+        The gain of each strategy alone, of all together, and their synergy.
+    verdicts : DataFrame
+        The verdict for each classifier and strategy, with its reason.
+    predictions : DataFrame
+        The true and the predicted class of every test row, under every variant.
+    weights : DataFrame
+        The features' weights, for the variants that end in weighting.
+    profiles : DataFrame
+        Quartiles by context, before and after normalizing, of the features that differ most.
+    run : dict
+        The options, the data's hash, the library versions, and the notes and warnings.
+
+    See Also
+    --------
+    ablate : Returns this result.
+    load_result : Reads a saved result.
     """
 
     _grid: Grid | None = None
@@ -35,19 +60,53 @@ class AblationResult(Findings):
         """A row of the table as an unfitted pipeline, by default with the first classifier.
 
         It takes a DataFrame with the columns of the original, and ignores those it does not use.
+
+        Parameters
+        ----------
+        variant : str
+            A name from the table's ``variant`` column, such as "normalize+weight".
+        classifier : str, optional
+            A name from its ``classifier`` column.
+
+        Returns
+        -------
+        pipeline : sklearn.pipeline.Pipeline
+            The variant's steps, then the classifier.
+
+        Raises
+        ------
+        ValueError
+            If the result was read from a folder, which stores no pipelines.
         """
         if self._grid is None:
             raise ValueError("A result read from a folder has no pipelines: run ablate again.")
         return self._grid.pipeline(variant, classifier)
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the result folder, whole or not at all. Other files in it are left alone."""
+        """Write the result folder, whole or not at all. Other files in it are left alone.
+
+        Parameters
+        ----------
+        folder : str or path
+            It is made if need be. An earlier result in it is replaced.
+
+        Returns
+        -------
+        folder : Path
+            The folder, in which ``report.html`` is the page to open.
+        """
         from ctxnorm.report.folder import save_folder
 
         return save_folder(self, Path(folder))
 
     def plot(self) -> "Figure":
-        """Each variant's score and interval, beside the controls."""
+        """Each variant's score and interval, beside the controls.
+
+        Returns
+        -------
+        figure : matplotlib.figure.Figure
+            Write it to a file with its ``savefig``.
+        """
         from ctxnorm.report.figures import accuracy_figure
 
         return accuracy_figure(self)
@@ -103,7 +162,8 @@ def ablate(
 
     Parameters
     ----------
-    frame : DataFrame
+    frame : DataFrame of shape (n_samples, n_columns)
+        The features, the class and the context. A column is given by its name or position.
     target : column
         The class.
     context : column or list of columns
@@ -132,8 +192,10 @@ def ablate(
         `AutoContextClassifier` as one row beside the grid.
     classifier_seeds : int
         Fit classifiers that draw random numbers this many times, and report mean and deviation.
-    k, metric : optional
-        The neighbours and the distance of "nn".
+    k : int, optional
+        The number of neighbours of "nn". By default 1.
+    metric : str or callable, optional
+        The distance of "nn". By default "manhattan".
     same_class_mix : bool
         Your statement that every context holds the classes in the training proportions. "adjust"
         then matches that mix, and "auto" may.
@@ -144,8 +206,14 @@ def ablate(
         Other strategies, such as "select" and "adjust", are added to those three. Your own is a
         subclass or an instance, "my_file.py:MyStrategy", or the name of an installed entry point.
         Text may carry the estimator's arguments, as in "adjust(method='em')".
-    method, regressor, shrinkage, baseline
-        As for `ContextualNormalizer`. A regressor may also be an import path.
+    method : str, default="zscore"
+        The form of normalization. `ContextualNormalizer` explains this and the next three.
+    regressor : str or regressor, optional
+        Treat the context as continuous: "linear", "nn", a regressor, or its import path.
+    shrinkage : float or "auto", default=0.0
+        Pull small contexts toward the pool, as if they had this many more rows from there.
+    baseline : class label or DataFrame, optional
+        Take the statistics from the training rows of this class, or from these separate rows.
     unseen : {"estimate", "global", "error"}, optional
         What a context that is not in training gets. By default "estimate", or "global" with a
         baseline.
@@ -155,6 +223,25 @@ def ablate(
         The address of a Dask scheduler, whose workers then run the splits in place of `jobs`.
     progress : callable, optional
         Called with the work done and the work in all.
+
+    Returns
+    -------
+    result : AblationResult
+        The verdict, the tables behind it, and each variant as a pipeline.
+
+    See Also
+    --------
+    diagnose : Finds the columns that may be a context.
+    AutoContextClassifier : Chooses a pipeline itself, from the training rows.
+
+    References
+    ----------
+    .. [1] P. Turney (1993). "Robust classification with context-sensitive features".
+       Proceedings of IEA/AIE-93, 268-276.
+    .. [2] C. Nadeau and Y. Bengio (2003). "Inference for the generalization error". Machine
+       Learning 52, 239-281.
+    .. [3] S. Holm (1979). "A simple sequentially rejective multiple test procedure".
+       Scandinavian Journal of Statistics 6(2), 65-70.
     """
     arguments = locals()
     options = Options(**{field.name: arguments[field.name] for field in fields(Options)})
@@ -164,7 +251,23 @@ def ablate(
 
 
 def load_result(folder: str | os.PathLike[str]) -> AblationResult:
-    """Read a result folder again."""
+    """Read a result folder again.
+
+    Parameters
+    ----------
+    folder : str or path
+        A folder that `AblationResult.save` or ``ctxnorm ablate`` wrote.
+
+    Returns
+    -------
+    result : AblationResult
+        It has everything but `pipeline`.
+
+    Raises
+    ------
+    ValueError
+        If a file is missing or damaged, or the folder's format is newer than this release.
+    """
     from ctxnorm.report.stored import read_findings
 
     return AblationResult(**vars(read_findings(Path(folder))))

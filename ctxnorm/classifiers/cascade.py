@@ -57,6 +57,7 @@ class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+        The classes seen in training, sorted.
     n_hidden_ : int
         The number of hidden units added.
     hidden_weights_ : list of ndarray
@@ -66,6 +67,16 @@ class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
     offset_ : ndarray of shape (n_features_in_,)
     scale_ : float
         The network's inputs are ``(X - offset_) / scale_``.
+
+    See Also
+    --------
+    NearestNeighborClassifier : Classifies by a vote of the nearest training rows.
+    LinearRegressionClassifier : Classifies by one linear regression for each class.
+
+    References
+    ----------
+    .. [1] S. E. Fahlman and C. Lebiere (1990). "The cascade-correlation learning architecture".
+       Advances in Neural Information Processing Systems 2, 524-532.
 
     Examples
     --------
@@ -91,7 +102,20 @@ class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Grow the network on the rows of `X` and their classes `y`."""
+        """Grow the network on the rows of `X` and their classes `y`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows: numbers, with no gaps.
+        y : array-like of shape (n_samples,)
+            Each row's class.
+
+        Returns
+        -------
+        self : object
+            The fitted classifier.
+        """
         self._check_parameters()
         features, self.classes_, codes = read_training(self, X, y)
 
@@ -108,16 +132,49 @@ class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
-        """Return each output's log-odds; with two classes, those of the second class alone."""
+        """Return each output's log-odds; with two classes, those of the second class alone.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The rows to classify, with the columns of the training rows.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_queries, n_classes), or (n_queries,) for two classes
+            The columns follow ``classes_``. With two classes, a score above 0 favours the second.
+        """
         scores = self._class_scores(X)
         return scores[:, 1] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """Return the sigmoid outputs, scaled to sum to one. They are not calibrated."""
+        """Return the sigmoid outputs, scaled to sum to one. They are not calibrated.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The rows to classify, with the columns of the training rows.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_queries, n_classes)
+            The columns follow ``classes_``, and each row sums to 1.
+        """
         return softmax(log_expit(self._class_scores(X)), axis=1)
 
     def predict(self, X: ArrayLike) -> NDArray:
-        """Return the class with the largest output."""
+        """Return the class with the largest output.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The rows to classify, with the columns of the training rows.
+
+        Returns
+        -------
+        y : ndarray of shape (n_queries,)
+            One of ``classes_`` for each row.
+        """
         winners = self._class_scores(X).argmax(axis=1)
         return self.classes_[winners]
 

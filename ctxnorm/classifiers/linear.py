@@ -27,13 +27,26 @@ class LinearRegressionClassifier(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+        The classes seen in training, sorted.
     coef_ : ndarray of shape (n_classes, n_features_in_)
         For two classes, one row: the second class's coefficients minus the first's.
     intercept_ : ndarray of shape (n_classes,), or (1,) for two classes
+        The constant terms that go with ``coef_``.
     rank_ : int
         The number of independent directions among the centred features.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,), when X has string column names
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Defined only if the columns of `X` are named by strings.
+
+    See Also
+    --------
+    NearestNeighborClassifier : Classifies by a vote of the nearest training rows.
+    CascadeCorrelationClassifier : A neural network that grows its own hidden units.
+
+    References
+    ----------
+    .. [1] P. Turney (1993). "Robust classification with context-sensitive features".
+       Proceedings of IEA/AIE-93, 268-276.
 
     Examples
     --------
@@ -43,7 +56,20 @@ class LinearRegressionClassifier(ClassifierMixin, BaseEstimator):
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit one regression with an intercept for each class."""
+        """Fit one regression with an intercept for each class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows: numbers, with no gaps.
+        y : array-like of shape (n_samples,)
+            Each row's class.
+
+        Returns
+        -------
+        self : object
+            The fitted classifier.
+        """
         features, self.classes_, codes = read_training(self, X, y)
         indicators = codes[:, None] == np.arange(len(self.classes_))
         priors = indicators.mean(axis=0)
@@ -77,19 +103,52 @@ class LinearRegressionClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def class_scores(self, X: ArrayLike) -> NDArray[np.float64]:
-        """Each class's regression output, with columns as ``classes_``; a row sums to 1."""
+        """Each class's regression output, with columns as ``classes_``; a row sums to 1.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The rows to classify, with the columns of the training rows.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_queries, n_classes)
+            They are not probabilities: a score can lie below 0 or above 1.
+        """
         scores = (read_queries(self, X) - self._origin) @ self._slopes + self._scores_at_origin
         # Otherwise rounding, and with it row order and units, would decide true ties.
         best = scores.max(axis=1, keepdims=True)
         return np.where(scores >= best - _TIED_SCORES, best, scores)
 
     def decision_function(self, X: ArrayLike) -> NDArray[np.float64]:
-        """The class scores; for two classes, the second one's minus the first one's."""
+        """The class scores; for two classes, the second one's minus the first one's.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The rows to classify, with the columns of the training rows.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_queries, n_classes), or (n_queries,) for two classes
+            The columns follow ``classes_``. With two classes, a score above 0 favours the second.
+        """
         scores = self.class_scores(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The class with the largest score."""
+        """The class with the largest score.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The rows to classify, with the columns of the training rows.
+
+        Returns
+        -------
+        y : ndarray of shape (n_queries,)
+            One of ``classes_`` for each row.
+        """
         winners = self.class_scores(X).argmax(axis=1)
         return self.classes_[winners]
 

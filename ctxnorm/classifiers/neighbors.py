@@ -25,11 +25,12 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     n_neighbors : int, default=1
-    metric : {"manhattan", "euclidean", "chebyshev", "minkowski"} or callable
+        How many of the nearest rows vote: the k of k-NN.
+    metric : {"manhattan", "euclidean", "chebyshev", "minkowski"} or callable, default="manhattan"
         A callable takes a query row and a training row and returns their distance.
     p : float, default=2
         The power of the Minkowski metric.
-    weights : {"uniform", "distance"}
+    weights : {"uniform", "distance"}, default="uniform"
         With "distance" a vote counts 1 / distance; if some rows are at distance 0, they alone vote.
     n_jobs : int or None, default=-1
         Threads for large searches, as joblib counts them: -1 is all cores, but a single thread
@@ -38,8 +39,24 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+        The classes seen in training, sorted.
     n_samples_fit_, n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,), when X has string column names
+        The numbers of training rows and of features.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Defined only if the columns of `X` are named by strings.
+
+    See Also
+    --------
+    ctxnorm.knn.choose_neighbors : Chooses k and the metric by cross-validation.
+    ctxnorm.knn.find_voters : Lists the training rows that decide one query.
+    ContextualWeighter : Scales features so that the useful ones dominate the distance.
+
+    References
+    ----------
+    .. [1] D. W. Aha, D. Kibler and M. K. Albert (1991). "Instance-based learning algorithms".
+       Machine Learning 6, 37-66.
+    .. [2] P. Turney (1993). "Robust classification with context-sensitive features".
+       Proceedings of IEA/AIE-93, 268-276.
 
     Examples
     --------
@@ -64,7 +81,20 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Store the training rows. A float64 array is not copied: fit again if it changes."""
+        """Store the training rows. A float64 array is not copied: fit again if it changes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows: numbers, with no gaps.
+        y : array-like of shape (n_samples,)
+            Each row's class.
+
+        Returns
+        -------
+        self : object
+            The fitted classifier.
+        """
         self._check_parameters()
         train, self.classes_, self._codes = read_training(self, X, y)
         self._index = NeighborIndex(train)
@@ -74,7 +104,18 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The class that wins each row's vote."""
+        """The class that wins each row's vote.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The rows to classify, with the columns of the training rows.
+
+        Returns
+        -------
+        y : ndarray of shape (n_queries,)
+            One of ``classes_`` for each row.
+        """
         queries = read_queries(self, X)
         winners = np.empty(len(queries), dtype=np.intp)
         for block in self._search(self._train, queries, self._checked_k(self.n_neighbors)):
@@ -86,6 +127,16 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
 
         Where the tie rule picks a later column, that share is raised by one unit in the last
         place, so that ``argmax`` always agrees with ``predict``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The rows to classify, with the columns of the training rows.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_queries, n_classes)
+            The columns follow ``classes_``, and each row sums to 1.
         """
         queries = read_queries(self, X)
         probabilities = np.empty((len(queries), len(self.classes_)))
@@ -107,6 +158,22 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
 
         Of equally near rows the earlier ones are listed, though all of them vote in ``predict``.
         Without ``X``, the queries are the training rows and none is its own neighbour.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features), optional
+            The rows whose neighbours are wanted.
+        n_neighbors : int, optional
+            By default the classifier's own.
+        return_distance : bool, default=True
+            If False, only the positions are returned.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            Left out if `return_distance` is False.
+        indices : ndarray of shape (n_queries, n_neighbors)
+            Positions among the training rows, from 0.
         """
         check_is_fitted(self)
         skip_self = X is None
@@ -124,7 +191,18 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         return (distances, indices) if return_distance else indices
 
     def class_distances(self, X: ArrayLike) -> NDArray[np.float64]:
-        """The distance to each class's nearest training row, with columns as ``classes_``."""
+        """The distance to each class's nearest training row, with columns as ``classes_``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The rows to classify, with the columns of the training rows.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_classes)
+            In the classifier's metric.
+        """
         queries = read_queries(self, X)
         distances = np.empty((len(queries), len(self.classes_)))
         for code in range(len(self.classes_)):

@@ -28,7 +28,7 @@ def diagnose(
 
     Parameters
     ----------
-    frame : DataFrame
+    frame : DataFrame of shape (n_samples, n_columns)
         Numbers, booleans and categories.
     target : column
         The class.
@@ -43,7 +43,7 @@ def diagnose(
 
     Returns
     -------
-    DataFrame
+    table : DataFrame
         A row for each column examined, with these columns:
 
         - ``role``: "primary", "contextual" or "irrelevant".
@@ -59,6 +59,17 @@ def diagnose(
         ``attrs`` holds ``contexts``, the declared and the found; ``ablate``, the keywords of the
         ablation to run next; ``command``, the same for a shell with the table saved as data.csv
         (both None without a context); and ``rows`` and ``rows_tested``.
+
+    See Also
+    --------
+    ablate : Tests whether using a context improves a classifier.
+
+    References
+    ----------
+    .. [1] P. Turney (1993). "Robust classification with context-sensitive features".
+       Proceedings of IEA/AIE-93, 268-276.
+    .. [2] P. H. Westfall and S. S. Young (1993). "Resampling-Based Multiple Testing: Examples
+       and Methods for p-Value Adjustment". Wiley.
 
     Examples
     --------

@@ -35,12 +35,17 @@ class NeighborChoice:
         A row for each ``metric`` and ``k``: ``correct`` of ``total`` test rows over all splits,
         their ratio ``accuracy``, and ``fold_sd``, the sample deviation of the splits' accuracies.
     best_k : int
+        The chosen number of neighbours.
     best_metric : str
-        Its name in the table.
+        The chosen metric's name in the table.
     best_accuracy : float
         Optimistic, since the same test rows chose the winner and scored it.
     best_estimator : NearestNeighborClassifier, or a pipeline if there was preprocessing
         Fitted on all rows.
+
+    See Also
+    --------
+    ctxnorm.knn.choose_neighbors : Returns this result.
     """
 
     table: pd.DataFrame
@@ -58,7 +63,18 @@ class NeighborChoice:
 
     @styled()
     def plot(self, *, ax: Axes | None = None) -> Figure:
-        """Accuracy against k, a line for each metric, with the choice ringed."""
+        """Accuracy against k, a line for each metric, with the choice ringed.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw, instead of on a new figure.
+
+        Returns
+        -------
+        figure : matplotlib.figure.Figure
+            Write it to a file with its ``savefig``.
+        """
         figure, ax = canvas(ax)
         entries: list[tuple[Any, Any]] = []
         for number, (name, rows) in enumerate(self.table.groupby("metric", sort=False)):
@@ -97,19 +113,37 @@ def choose_neighbors(
 
     Parameters
     ----------
-    X, y : the rows and their classes
-    k : int or several, optional
-        By default 1 to 25, or to the size of the smallest training set if that is less.
-    metric : name or callable, several, or a dict that labels them
-    p, weights : as in NearestNeighborClassifier
+    X : array-like of shape (n_samples, n_features)
+        The rows: numbers with no gaps, or anything that `preprocessing` turns into those.
+    y : array-like of shape (n_samples,)
+        Each row's class.
+    k : int or sequence of int, optional
+        The numbers of neighbours to try. By default 1 to 25, or to the size of the smallest
+        training set if that is less.
+    metric : str, callable, or a sequence or dict of these, default=("manhattan", "euclidean")
+        The distances to try. A dict gives their names in the table.
+    p : float, default=2
+        The power of the Minkowski metric.
+    weights : {"uniform", "distance"}, default="uniform"
+        With "distance" a vote counts 1 / distance.
     preprocessing : transformer or pipeline of them, optional
         A copy is fitted on the training rows of each split.
     cv : int, scikit-learn splitter, or (training, test) pairs of positions, default=5
         A number gives shuffled folds: of whole groups if there are any, otherwise stratified.
-    groups : a value for each row, optional
+    groups : array-like of shape (n_samples,), optional
         A split with one group on both sides is an error.
     random_state : int or None, default=0
         Seeds the folds where `cv` is a number.
+
+    Returns
+    -------
+    choice : NeighborChoice
+        The table of scores, the best setting, and a classifier fitted with it.
+
+    See Also
+    --------
+    NearestNeighborClassifier : The classifier whose settings are chosen.
+    ctxnorm.knn.plot_regions : Draws what a setting decides.
 
     Examples
     --------

@@ -27,6 +27,10 @@ class CounterExample:
         The a, b and c of the text.
     text : str
         The distances, and the rows of X that the points are.
+
+    See Also
+    --------
+    ctxnorm.knn.DistanceCheck : Holds one for each broken rule.
     """
 
     points: np.ndarray
@@ -43,6 +47,10 @@ class DistanceCheck:
         By rule: "non-negative", "zero on itself", "symmetric" or "triangle inequality".
     n_rows : int
         The number of rows tried.
+
+    See Also
+    --------
+    ctxnorm.knn.check_distance : Returns this result.
     """
 
     failures: dict[str, CounterExample]
@@ -82,7 +90,8 @@ def check_distance(
     ----------
     distance : callable
         Takes two rows, as arrays of floats, and returns a number.
-    X : numeric table without gaps, of at least two rows
+    X : array-like of shape (n_samples, n_features)
+        At least two rows of numbers, with no gaps.
     n_rows : int, default=50
         How many rows to sample, at most 500.
     midpoints : bool, default=True
@@ -93,6 +102,16 @@ def check_distance(
         The rounding allowed, as a share of the median distance or, if that is more, of the
         distance compared with.
     random_state : int or None, default=0
+        Seeds the sample of rows.
+
+    Returns
+    -------
+    check : DistanceCheck
+        True if no rule was broken. Printing it gives a line for each rule.
+
+    See Also
+    --------
+    NearestNeighborClassifier : Takes such a function as its `metric`.
 
     Examples
     --------

@@ -36,14 +36,26 @@ def plot_regions(
     Parameters
     ----------
     model : NearestNeighborClassifier, or a pipeline that ends in one
-    X : table of two numeric columns, without gaps
-    y : the rows' classes, of which there may be up to 12
-    query : one row, optional
+        It need not be fitted, and is left as it is.
+    X : array-like of shape (n_samples, 2)
+        Two numeric features, with no gaps.
+    y : array-like of shape (n_samples,)
+        Each row's class. There may be up to 12 classes.
+    query : array-like of shape (2,), dict or Series, optional
         Drawn as a star, with a ring round every row that votes on it: see `find_voters`.
     resolution : int, default=300
         Points classified along each axis, at most 2,000.
     ax : Axes, optional
         Where to draw, instead of on a new figure.
+
+    Returns
+    -------
+    figure : matplotlib.figure.Figure
+        Write it to a file with its ``savefig``.
+
+    See Also
+    --------
+    ctxnorm.knn.find_voters : Lists the rows that vote on a query.
     """
     split_model(model)
     check_count("resolution", resolution, least=2)

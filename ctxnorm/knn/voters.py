@@ -21,12 +21,17 @@ def find_voters(model: Any, *, query: Any) -> pd.Series:
     ----------
     model : fitted NearestNeighborClassifier, or a fitted pipeline that ends in one
         Distances are those that the classifier sees, after the pipeline's other steps.
-    query : one row
-        Values in the order of the columns, or by name in a dict, Series or one-row DataFrame.
+    query : array-like of shape (n_features,), dict, Series or one-row DataFrame
+        One row, with its values in the order of the columns or by name.
 
     Returns
     -------
-    Series indexed by position among the training rows.
+    distances : Series of shape (n_voters,)
+        Indexed by position among the training rows.
+
+    See Also
+    --------
+    ctxnorm.knn.plot_regions : Draws a query and its voters.
 
     Examples
     --------
