@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench reproduce test results
+.PHONY: bench docs reproduce test results
 
 # Writes beside the committed results, not over them.
 reproduce: .venv/installed
@@ -13,7 +13,11 @@ test: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/pytest -n auto --maxprocesses 4
 
-# Renews what is committed in results/, and the tables that the docs take from it.
+# Builds the site into build/site, and fails on a broken link or anchor.
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build
+
+# Renews what is committed in results/, and the tables and outputs that the docs show.
 results: .venv/installed
 	$(BIN)/ctxnorm reproduce --out results
 	$(BIN)/python experiments/spirals.py

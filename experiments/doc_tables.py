@@ -1,22 +1,28 @@
-"""Rewrite the generated tables of the docs from results/. Usage: python experiments/doc_tables.py
+"""Rewrite the generated parts of the docs. Usage: python experiments/doc_tables.py
 
-A table stands between the lines `<!-- table: NAME -->` and `<!-- end -->` of a Markdown file.
+A table from results/ stands between the lines `<!-- table: NAME -->` and `<!-- end -->` of a
+Markdown file. What the Python blocks above it print stands between `<!-- output -->` and
+`<!-- end -->`. The blocks of such a page run in results/PAGE, which so receives its figures.
 """
 
+import contextlib
+import io
 import json
 import re
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import pandas as pd
 
-from ctxnorm import load_result
+from ctxnorm import ContextWarning, load_result
 from ctxnorm.studies.paper import HEPATITIS, HEPATITIS_LONG, VOWEL, Study
 from ctxnorm.studies.spirals import PUBLISHED_HIDDEN_UNITS
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "results"
 ALL = "normalize+weight+expand"
+OUTPUT = "<!-- output -->"
 
 
 def markdown(rows: Iterable[dict[str, object]]) -> str:
@@ -265,7 +271,7 @@ TABLES: dict[str, Callable[[], str]] = {
 
 
 def pages() -> list[Path]:
-    return [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    return [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 
 
 def with_fresh_tables(text: str) -> str:
@@ -276,6 +282,32 @@ def with_fresh_tables(text: str) -> str:
     )
 
 
+def with_fresh_outputs(text: str, folder: Path) -> str:
+    """Run a page's Python blocks in `folder`, and fill in what they print, warnings included."""
+    names = {"__name__": "example"}
+    printed: list[str] = []
+
+    def renewed(match: re.Match[str]) -> str:
+        if match["code"]:
+            with contextlib.redirect_stdout(io.StringIO()) as stream:
+                exec(match["code"], names)
+            printed.append(stream.getvalue())
+            return match[0]
+        output = "\n".join(line.rstrip() for line in "".join(printed).splitlines())
+        printed.clear()
+        return f"{OUTPUT}\n```text\n{output}\n```\n<!-- end -->"
+
+    folder.mkdir(exist_ok=True)
+    with contextlib.chdir(folder), warnings.catch_warnings():
+        warnings.simplefilter("always", ContextWarning)
+        warnings.showwarning = lambda message, kind, *_: print(f"{kind.__name__}: {message}")
+        blocks = rf"(?ms)^```python\n(?P<code>.*?)^```|^{OUTPUT}\n.*?<!-- end -->"
+        return re.sub(blocks, renewed, text)
+
+
 if __name__ == "__main__":
     for page in pages():
-        page.write_text(with_fresh_tables(page.read_text(encoding="utf-8")), encoding="utf-8")
+        text = with_fresh_tables(page.read_text(encoding="utf-8"))
+        if OUTPUT in text.splitlines():
+            text = with_fresh_outputs(text, RESULTS / page.stem)
+        page.write_text(text, encoding="utf-8")
