@@ -18,15 +18,17 @@ from ctxnorm.classifiers.scores import (
 from ctxnorm.columns import Columns, feature_matrix, locate
 from ctxnorm.context import UNSEEN, Bins
 from ctxnorm.messages import check_choice, check_count, listed, quoted, warn
+from ctxnorm.statistics.splitters import deal
 from ctxnorm.strategies.adjusting.class_shares import (
+    class_counts,
     corrected,
     em_factors,
     fitted_pseudo_rows,
     matching_factors,
-    membership,
     shrunk_shares,
 )
 from ctxnorm.strategies.adjusting.smoothing import smoothed
+from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclose
 from ctxnorm.strategies.wrapper import ContextualWrapper, take_rows
 
 METHODS = ("known", "em", "match", "none")
@@ -42,8 +44,8 @@ class ContextualAdjuster(ContextualWrapper):
 
     A row's output depends on the other rows of its context in the same call with `method` "em" or
     "match", with ``unseen="estimate"``, and with `smoothing`. Otherwise rows never affect each
-    other. A context with fewer rows in the call than there are classes is not estimated from
-    them: it stays uncorrected, with a warning.
+    other. A context with fewer than `min_rows` rows in the call is not estimated from them: it
+    stays uncorrected, with a warning.
 
     A classifier without graded probabilities is given some: from the distance to each class's
     nearest row, the regression outputs or the decision function, through a softmax whose
@@ -74,6 +76,14 @@ class ContextualAdjuster(ContextualWrapper):
         Hand the context columns on to `estimator`.
     passthrough : str, int or list of these, optional
         Columns for `estimator` that take no part in the distances of smoothing.
+    sharpness : float, optional
+        The factor of the classifier's scores in the softmax. Giving it saves the three fits.
+    smooth_known : bool
+        Whether `smoothing` also acts in the contexts of training and of `adapt`.
+    min_rows : int, optional
+        The fewest rows from which a context's shares are estimated. By default one for each class.
+    max_training_rows : int, optional
+        Fit `estimator` on about this many evenly spaced rows, in which each class keeps its share.
 
     Attributes
     ----------
@@ -83,6 +93,16 @@ class ContextualAdjuster(ContextualWrapper):
     mix_ : ndarray of shape (n_classes,)
         The class shares of all training rows.
 
+    See Also
+    --------
+    ContextualSelector : A classifier for each context.
+    AutoContextClassifier : Finds out on the training rows whether a correction pays.
+
+    References
+    ----------
+    Saerens, Latinne and Decaestecker (2002). Adjusting the outputs of a classifier to new a priori
+    probabilities: a simple procedure. Neural Computation 14(1).
+
     Examples
     --------
     >>> from sklearn.dummy import DummyClassifier
@@ -91,6 +111,12 @@ class ContextualAdjuster(ContextualWrapper):
     >>> model.fit(train, [0, 0, 0, 1, 0, 1, 1, 1]).predict_proba(train[3:5]).tolist()
     [[0.75, 0.25], [0.25, 0.75]]
     """
+
+    # What a pickle gets for the arguments that are newer than it.
+    sharpness: float | None = None
+    smooth_known: bool = True
+    min_rows: int | None = None
+    max_training_rows: int | None = None
 
     def __init__(
         self,
@@ -105,6 +131,10 @@ class ContextualAdjuster(ContextualWrapper):
         unseen: str | None = None,
         keep_context: bool = False,
         passthrough: Columns = None,
+        sharpness: float | None = None,
+        smooth_known: bool = True,
+        min_rows: int | None = None,
+        max_training_rows: int | None = None,
     ) -> None:
         self.estimator = estimator
         self.context = context
@@ -116,24 +146,45 @@ class ContextualAdjuster(ContextualWrapper):
         self.unseen = unseen
         self.keep_context = keep_context
         self.passthrough = passthrough
+        self.sharpness = sharpness
+        self.smooth_known = smooth_known
+        self.min_rows = min_rows
+        self.max_training_rows = max_training_rows
+
+    @property
+    def needs_known_contexts(self) -> bool:
+        """Whether it can do nothing in a new context."""
+        return self._unseen() == "global" and not self.smoothing
+
+    @property
+    def assumes_class_mix(self) -> bool:
+        """Whether it relies on every context's holding the training mix of classes."""
+        return self.method == "match"
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Fit the classifier, and count each context's classes."""
+        """Fit the classifier, and count each context's classes.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            The features and the context columns.
+        y : array of shape (n_rows,)
+            The classes.
+
+        Returns
+        -------
+        self
+        """
         self._check_parameters()
         frame, contexts, classes = self._read_training(X, y)
         left_out = locate(frame, self.passthrough, argument="passthrough")
         self._measured = [at for at in self._features if at not in left_out]
-        self.estimator_ = clone(self._wrapped()).fit(self._handed_on(frame), self.classes_[classes])
-        counts = membership(contexts) @ np.eye(len(self.classes_))[classes]
-        self.mix_ = counts.sum(axis=0) / len(frame)
-        self._sharpness, self._prior = 1.0, self.mix_
-        if not gives_probabilities(self.estimator_):
-            self._calibrate(frame, contexts, classes)
-        # A row of NaN marks a context whose factors come from the rows of each call.
-        self._factors = np.full(counts.shape, np.nan)
-        if self.method == "known":
-            rows = fitted_pseudo_rows(counts) if self.shrinkage == "auto" else float(self.shrinkage)
-            self._factors = shrunk_shares(counts, self.mix_, rows) / self.mix_
+        rows = _thinned(classes, self.max_training_rows)
+        features, labels = take_rows(self._handed_on(frame), rows), self.classes_[classes[rows]]
+        self.estimator_ = clone(self._wrapped()).fit(features, labels)
+        self._fit_corrections(contexts, classes)
+        if self.sharpness is None and not gives_probabilities(self.estimator_):
+            self._calibrate(frame.iloc[rows], contexts[rows], classes[rows])
         if self.shares is not None:
             self._add_given_shares()
         return self
@@ -142,28 +193,62 @@ class ContextualAdjuster(ContextualWrapper):
         """Fix the corrections of contexts from unlabelled rows, so that single rows can follow.
 
         Corrections that are already fixed, by known shares or an earlier call, stay as they are.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            Rows of the contexts to learn, with the columns of `fit`.
+
+        Returns
+        -------
+        self
         """
         frame = self._read_queries(X)
         codes, new = self._encoder.encode(frame)
-        self._factors = self._estimated(self._with_new(len(new), np.nan), frame, codes)[0]
+        probabilities = self._probabilities(*self._evidence(frame), codes)
+        self._factors = self._estimated(self._with_new(len(new), np.nan), probabilities, codes)
         self._encoder.add(new)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The corrected probabilities, with columns as `classes_`."""
+        """The corrected probabilities.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            With the columns of `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            With columns as `classes_`.
+        """
         frame = self._read_queries(X)
+        if self.method == "none" and self.needs_known_contexts and self.shares is None:
+            # Nothing depends on the context, so it may be anything.
+            return self._corrected(*self._evidence(frame), np.zeros(len(frame), dtype=np.intp))
         codes, new = self._encoder.encode(frame)
-        unseen = self.unseen or ("global" if self.method == "known" else "estimate")
-        if len(new) and unseen == "error":
+        if len(new) and self.unseen == "error":
             raise self._encoder.unseen_error(new)
-        factors = self._with_new(len(new), np.nan if unseen == "estimate" else 1.0)
-        factors, probabilities = self._estimated(factors, frame, codes)
-        return corrected(probabilities, np.nan_to_num(factors, nan=1.0)[codes])
+        return self._corrected(*self._evidence(frame), codes)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The class with the largest corrected probability."""
+        """The class with the largest corrected probability.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            With the columns of `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_[winners]
+
+    def _unseen(self) -> str:
+        return self.unseen or ("global" if self.method == "known" else "estimate")
 
     def _check_parameters(self) -> None:
         check_choice("method", self.method, METHODS)
@@ -173,6 +258,30 @@ class ContextualAdjuster(ContextualWrapper):
         shrinkage = self.shrinkage
         if shrinkage != "auto" and not (isinstance(shrinkage, Real) and float(shrinkage) >= 0):
             raise ValueError(f"shrinkage must be 'auto' or at least 0; got {shrinkage!r}.")
+        sharpness = self.sharpness
+        if sharpness is not None and not (isinstance(sharpness, Real) and 0 < sharpness < np.inf):
+            raise ValueError(f"sharpness must be a number above 0, or None; got {sharpness!r}.")
+        for argument in ("min_rows", "max_training_rows"):
+            if getattr(self, argument) is not None:
+                check_count(argument, getattr(self, argument), least=1)
+
+    def _fit_corrections(self, contexts: np.ndarray, classes: np.ndarray) -> None:
+        """With `_corrected`, the work on codes alone: many adjusters can share one classifier."""
+        counts = class_counts(contexts, classes)
+        self.mix_ = counts.sum(axis=0) / len(classes)
+        self._sharpness, self._prior = self.sharpness or 1.0, self.mix_
+        # A row of NaN marks a context whose factors come from the rows of each call.
+        self._factors = np.full(counts.shape, np.nan)
+        if self.method == "known":
+            rows = fitted_pseudo_rows(counts) if self.shrinkage == "auto" else float(self.shrinkage)
+            self._factors = shrunk_shares(counts, self.mix_, rows) / self.mix_
+
+    def _corrected(self, scores: np.ndarray, features: Any, codes: np.ndarray) -> np.ndarray:
+        probabilities = self._probabilities(scores, features, codes)
+        n_new = max(codes.max() + 1 - len(self._factors), 0)
+        factors = self._with_new(n_new, np.nan if self._unseen() == "estimate" else 1.0)
+        factors = self._estimated(factors, probabilities, codes)
+        return corrected(probabilities, np.nan_to_num(factors, nan=1.0)[codes])
 
     def _calibrate(self, frame: pd.DataFrame, contexts: np.ndarray, classes: np.ndarray) -> None:
         features, labels = self._handed_on(frame), self.classes_[classes]
@@ -181,7 +290,7 @@ class ContextualAdjuster(ContextualWrapper):
         if len(self._encoder) >= _FEWEST_CONTEXTS_TO_HOLD_OUT:
             folds = contexts[order] % _CALIBRATION_FOLDS
         else:
-            folds = np.argsort(np.argsort(classes[order], kind="stable")) % _CALIBRATION_FOLDS
+            folds = deal(order, classes, _CALIBRATION_FOLDS)[order]
         scores, truth = [], []
         for fold in range(_CALIBRATION_FOLDS):
             train, test = order[folds != fold], order[folds == fold]
@@ -217,45 +326,62 @@ class ContextualAdjuster(ContextualWrapper):
         self._factors[self.contexts_.get_indexer(table.index)] = shares / self.mix_
 
     def _with_new(self, count: int, fill: float) -> np.ndarray:
-        return np.vstack([self._factors, np.full((count, len(self.classes_)), fill)])
+        return np.vstack([self._factors, np.full((count, len(self.mix_)), fill)])
 
     def _estimated(
-        self, factors: np.ndarray, frame: pd.DataFrame, codes: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The factors with the open ones estimated, and the uncorrected probabilities."""
-        probabilities = self._probabilities(frame, codes)
+        self, factors: np.ndarray, probabilities: np.ndarray, codes: np.ndarray
+    ) -> np.ndarray:
+        """The factors, with the open ones estimated from these rows."""
         sizes = np.bincount(codes, minlength=len(factors))
         is_open = np.isnan(factors[:, 0]) & (sizes > 0) & (self.method != "none")
-        is_enough = sizes >= len(self.classes_)
+        is_enough = sizes >= (self.min_rows or len(self.mix_))
         if (is_open & ~is_enough).any():
             warn(
                 f"{(is_open & ~is_enough).sum()} of the contexts have fewer rows in this call than "
-                "there are classes, and stay uncorrected; adapt can learn them beforehand.",
+                f"{self.min_rows or 'there are classes'}, and stay uncorrected; adapt can learn "
+                "them beforehand.",
                 topic="uncorrected contexts",
             )
         if (rows := (is_open & is_enough)[codes]).any():
             chosen, inner = np.unique(codes[rows], return_inverse=True)
-            if self.method == "match":
+            disclose(USES_ALL_ROWS if chosen[0] < len(self._factors) else USES_NEW_ROWS)
+            if self.assumes_class_mix:
+                disclose(ASSUMES_MIX)
                 factors[chosen] = matching_factors(probabilities[rows], inner, self.mix_)
             else:
                 pseudo_rows = len(self.mix_) if self.shrinkage == "auto" else float(self.shrinkage)
                 factors[chosen] = em_factors(probabilities[rows], inner, self._prior, pseudo_rows)
-        return factors, probabilities
+        return factors
 
-    def _probabilities(self, frame: pd.DataFrame, codes: np.ndarray) -> np.ndarray:
-        scores = self._sharpness * graded_scores(self.estimator_, self._handed_on(frame))
-        logs = log_softmax(scores, axis=1)
-        if gives_probabilities(self.estimator_) and logs.size > 20 and _are_hard(logs):
+    def _evidence(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray | None]:
+        """The classifier's scores, and the features if smoothing needs them."""
+        scores = graded_scores(self.estimator_, self._handed_on(frame))
+        if self.sharpness is None and gives_probabilities(self.estimator_) and _are_hard(scores):
             warn(
                 "The classifier gives only probabilities of 0 and 1, which leaves adjustment "
                 "little to act on.",
                 topic="hard probabilities",
             )
+        return scores, feature_matrix(frame, self._measured) if self.smoothing else None
+
+    def _probabilities(self, scores: np.ndarray, features: Any, codes: np.ndarray) -> np.ndarray:
+        logs = log_softmax(self._sharpness * scores, axis=1)
         logs = np.where(np.isinf(logs), logs, np.maximum(logs, _LOWEST_LOG))
-        if self.smoothing:
-            logs = smoothed(logs, feature_matrix(frame, self._measured), codes, self.smoothing)
+        if self.smoothing and (rows := (codes >= len(self._factors)) | self.smooth_known).any():
+            disclose(USES_ALL_ROWS if self.smooth_known else USES_NEW_ROWS)
+            logs[rows] = smoothed(logs[rows], features[rows], codes[rows], self.smoothing)
         return np.asarray(softmax(logs, axis=1))
 
 
-def _are_hard(logs: np.ndarray) -> bool:
-    return bool(logs.shape[1] > 1 and ((logs == 0) | (logs < _LOWEST_LOG)).all())
+def _are_hard(scores: np.ndarray) -> bool:
+    logs = log_softmax(scores, axis=1)
+    return bool(logs.size > 20 and logs.shape[1] > 1 and ((logs == 0) | (logs < _LOWEST_LOG)).all())
+
+
+def _thinned(classes: np.ndarray, count: int | None) -> Any:
+    """About `count` evenly spaced rows, in which every class keeps its share and a row."""
+    if count is None or len(classes) <= count:
+        return slice(None)
+    order = np.argsort(classes, kind="stable")
+    firsts = np.searchsorted(classes[order], np.unique(classes))
+    return order[np.union1d(np.linspace(0, len(order) - 1, count).astype(np.intp), firsts)]

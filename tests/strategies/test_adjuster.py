@@ -20,6 +20,7 @@ from ctxnorm import (
 from ctxnorm.classifiers.scores import fit_sharpness
 from ctxnorm.strategies.adjusting.class_shares import fitted_pseudo_rows
 from ctxnorm.strategies.adjusting.smoothing import mutual_neighbors
+from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclosures
 
 GRADED = [
     NearestNeighborClassifier(),
@@ -165,3 +166,49 @@ def test_smoothing_by_hand():
     logits = np.array([0.5, -0.25, 6])
     smooth = second(told(method="none", smoothing=1), "a", expit(logits))
     assert smooth == pytest.approx(expit([0.12875, 0.12125, 6]))
+
+
+def two_sites(*names):
+    random = np.random.default_rng(0)
+    y = np.tile([0, 1], 20)
+    return pd.DataFrame({"site": np.repeat(names, 20), "x": y + random.normal(0, 0.6, 40)}), y
+
+
+@pytest.mark.parametrize(
+    ("settings", "in_known", "in_new"),
+    [
+        ({}, set(), set()),
+        ({"unseen": "estimate"}, set(), {USES_NEW_ROWS}),
+        ({"method": "em"}, {USES_ALL_ROWS}, {USES_NEW_ROWS}),
+        ({"method": "match"}, {USES_ALL_ROWS, ASSUMES_MIX}, {USES_NEW_ROWS, ASSUMES_MIX}),
+        ({"smoothing": 2}, {USES_ALL_ROWS}, {USES_ALL_ROWS}),
+        ({"smoothing": 2, "smooth_known": False}, set(), {USES_NEW_ROWS}),
+    ],
+)
+def test_it_discloses_the_rows_that_it_uses(settings, in_known, in_new):
+    model = ContextualAdjuster(context="site", **settings).fit(*two_sites("a", "b"))
+    assert model.needs_known_contexts == (not in_new)
+    for names, expected in (("ab", in_known), ("cd", in_new)):
+        with disclosures() as heard:
+            model.predict(two_sites(*names)[0])
+        assert heard == expected
+
+
+def test_a_given_sharpness_and_a_limit_on_rows_reach_the_classifier():
+    X, y = two_sites("a", "b")
+    model = ContextualAdjuster(SVC(), context="site", sharpness=2, max_training_rows=10).fit(X, y)
+    assert model.estimator_.shape_fit_ == (11, 1)
+    odds = np.exp(2 * model.estimator_.decision_function(X[["x"]]))
+    np.testing.assert_allclose(model.predict_proba(X)[:, 1], odds / (1 + odds))
+
+
+def test_min_rows_decides_which_contexts_are_estimated():
+    model = ContextualAdjuster(context="site", method="em", min_rows=21).fit(*two_sites("a", "b"))
+    with pytest.warns(ContextWarning, match="fewer rows in this call than 21"):
+        model.predict(two_sites("c", "d")[0])
+
+
+@pytest.mark.parametrize("argument", ["sharpness", "min_rows", "max_training_rows"])
+def test_zero_is_refused(argument):
+    with pytest.raises(ValueError, match=f"{argument} must be"):
+        ContextualAdjuster(context="site", **{argument: 0}).fit(*two_sites("a", "b"))

@@ -18,6 +18,11 @@ def corrected(probabilities: np.ndarray, factors: np.ndarray) -> np.ndarray:
     return np.divide(products, totals, out=probabilities.copy(), where=totals > 0)
 
 
+def class_counts(contexts: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The number of rows of each (context, class)."""
+    return membership(contexts) @ np.eye(classes.max() + 1)[classes]
+
+
 def shrunk_shares(counts: np.ndarray, overall: np.ndarray, pseudo_rows: float) -> np.ndarray:
     """Each context's shares, as if it had that many more rows in the overall mix."""
     totals = counts.sum(axis=1, keepdims=True)
