@@ -167,6 +167,10 @@ def factorize(values: Any, table_shape: tuple[int, int]) -> tuple[np.ndarray, An
     return sorted_codes(values)
 
 
+def rows_by_context(codes: np.ndarray) -> dict[int, np.ndarray]:
+    return pd.Series(codes).groupby(codes).indices
+
+
 def intervals(edges: np.ndarray, values: np.ndarray) -> pd.Categorical:
     """Each value's interval, spelled as in `ContextEncoder.labels`."""
     return pd.Categorical.from_codes(_interval_codes(edges, values), _interval_names(edges))

@@ -1,4 +1,4 @@
-"""Estimators written as text, such as ``sklearn.svm.SVC(C=10)``."""
+"""Estimators as a user gives them: as text such as ``sklearn.svm.SVC(C=10)``, or unseeded."""
 
 import ast
 import pkgutil
@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
 from ctxnorm.messages import listed
 
@@ -50,6 +50,19 @@ def estimator_from_text(
     if not (isinstance(kind, type) and issubclass(kind, BaseEstimator)):
         raise ValueError(f"The {what} {text!r} is not a scikit-learn {what}.")
     return construct(kind, text, what)
+
+
+def open_seeds(estimator: BaseEstimator) -> list[str]:
+    """The estimator's random_state parameters that the user left open."""
+    return [
+        name
+        for name, value in estimator.get_params().items()
+        if name.split("__")[-1] == "random_state" and value is None
+    ]
+
+
+def seeded(estimator: BaseEstimator, seed: int) -> BaseEstimator:
+    return clone(estimator).set_params(**dict.fromkeys(open_seeds(estimator), seed))
 
 
 def _literal(node: ast.expr) -> Any:

@@ -3,7 +3,7 @@
 ctxnorm ablate FILE ... --strategy experiments/median_centering.py:MedianCentering
 """
 
-import pandas as pd
+import numpy as np
 
 import ctxnorm
 
@@ -11,11 +11,11 @@ import ctxnorm
 class MedianCentering(ctxnorm.ContextualTransformer):
     after = None  # run first, not after normalization
 
-    def fit_arrays(self, X, context, y):
-        self.medians_ = pd.DataFrame(X).groupby(context).median().to_numpy()
+    def estimate_context(self, X):
+        return np.median(X, axis=0)
 
-    def transform_arrays(self, X, context):
-        return X - self.medians_[context]
+    def transform_context(self, X, estimate):
+        return X - estimate
 
 
 if __name__ == "__main__":

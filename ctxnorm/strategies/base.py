@@ -1,34 +1,40 @@
-"""The base class of a strategy."""
+"""The contract of a strategy: three hooks, and what the base class makes of them."""
 
+from collections.abc import Callable, Iterable
+from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin, clone
-from sklearn.utils import Tags
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+from sklearn.base import clone
 
-from ctxnorm.columns import (
-    Columns,
-    as_frame,
-    feature_matrix,
-    features_in_place,
-    input_names,
-    locate,
-    replace_features,
-)
-from ctxnorm.context import UNSEEN, Bins, ContextEncoder
-from ctxnorm.kernels.features import LEAST_ROWS, Features
-from ctxnorm.messages import check_choice, listed
+from ctxnorm import compat
+from ctxnorm.columns import Columns
+from ctxnorm.context import Bins, ContextEncoder, rows_by_context
+from ctxnorm.messages import listed, warn
+from ctxnorm.strategies.disclosure import USES_ALL_ROWS, USES_NEW_ROWS, disclose
+from ctxnorm.strategies.table_transformer import TableTransformer
+
+CONTEXT_HOOKS = ("fit_reference", "estimate_context", "transform_context")
+_ALL_HOOKS = (*CONTEXT_HOOKS, "fit_arrays", "transform_arrays")
 
 
-class ContextualTransformer(TransformerMixin, BaseEstimator):
-    """Base class of a strategy: write `fit_arrays` and `transform_arrays`.
+class EstimateList(tuple[Any, ...]):
+    """One estimate for each context. A built-in strategy may keep a table with these methods."""
 
-    The hooks see plain arrays and only contexts that they were fitted on. Checking, columns,
-    feature names and new contexts are handled here. Missing feature values reach the hooks as
-    NaN; a missing context is an error.
+    def of_context(self, code: int) -> Any:
+        return self[code]
+
+    def extended(self, more: "EstimateList") -> "EstimateList":
+        return EstimateList(self + more)
+
+
+class ContextualTransformer(TableTransformer):
+    """Base class of a strategy: write `estimate_context` and `transform_context`.
+
+    The hooks see plain read-only arrays of floats, with NaN for a missing value. Checking,
+    columns, feature names, new contexts and `adapt` are handled here. A context of training and
+    a new one go through the same two hooks, and no context affects another.
 
     Parameters
     ----------
@@ -39,9 +45,9 @@ class ContextualTransformer(TransformerMixin, BaseEstimator):
         Cut numeric context columns into this many intervals of equal count, learned in
         training. A dict or list gives a number for each column. Otherwise values are categories.
     unseen : {"error", "estimate", "global"}
-        What a context that was not in training gets: an error; a fresh fit on its own rows in
-        this call, so that one row's output depends on the others; or a fit on all training
-        rows as one context. A strategy that needs labels takes "estimate" as "global".
+        What a context that was not in training gets: an error; the estimate from its own rows in
+        this call, so that one row's output depends on the others; or the estimate from all
+        training rows as one context.
     keep_context : bool
         Keep the context columns in the output, for a later step.
     passthrough : str, int or list of these, optional
@@ -53,32 +59,50 @@ class ContextualTransformer(TransformerMixin, BaseEstimator):
         The contexts, in the order of their codes.
     n_contexts_ : int
 
+    See Also
+    --------
+    ctxnorm.testing.check_strategy : Looks for leaks and other faults in a strategy.
+    ctxnorm.ablate : Tests whether a strategy helps.
+
+    References
+    ----------
+    P. Turney, "Robust Classification with Context-Sensitive Features", IEA/AIE-93, 268-276.
+
     Examples
     --------
-    >>> class Center(ContextualTransformer):
-    ...     def fit_arrays(self, X, context, y):
-    ...         self.means_ = pd.DataFrame(X).groupby(context).mean().to_numpy()
-    ...     def transform_arrays(self, X, context):
-    ...         return X - self.means_[context]
-    >>> frame = pd.DataFrame({"site": list("aabb"), "x": [1, 3, 10, 30]})
-    >>> Center("site").fit_transform(frame)["x"].tolist()
-    [-1.0, 1.0, -10.0, 10.0]
+    >>> class Recenter(ContextualTransformer):
+    ...     def fit_reference(self, X, context, y):
+    ...         self.center_ = X.mean(axis=0)
+    ...     def estimate_context(self, X):
+    ...         return X.mean(axis=0)
+    ...     def transform_context(self, X, estimate):
+    ...         return X - estimate + self.center_
+    >>> train = pd.DataFrame({"site": list("aabb"), "x": [0, 2, 10, 12]})
+    >>> new = pd.DataFrame({"site": "c", "x": [100, 102]})
+    >>> Recenter("site", unseen="estimate").fit(train).transform(new)["x"].tolist()
+    [5.0, 7.0]
     """
 
-    #: The strategy's name in an ablation. By default the class name in snake case.
     name: ClassVar[str | None] = None
-    #: The strategy that this one follows in an ablation; None runs it first.
+    """The strategy's name in an ablation. By default the class name in snake case."""
     after: ClassVar[str | None] = "normalize"
-    #: Whether `fit_arrays` needs the classes.
-    needs_labels: ClassVar[bool] = False
-    _continuous_remedies: ClassVar[str] = "bins, such as bins=5"
+    """The strategy that this one follows in an ablation; None runs it first."""
+    needs_labels: Any = False
+    """Whether fitting needs the classes."""
+    uses_test_rows: Any = False
+    """Whether `transform_context` looks across the rows that it is given."""
+    assumes_class_mix: Any = True
+    """Whether it would take a context's own mix of classes for an effect of that context."""
+    needs_known_contexts: Any = False
+    """Whether it has no effect in a context that training lacked."""
 
-    # What a subclass gets for the arguments that its constructor leaves out.
-    context: Columns = None
-    bins: Bins = None
-    unseen: str = "error"
-    keep_context: bool = False
-    passthrough: Columns = None
+    # Marks a class whose hooks its own faster paths may stand in for. Not inherited.
+    _is_built_in = True
+    _context_estimates: Any = EstimateList()
+    _pooled_estimate: Any = None
+    # Under overridden array hooks, which keep the training contexts to themselves.
+    _later_estimates = EstimateList()
+    _n_adapted = 0
 
     def __init__(
         self,
@@ -95,167 +119,284 @@ class ContextualTransformer(TransformerMixin, BaseEstimator):
         self.keep_context = keep_context
         self.passthrough = passthrough
 
-    def fit_arrays(self, X: np.ndarray, context: np.ndarray, y: np.ndarray | None) -> None:
-        """Learn from the training rows, into attributes that end in an underscore.
+    def fit_reference(self, X: np.ndarray, context: np.ndarray, y: np.ndarray | None) -> None:
+        """Learn what all contexts share, into attributes that end in an underscore. Optional.
 
-        X is a read-only float array (rows, features), `context` each row's code from 0 to
-        `n_contexts_` - 1, and y each row's class, or None.
+        Parameters
+        ----------
+        X : ndarray of shape (n_rows, n_features)
+            All training rows.
+        context : ndarray of shape (n_rows,)
+            Each row's context, as a code from 0 to ``n_contexts_ - 1``.
+        y : ndarray of shape (n_rows,), or None
+            Each row's class. Set `needs_labels` to be sure of it.
         """
-        raise NotImplementedError(f"{type(self).__name__} must define fit_arrays.")
+
+    def estimate_context(self, X: np.ndarray) -> Any:
+        """Describe one context, of training or new, without its labels. Optional.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n_rows, n_features)
+            The context's rows; at least one.
+
+        Returns
+        -------
+        object
+            Anything that can be pickled. It is handed to `transform_context`.
+        """
+
+    def transform_context(self, X: np.ndarray, estimate: Any) -> np.ndarray:
+        """Transform rows of one context.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n_rows, n_features)
+        estimate : object
+            What `estimate_context` returned for that context.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features_out)
+            Any number of columns, but the same for every context.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define transform_context.")
+
+    def fit_arrays(self, X: np.ndarray, context: np.ndarray, y: np.ndarray | None) -> None:
+        """Fit all training contexts at once, with the arguments of `fit_reference`.
+
+        A strategy may override this and `transform_arrays` in place of the three hooks. A new
+        context then gets a fresh copy, fitted on its rows alone; or, with `needs_labels`, on all
+        training rows as one context.
+        """
+        self.fit_reference(X, context, y)
+        # A built-in strategy has estimated the training contexts along with the reference.
+        is_done = self._context_estimates and not self._overrides("estimate_context")
+        if not is_done:
+            self._context_estimates = _each(self.estimate_context, X, context, self.n_contexts_)
 
     def transform_arrays(self, X: np.ndarray, context: np.ndarray) -> np.ndarray:
-        """Return a new array of X's shape."""
-        raise NotImplementedError(f"{type(self).__name__} must define transform_arrays.")
+        """Transform rows of any known contexts at once. An override must keep the shape of X."""
+        estimates = self._context_estimates
+        if not (isinstance(estimates, EstimateList) or self._overrides("transform_context")):
+            return estimates.apply(X, context)
+        return self._gathered(
+            (rows, self.transform_context(_take(X, rows), estimates.of_context(code)))
+            for code, rows in rows_by_context(context).items()
+        )
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from the training rows."""
+        """Learn from the training rows.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            The features and the context columns.
+        y : array-like of shape (n_rows,), optional
+            The classes, which a strategy with `needs_labels` requires.
+
+        Returns
+        -------
+        self
+        """
         frame = self._learn_columns(X)
         self._fit_frame(frame, self._labels(y, frame))
         return self
 
     def transform(self, X: Any) -> Any:
-        """Transform the features. A DataFrame gives a DataFrame with the same index."""
+        """Transform the features.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            With the columns of `fit`. New contexts are treated as `unseen` says.
+
+        Returns
+        -------
+        DataFrame or ndarray of shape (n_rows, n_columns_out)
+            A DataFrame gives a DataFrame with the same index.
+        """
         frame = self._checked(X)
+        if self.uses_test_rows:
+            disclose(USES_ALL_ROWS)
         return self._output(X, frame, self._transform_frame(frame))
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the output columns."""
-        check_is_fitted(self)
-        return input_names(self, input_features)[self._kept]
+    def adapt(self, X: Any) -> Self:
+        """Learn the new contexts of unlabelled rows, so that single rows of them can follow.
 
-    @property
-    def contexts_(self) -> pd.Index:
-        check_is_fitted(self)
-        return self._encoder.labels()
+        Known contexts stay as they are. Rows of one that an earlier call learned draw a warning.
+        A strategy that needs nothing of a new context, such as the weighter, stays as it is.
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.target_tags.required = self._wants_labels()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            With the columns of `fit`.
+
+        Returns
+        -------
+        self
+        """
+        frame = self._checked(X)
+        if not (self._reads_new_rows() or self._overrides()):
+            return self
+        codes, new = self._encoder.encode(frame)
+        warn_of_second_adapt(self._encoder, codes, self.n_contexts_ - self._n_adapted)
+        if len(new):
+            self._add_estimates(self._estimate_new(self._hook_input(frame, codes), codes, new))
+            self._add_adapted(new)
+        return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(compat.upgraded_strategy(state))
+
+    def _overrides(self, *hooks: str) -> bool:
+        """Whether a subclass has redefined one of these hooks; by default, any."""
+        own = type(self)
+        built_in = next(kind for kind in own.__mro__ if "_is_built_in" in vars(kind))
+        return any(
+            getattr(own, hook) is not getattr(built_in, hook) for hook in hooks or _ALL_HOOKS
+        )
+
+    def _refits(self) -> bool:
+        return self._overrides("fit_arrays") and not self._overrides("estimate_context")
+
+    def _reads_new_rows(self) -> bool:
+        """Whether a new context's estimate comes from its own rows."""
+        return not self.needs_labels if self._refits() else self._overrides("estimate_context")
 
     def _learn_columns(self, X: Any) -> pd.DataFrame:
-        check_choice("unseen", self.unseen, UNSEEN)
-        frame = as_frame(self, X, reset=True)
-        context = locate(frame, self.context, argument="context")
-        passthrough = locate(frame, self.passthrough, argument="passthrough")
-        dropped = set() if self.keep_context else set(context) - set(passthrough)
-        self._kept = [at for at in range(frame.shape[1]) if at not in dropped]
-        self._features = [at for at in self._kept if at not in context and at not in passthrough]
-        self._encoder = ContextEncoder(frame, context, self.bins)
-        return frame
-
-    def _checked(self, X: Any) -> pd.DataFrame:
-        check_is_fitted(self)
-        check_choice("unseen", self.unseen, UNSEEN)
-        return as_frame(self, X, reset=False)
-
-    def _wants_labels(self) -> bool:
-        """`needs_labels`, for a strategy whose arguments decide it."""
-        return self.needs_labels
-
-    def _labels(self, y: Any, frame: pd.DataFrame) -> np.ndarray | None:
-        if y is None and not self._wants_labels():
-            return None
-        # A read-only view, since an ablation's variants share the classes.
-        labels = (self._classes(y, frame) if self._wants_labels() else np.asarray(y)).view()
-        labels.flags.writeable = False
-        return labels
-
-    def _classes(self, y: Any, frame: pd.DataFrame) -> np.ndarray:
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
-        y = column_or_1d(y, warn=True)
-        check_consistent_length(frame, y)
-        if pd.isna(y).any():
-            raise ValueError(f"y is missing (NaN) in row {listed(frame.index[pd.isna(y)])}.")
-        # The check sorts its labels. Each class twice gets the same answer, unless most are alone.
-        distinct = pd.unique(y) if len(y) >= LEAST_ROWS else y
-        check_classification_targets(distinct.repeat(2) if 2 * len(distinct) < len(y) else y)
-        return y
-
-    def _matrix(self, frame: pd.DataFrame) -> np.ndarray:
-        self._check_has_features(frame)
-        return feature_matrix(frame, self._features)
-
-    def _features_in_place(self, frame: pd.DataFrame) -> Features:
-        """For `grouped_moments` and `Scales.apply`, which need no copy of a large table."""
-        self._check_has_features(frame)
-        return features_in_place(frame, self._features)
-
-    def _check_has_features(self, frame: pd.DataFrame) -> None:
-        if not self._features:
-            raise ValueError(
-                f"X has no feature to transform: with n_features = {frame.shape[1]}, "
-                "every column is context or passthrough."
-            )
-
-    def _learn_contexts(self, frame: pd.DataFrame, *, narrow: bool = False) -> np.ndarray:
-        codes = self._encoder.learn(frame, narrow=narrow)
-        self.n_contexts_ = len(self._encoder)
-        self._refuse_continuous(self._encoder.continuous_columns(frame), len(frame))
-        return codes
-
-    def _refuse_continuous(self, names: list[Any], n_rows: int) -> None:
-        if names:
-            raise ValueError(
-                f"Context {listed(names)} looks continuous: {n_rows} rows make "
-                f"{self.n_contexts_} contexts. Cut it into intervals with "
-                f"{self._continuous_remedies}."
-            )
+        self._context_estimates = self._later_estimates = EstimateList()
+        self._pooled_estimate, self._n_adapted = None, 0
+        return super()._learn_columns(X)
 
     def _fit_frame(self, frame: pd.DataFrame, y: np.ndarray | None) -> None:
-        features = self._matrix(frame)
-        codes = self._learn_contexts(frame)
-        self.fit_arrays(features, codes, y)
-        self._pooled = None
-        if self._pools_new_contexts():
-            self._pooled = self._fitted_twin(features, np.zeros_like(codes), y)
+        self._fit_hooks(self._matrix(frame), self._learn_contexts(frame), y)
 
-    def _pools_new_contexts(self) -> bool:
-        return self.unseen == "global" or (self.unseen == "estimate" and self.needs_labels)
+    def _fit_hooks(self, X: np.ndarray, codes: np.ndarray, y: np.ndarray | None) -> None:
+        self.fit_arrays(X, codes, y)
+        if self._pooled_estimate is None or self._overrides("estimate_context", "fit_arrays"):
+            is_needed = self.unseen == "global" or (self._refits() and self.needs_labels)
+            self._pooled_estimate = EstimateList([self._estimate(X, y)]) if is_needed else None
+        if self._overrides("transform_context") and not self._overrides("transform_arrays"):
+            rows = np.flatnonzero(codes == codes[0])
+            width = self.transform_arrays(_take(X, rows), codes[rows]).shape[1]
+            self._new_width = None if width == X.shape[1] else width
+
+    def _hook_input(self, frame: pd.DataFrame, codes: np.ndarray) -> np.ndarray:
+        return self._matrix(frame)
 
     def _transform_frame(self, frame: pd.DataFrame) -> np.ndarray:
-        features = self._matrix(frame)
-        codes, new = self._encoder.encode(frame)
+        return self._transform_encoded(frame, *self._encoder.encode(frame))
+
+    def _transform_encoded(
+        self, frame: pd.DataFrame, codes: np.ndarray, new: pd.Index
+    ) -> np.ndarray:
+        X = self._hook_input(frame, codes)
+        if len(new) and self.unseen == "estimate":
+            if self._reads_new_rows():
+                disclose(USES_NEW_ROWS)
+            return copy(self)._add_estimates(self._estimate_new(X, codes, new))._run(X, codes)
+        model, codes = self._pooling(codes, new)
+        return model._run(X, codes)
+
+    def _pooling(self, codes: np.ndarray, new: pd.Index) -> tuple[Self, np.ndarray]:
+        """A strategy and codes under which all new contexts share the pooled estimate."""
         if not len(new):
-            return self._run_hook(features, codes)
+            return self, codes
         if self.unseen == "error":
             raise self._encoder.unseen_error(new)
-        output = np.empty_like(features)
-        is_new = codes >= self.n_contexts_
-        if not is_new.all():
-            output[~is_new] = self._run_hook(features[~is_new], codes[~is_new])
-        features, codes = features[is_new], codes[is_new] - self.n_contexts_
-        if not self._pools_new_contexts():
-            output[is_new] = self._fitted_twin(features, codes, None)._run_hook(features, codes)
-        elif self._pooled is None:
+        if self._pooled_estimate is None:
             raise ValueError(f"unseen={self.unseen!r} was set after fitting: call fit again.")
+        return copy(self)._add_estimates(self._pooled_estimate), np.minimum(codes, self.n_contexts_)
+
+    def _estimate(self, X: np.ndarray, y: np.ndarray | None = None) -> Any:
+        if not self._refits():
+            return self.estimate_context(X)
+        fresh = clone(self)
+        fresh.n_contexts_ = 1
+        fresh.fit_arrays(X, one_context(X), y)
+        return fresh
+
+    def _estimate_new(self, X: np.ndarray, codes: np.ndarray, new: pd.Index) -> Any:
+        if self._refits() and self.needs_labels:
+            if self._pooled_estimate is None:
+                raise ValueError("New contexts need the fit on all rows: call fit again.")
+            return EstimateList(self._pooled_estimate * len(new))
+        is_new = codes >= self.n_contexts_
+        return _each(self._estimate, X[is_new], codes[is_new] - self.n_contexts_, len(new))
+
+    def _add_estimates(self, more: Any) -> Self:
+        if self._overrides("fit_arrays"):
+            self._later_estimates = self._later_estimates.extended(more)
         else:
-            output[is_new] = self._pooled._run_hook(features, np.zeros_like(codes))
-        return output
+            self._context_estimates = self._context_estimates.extended(more)
+        return self
 
-    def _fitted_twin(self, X: np.ndarray, codes: np.ndarray, y: np.ndarray | None) -> Self:
-        twin = clone(self)
-        twin.n_contexts_ = int(codes.max()) + 1
-        twin.fit_arrays(X, codes, y)
-        return twin
+    def _add_adapted(self, new: pd.Index) -> None:
+        self._encoder.add(new)
+        self.n_contexts_, self._n_adapted = len(self._encoder), self._n_adapted + len(new)
 
-    def _run_hook(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        output = np.asarray(self.transform_arrays(X, codes))
-        if output.shape != X.shape:
-            raise ValueError(
-                f"{type(self).__name__}.transform_arrays must return an array of shape "
-                f"{X.shape}; got {output.shape}."
+    def _run(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        if self._later_estimates:
+            later = np.maximum(codes - (self.n_contexts_ - self._n_adapted), -1)
+            output = self._gathered(
+                (rows, self._run_part(_take(X, rows), codes[rows], at))
+                for at, rows in rows_by_context(later).items()
             )
+        else:
+            output = np.asarray(self.transform_arrays(X, codes))
+        self._check_shape(output, len(X), self._new_width or X.shape[1])
         return output.astype(X.dtype, copy=np.may_share_memory(output, X))
 
-    def _output(self, X: Any, frame: pd.DataFrame, values: np.ndarray) -> Any:
-        if isinstance(X, pd.DataFrame):
-            return replace_features(frame, self._kept, self._features, values)
-        if self._kept == self._features:
-            return values
-        return replace_features(frame, self._kept, self._features, values).to_numpy(copy=True)
+    def _run_part(self, X: np.ndarray, codes: np.ndarray, later: int) -> np.ndarray:
+        if later < 0:
+            return self.transform_arrays(X, codes)
+        if self._refits():
+            return self._later_estimates[later].transform_arrays(X, one_context(X))
+        return self.transform_context(X, self._later_estimates[later])
+
+    def _gathered(self, parts: Iterable[tuple[np.ndarray, Any]]) -> np.ndarray:
+        """One array in the rows' own order, from pairs of positions and their output."""
+        rows, outputs = zip(*((rows, np.asarray(part)) for rows, part in parts), strict=True)
+        for own, output in zip(rows, outputs, strict=True):
+            self._check_shape(output, len(own), max(outputs[0].shape[1:], default=1) or 1)
+        return np.concatenate(outputs)[np.argsort(np.concatenate(rows))]
+
+    def _check_shape(self, output: np.ndarray, *shape: int) -> None:
+        if output.shape != shape:
+            hook = (
+                "transform_arrays" if self._overrides("transform_arrays") else "transform_context"
+            )
+            raise ValueError(
+                f"{type(self).__name__}.{hook} must return an array of shape {shape}; "
+                f"got {output.shape}."
+            )
+
+
+def warn_of_second_adapt(encoder: ContextEncoder, codes: np.ndarray, n_trained: int) -> None:
+    """Warn of rows whose context is known, but not from training."""
+    if len(again := np.unique(codes[(codes >= n_trained) & (codes < len(encoder))])):
+        warn(
+            f"Context {listed(encoder.labels()[again])} was learned by an earlier call of adapt, "
+            "so these rows of it are ignored. To use all its rows, fit again and adapt once."
+        )
+
+
+def one_context(X: np.ndarray) -> np.ndarray:
+    return np.zeros(len(X), dtype=np.intp)
+
+
+def _each(
+    estimate: Callable[[np.ndarray], Any], X: np.ndarray, codes: np.ndarray, n_contexts: int
+) -> EstimateList:
+    """A context without rows, as a baseline can leave one, is estimated from all."""
+    rows = rows_by_context(codes)
+    return EstimateList(
+        estimate(_take(X, rows[at]) if at in rows else X) for at in range(n_contexts)
+    )
+
+
+def _take(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    part = X[rows]
+    part.flags.writeable = False
+    return part

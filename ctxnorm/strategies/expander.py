@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ctxnorm.columns import Columns, as_frame, feature_matrix, input_names, locate
+from ctxnorm.columns import Columns, as_frame, as_list, feature_matrix, input_names, locate
 from ctxnorm.context import (
     ContextEncoder,
     check_continuous,
@@ -16,7 +16,7 @@ from ctxnorm.context import (
 )
 from ctxnorm.kernels.moments import grouped_moments
 from ctxnorm.messages import check_choice, listed
-from ctxnorm.strategies.base import ContextualTransformer
+from ctxnorm.strategies.base import CONTEXT_HOOKS, ContextualTransformer
 from ctxnorm.strategies.normalizing.scales import Pool
 
 _MOST_CATEGORY_NUMBERS = 20
@@ -44,6 +44,10 @@ class ContextualExpander(ContextualTransformer):
     keep_context : bool
         Keep the original columns too, for a later step.
 
+    References
+    ----------
+    P. Turney, "Robust Classification with Context-Sensitive Features", IEA/AIE-93, 268-276.
+
     Examples
     --------
     >>> frame = pd.DataFrame({"sex": list("mfm"), "site": list("abc"), "x": [5, 6, 7]})
@@ -56,6 +60,8 @@ class ContextualExpander(ContextualTransformer):
 
     name = "expand"
     after = "weight"
+    assumes_class_mix = False
+    _is_built_in = True
 
     def __init__(
         self,
@@ -72,8 +78,17 @@ class ContextualExpander(ContextualTransformer):
         self.unseen = unseen
         self.keep_context = keep_context
 
+    @property
+    def needs_known_contexts(self) -> bool:
+        return self.continuous is False or not as_list(self.continuous)
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the categories, or the scale, of each context column."""
+        if self._overrides(*CONTEXT_HOOKS):
+            raise TypeError(
+                "The hooks act on features, which ContextualExpander leaves alone: subclass "
+                "ContextualTransformer, and put the two in a pipeline."
+            )
         check_choice("unseen", self.unseen, ("global", "error"))
         frame = as_frame(self, X, reset=True)
         self._expansions: dict[int, _Number | _Categories] = {

@@ -24,6 +24,11 @@ class NearestNeighborImputer(ContextualTransformer):
     passthrough : str, int or list of these, optional
         Columns that are neither filled nor used in the distance, such as the context.
 
+    References
+    ----------
+    P. Turney, "Cost-Sensitive Classification: Empirical Evaluation of a Hybrid Genetic Decision
+    Tree Induction Algorithm", Journal of Artificial Intelligence Research 2 (1995), 369-409.
+
     Examples
     --------
     >>> train = pd.DataFrame({"x": [0, 1, 10], "y": [5, 6, 7]})
@@ -32,27 +37,40 @@ class NearestNeighborImputer(ContextualTransformer):
     [7.0]
     """
 
+    assumes_class_mix = False
+    _is_built_in = True
+
     def __init__(self, passthrough: Columns = None) -> None:
         self.passthrough = passthrough
 
-    def _fit_frame(self, frame: pd.DataFrame, y: np.ndarray | None) -> None:
-        self._donors = self._matrix(frame).astype(np.float64)
+    def fit_reference(self, X: np.ndarray, context: np.ndarray, y: np.ndarray | None) -> None:
+        """Keep the training rows as donors."""
+        self._donors = X.astype(np.float64)
         self._low = np.fmin.reduce(self._donors, axis=0)
         span = np.fmax.reduce(self._donors, axis=0) - self._low
         self._span = np.where(span > 0, span, np.inf)
         self._index = NeighborIndex(self._scaled(self._donors))
-        if (is_empty := np.isnan(self._low)).any():
-            empty = frame.columns[self._features][is_empty]
-            warn(f"No training row has a value of {listed(empty)}; its gaps are filled with 0.")
 
-    def _transform_frame(self, frame: pd.DataFrame) -> np.ndarray:
-        filled = self._matrix(frame).copy(order="K")
+    def transform_context(self, X: np.ndarray, estimate: None) -> np.ndarray:
+        """Fill the gaps of these rows."""
+        filled = X.copy(order="K")
         gappy = np.flatnonzero(np.isnan(filled).any(axis=1))
         if len(gappy):
             rows = filled[gappy]
             values = donor_values(self._index, self._scaled(rows), self._donors)
             filled[gappy] = np.where(np.isnan(rows), np.nan_to_num(values), rows)
         return filled
+
+    def _fit_frame(self, frame: pd.DataFrame, y: np.ndarray | None) -> None:
+        super()._fit_frame(frame, y)
+        if (is_empty := np.isnan(self._low)).any():
+            empty = frame.columns[self._features][is_empty]
+            warn(f"No training row has a value of {listed(empty)}; its gaps are filled with 0.")
+
+    def _transform_frame(self, frame: pd.DataFrame) -> np.ndarray:
+        if self._overrides():
+            return super()._transform_frame(frame)
+        return self.transform_context(self._matrix(frame), None)
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
         scaled = np.subtract(values, self._low, order="C")

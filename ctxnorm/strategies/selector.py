@@ -10,9 +10,9 @@ from sklearn.utils.metaestimators import available_if
 
 from ctxnorm.classifiers.scores import scores_for_classes
 from ctxnorm.columns import Columns
-from ctxnorm.context import UNSEEN, Bins
+from ctxnorm.context import UNSEEN, Bins, rows_by_context
 from ctxnorm.messages import check_choice, check_count, listed, warn
-from ctxnorm.strategies.wrapper import ContextualWrapper, rows_by_context, take_rows
+from ctxnorm.strategies.wrapper import ContextualWrapper, take_rows
 
 
 class ContextualSelector(ContextualWrapper):
@@ -43,6 +43,14 @@ class ContextualSelector(ContextualWrapper):
         The fitted classifier that serves each context.
     pooled_ : classifier
 
+    See Also
+    --------
+    ContextualAdjuster : Keeps one classifier, and corrects its answers in each context.
+
+    References
+    ----------
+    P. Turney, "Robust Classification with Context-Sensitive Features", IEA/AIE-93, 268-276.
+
     Examples
     --------
     >>> import pandas as pd
@@ -51,6 +59,8 @@ class ContextualSelector(ContextualWrapper):
     >>> model.predict(pd.DataFrame({"site": ["a", "b"], "x": [8, 8]})).tolist()
     [1, 0]
     """
+
+    needs_known_contexts = True
 
     def __init__(
         self,
@@ -70,7 +80,18 @@ class ContextualSelector(ContextualWrapper):
         self.keep_context = keep_context
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Fit the pooled classifier, then one for each context."""
+        """Fit the pooled classifier, then one for each context.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            The features and the context columns.
+        y : array-like of shape (n_rows,)
+
+        Returns
+        -------
+        self
+        """
         check_choice("unseen", self.unseen, UNSEEN)
         check_count("min_rows", self.min_rows, least=1)
         frame, contexts, classes = self._read_training(X, y)

@@ -11,7 +11,7 @@ from ctxnorm.context import Bins, factorize
 from ctxnorm.kernels.features import Features, LooseColumns
 from ctxnorm.kernels.moments import Moments, grouped_moments
 from ctxnorm.messages import listed, warn
-from ctxnorm.strategies.base import ContextualTransformer
+from ctxnorm.strategies.base import ContextualTransformer, EstimateList
 
 # How many times the largest other weight a perfect separator gets, in place of infinity.
 _SEPARATOR_LEAD = 10.0
@@ -39,6 +39,8 @@ class ContextualWeighter(ContextualTransformer):
         Give each training context weights of its own, pulled toward the fixed ones as if those
         came from ten more rows of it. A context that is new, continuous or of one class gets the
         fixed weights. Normalize first: unequal weights move uncentred contexts apart.
+    relative : bool
+        Divide the weights by the largest, so that normalized features stay beside 0/1 columns.
 
     Attributes
     ----------
@@ -46,6 +48,15 @@ class ContextualWeighter(ContextualTransformer):
         The fixed weights: one for each column that is neither context nor passthrough.
     context_weights_ : ndarray of shape (n_contexts_, n_features)
         With `by_context`, the weights of each of `contexts_`. Otherwise None.
+
+    See Also
+    --------
+    ContextualNormalizer : Usually comes first.
+
+    References
+    ----------
+    P. Turney, "Robust Classification with Context-Sensitive Features", IEA/AIE-93, 268-276,
+    equation 12.
 
     Examples
     --------
@@ -56,6 +67,11 @@ class ContextualWeighter(ContextualTransformer):
 
     name = "weight"
     needs_labels = True
+    assumes_class_mix = False
+    unseen = "estimate"
+    relative = False
+    _is_built_in = True
+    _is_continuous = False
 
     def __init__(
         self,
@@ -65,38 +81,26 @@ class ContextualWeighter(ContextualTransformer):
         keep_context: bool = False,
         passthrough: Columns = None,
         by_context: bool = False,
+        relative: bool = False,
     ) -> None:
         self.context = context
         self.bins = bins
         self.keep_context = keep_context
         self.passthrough = passthrough
         self.by_context = by_context
+        self.relative = relative
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """`fit`, then `transform`, reading the columns and contexts once."""
-        frame = self._learn_columns(X)
-        labels, features = self._labels(y, frame), self._features_in_place(frame)
-        codes = self._fit_features(frame, features, labels)
-        return self._output(X, frame, self._weighted(features, codes if self.by_context else None))
-
-    def _fit_frame(self, frame: pd.DataFrame, y: np.ndarray | None) -> None:
-        self._fit_features(frame, self._features_in_place(frame), y)
-
-    def _fit_features(
-        self, frame: pd.DataFrame, features: Features, y: np.ndarray | None
-    ) -> np.ndarray:
-        """Returns each row's context."""
-        codes = self._encoder.learn(frame, narrow=True)
-        self.n_contexts_ = len(self._encoder)
-        classes, names = factorize(y, frame.shape)
-        cells, cell_keys = factorize(codes.astype(np.intp) * len(names) + classes, frame.shape)
-        by_context = cache(lambda: grouped_moments(features, codes, self.n_contexts_))
-        by_cell = cache(lambda: grouped_moments(features, cells, len(cell_keys)))
-        by_class = grouped_moments(features, classes, len(names))
+    def fit_reference(self, X: Features, context: np.ndarray, y: np.ndarray | None) -> None:
+        """Learn the weights, and with `by_context` those of each training context."""
+        classes, names = factorize(y, X.shape)
+        cells, cell_keys = factorize(context.astype(np.intp) * len(names) + classes, X.shape)
+        by_context = cache(lambda: grouped_moments(X, context, self.n_contexts_))
+        by_cell = cache(lambda: grouped_moments(X, cells, len(cell_keys)))
+        by_class = grouped_moments(X, classes, len(names))
         overall = by_class.total().deviation()[0]
         pooled_intra = _mean_deviation(by_class, fallback=overall)
 
-        is_continuous = bool(self._encoder.continuous_columns(frame))
+        is_continuous = self._is_continuous
         inter = overall if is_continuous else _mean_deviation(by_context(), overall)
         if is_continuous or np.mean(np.bincount(cells) < 2) > 0.5:
             self._warn_of_pooling(is_continuous)
@@ -115,9 +119,46 @@ class ContextualWeighter(ContextualTransformer):
             self.context_weights_ = _context_weights(
                 self.weights_, by_context(), by_cell(), cell_context=cell_keys // len(names)
             )
+        if self.relative and (largest := self.weights_.max()):
+            self.weights_ /= largest
+            if self.context_weights_ is not None:
+                self.context_weights_ /= largest
+        if self.context_weights_ is not None and self._overrides():
+            self._context_estimates = EstimateList(self.context_weights_)
+
+    def estimate_context(self, X: np.ndarray) -> np.ndarray:
+        """The fixed weights, since rows without classes tell nothing of better ones."""
+        return self.weights_
+
+    def transform_context(self, X: np.ndarray, estimate: np.ndarray) -> np.ndarray:
+        """Multiply rows by one context's weights."""
+        return X * estimate
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """`fit`, then `transform`, reading the columns and contexts once."""
+        if self._overrides() or self._overrides("fit", "transform"):
+            return self.fit(X, y).transform(X)
+        frame = self._learn_columns(X)
+        labels, features = self._labels(y, frame), self._features_in_place(frame)
+        codes = self._learn_contexts(frame, narrow=True)
+        self.fit_reference(features, codes, labels)
+        return self._output(X, frame, self._weighted(features, codes if self.by_context else None))
+
+    def _learn_contexts(self, frame: pd.DataFrame, *, narrow: bool = False) -> np.ndarray:
+        codes = self._encoder.learn(frame, narrow=narrow)
+        self.n_contexts_ = len(self._encoder)
+        self._is_continuous = bool(self._encoder.continuous_columns(frame))
         return codes
 
+    def _fit_frame(self, frame: pd.DataFrame, y: np.ndarray | None) -> None:
+        if self._overrides():
+            return super()._fit_frame(frame, y)
+        features = self._features_in_place(frame)
+        return self.fit_reference(features, self._learn_contexts(frame, narrow=True), y)
+
     def _transform_frame(self, frame: pd.DataFrame) -> np.ndarray:
+        if self._overrides():
+            return super()._transform_frame(frame)
         features, codes = self._features_in_place(frame), None
         if self.context_weights_ is not None:
             codes = np.minimum(self._encoder.encode(frame, narrow=True).codes, self.n_contexts_)

@@ -18,6 +18,10 @@ from ctxnorm.messages import listed
 class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Reads the context, and hands the other columns to the wrapped classifier."""
 
+    # As in `ContextualTransformer`.
+    assumes_class_mix: Any = False
+    needs_known_contexts: Any = False
+
     estimator: Any = None
     context: Columns
     bins: Bins
@@ -65,7 +69,3 @@ class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
-
-
-def rows_by_context(codes: np.ndarray) -> dict[int, np.ndarray]:
-    return pd.Series(codes).groupby(codes).indices

@@ -70,7 +70,8 @@ def test_a_new_context_can_get_the_statistics_of_all_training_rows():
 
 def test_adapt_lets_single_rows_follow_and_keeps_known_contexts():
     model = fitted().adapt(table("AAAaa", [100, 200, 300, -50, 50]))
-    model.adapt(table("AA", [0, 1]))
+    with pytest.warns(ContextWarning, match="'A' was learned by an earlier call of adapt"):
+        model.adapt(table("AA", [0, 1]))
     assert model.contexts_.tolist() == ["a", "b", "A"]
     assert model.transform(table("Aa", [400, 3]))["x"].tolist() == [2, 1]
 

@@ -26,6 +26,7 @@ from ctxnorm.evaluation.setup.roles import Problem, define_problem
 from ctxnorm.evaluation.setup.splits import Split, make_splits
 from ctxnorm.messages import collect_warnings, warn
 from ctxnorm.statistics.paired_tests import Design
+from ctxnorm.strategies.checks import find_faults
 
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "statsmodels")
 
@@ -39,9 +40,11 @@ def run_ablation(frame: pd.DataFrame, options: Options, running: Running) -> tup
         grid = Grid(problem, options)
         check_size(problem, expands="expand" in grid.strategies)
         splits = make_splits(problem, options)
-        normalizer = grid.estimators["normalize"]
-        trusts_mix = normalizer.method != "mixture" and normalizer.baseline is None
+        trusts_mix = any(grid.estimators[name].assumes_class_mix for name in grid.strategies)
         warn_of_pitfalls(problem, splits, trusts_mix=trusts_mix)
+        for name, plugin in grid.plugins.items():
+            for fault in find_faults(plugin):
+                warn(f"On made-up tables, check_strategy finds a fault in {name!r}: {fault}")
     # Before the work, so that the user can stop and mend the call.
     for message in warnings.values():
         warn(message)
@@ -71,10 +74,11 @@ def _findings(
     )
     predicted = _gathered(outcomes, grid)
     hits = {key: codes == class_codes[tested] for key, codes in predicted.items()}
-    caveats = Caveats(problem, grid, splits)
+    caveats = Caveats(problem, grid, splits, outcomes)
     idle = caveats.idle_variants()
     tests = compare_variants(hits, design, idle)
-    table = score_table(hits, design, class_codes[tested], tests, caveats.variant_notes())
+    table = score_table(hits, design, class_codes[tested], tests, {})
+    table["note"] = list(map(caveats.note, table["classifier"], table["variant"]))
     family = [name for name in grid.variants if name not in (NONE, *idle) and not is_control(name)]
     verdict_test = design.tests[0 if design.can_reach_alpha(len(family)) else 1]
     run = {

@@ -10,10 +10,10 @@ from sklearn.base import clone
 from ctxnorm.auto.classifier import AutoContextClassifier
 from ctxnorm.evaluation.judging.controls import AUTO, GLOBAL, NONE
 from ctxnorm.evaluation.judging.findings import Findings
-from ctxnorm.evaluation.judging.notes import USES_TEST_ROWS
 from ctxnorm.evaluation.judging.summary import TEST_COLUMNS, Hits, gain, score_table
 from ctxnorm.evaluation.judging.verdict import HELPED, HURT, NO_EVIDENCE
 from ctxnorm.statistics.paired_tests import ALPHA, Design, holm
+from ctxnorm.strategies.disclosure import USES_NEW_ROWS
 
 #: What it is judged against. Another classifier would mix the context's gain with its own.
 BLIND = "auto:blind"
@@ -64,7 +64,7 @@ def add_auto_row(
     )
     tests = _compared(own, blind, hits, design)
     first = f"{next(iter(hits))[0]}:{NONE}"
-    notes = {AUTO: USES_TEST_ROWS} if any(fold.uses_test_rows for fold in folds) else {}
+    notes = {AUTO: USES_NEW_ROWS} if any(fold.uses_test_rows for fold in folds) else {}
     against_first = tests[tests["against"] == first].assign(against=NONE)
     row = score_table({(AUTO, AUTO): own}, design, truth, against_first, notes)
     verdict = _verdict(tests, design.score(own[0]), findings.run["design"]["verdict_test"])

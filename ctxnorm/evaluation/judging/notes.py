@@ -1,16 +1,19 @@
 """What a reader must know to take the table at its worth."""
 
-from typing import Any
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
+from ctxnorm.evaluation.judging.controls import NONE
+from ctxnorm.evaluation.running.engine import Outcome
 from ctxnorm.evaluation.running.grid import Grid
 from ctxnorm.evaluation.setup.roles import Problem
 from ctxnorm.evaluation.setup.splits import Split
 from ctxnorm.statistics.paired_tests import ALPHA, BY_GROUP, BY_ROW, CORRECTED_T, MCNEMAR, PAIRED_T
-from ctxnorm.strategies.normalizer import ContextualNormalizer
-from ctxnorm.strategies.selector import ContextualSelector
+from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS
+from ctxnorm.strategies.expander import ContextualExpander
 
 TEST_NAMES = {
     MCNEMAR: "exact McNemar test",
@@ -19,63 +22,52 @@ TEST_NAMES = {
     CORRECTED_T: "Nadeau-Bengio corrected t-test",
     PAIRED_T: "plain paired t-test",
 }
-USES_TEST_ROWS = "uses the unlabelled test rows of new contexts"
-USES_ALL_TEST_ROWS = "uses the unlabelled test rows of every context"
+_STATEMENTS = (USES_NEW_ROWS, USES_ALL_ROWS, ASSUMES_MIX)
 _ENOUGH_SPLITS = 10
 
 
 class Caveats:
     """Which strategies cannot act on these splits, and which look at unlabelled test rows."""
 
-    def __init__(self, problem: Problem, grid: Grid, splits: list[Split]) -> None:
+    def __init__(
+        self, problem: Problem, grid: Grid, splits: list[Split], outcomes: list[Outcome]
+    ) -> None:
         self.grid = grid
-        roles = problem.roles
-        is_new = _is_new(problem.contexts.codes, splits)
-        adjuster = grid.estimators["adjust"]
-        always_estimates = adjuster.method in ("em", "match") or adjuster.smoothing
-        is_idle = {
-            "expand": not roles.continuous
-            and all(_is_new(pd.factorize(problem.frame[n])[0], splits).all() for n in roles.expand),
-            "select": is_new.all(),
-            "adjust": is_new.all() and adjuster.unseen == "global" and not adjuster.smoothing,
-        }
-        self.idle = [name for name in grid.strategies if is_idle.get(name)]
-        #: The note of each step that looks at unlabelled test rows.
-        self.transductive = {
-            name: USES_TEST_ROWS
-            for name in [*grid.strategies, "control:normalize"]
-            if is_new.any() and _estimates_new_contexts(grid.estimators[name])
-        }
-        if "adjust" in grid.strategies and "adjust" not in self.idle and always_estimates:
-            self.transductive["adjust"] = USES_ALL_TEST_ROWS
+        self.idle = [
+            name
+            for name in grid.strategies
+            if (strategy := grid.estimators[name]).needs_known_contexts
+            and all(_is_new(codes, splits).all() for codes in _contexts_of(strategy, problem))
+        ]
+        self.statements: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for outcome in outcomes:
+            for classifier, own in outcome.statements.items():
+                self.statements[classifier, outcome.variant] |= own
 
     def idle_variants(self) -> set[str]:
         return {name for name, path in self.grid.variants.items() if set(path) & set(self.idle)}
 
-    def variant_notes(self) -> dict[str, str]:
-        notes = {}
-        for variant, path in self.grid.variants.items():
-            parts = [
-                f"{name} cannot act: no test context is in training"
-                for name in path
-                if name in self.idle
-            ]
-            parts += {self.transductive[name]: None for name in path if name in self.transductive}
-            notes[variant] = "; ".join(parts)
-        return notes
+    def note(self, classifier: str, variant: str) -> str:
+        idle = [name for name in self.grid.variants[variant] if name in self.idle]
+        parts = [f"{name} cannot act: no test context is in training" for name in idle]
+        said = self.statements[classifier, variant]
+        return "; ".join(parts + [each for each in _STATEMENTS if each in said])
 
     def sentences(self) -> list[str]:
         sentences = []
-        notes = {name: self.transductive.get(name) for name in self.grid.strategies}
-        if notes.get("adjust") == USES_ALL_TEST_ROWS:
-            sentences.append("Variants with adjust use the unlabelled test rows of every context.")
-        if "adjust" in notes and self.grid.estimators["adjust"].method == "match":
-            sentences.append("They assume that every context holds the training mix of classes.")
-        if estimating := [name for name, note in notes.items() if note == USES_TEST_ROWS]:
-            sentences.append(
-                f"Variants with {' or '.join(estimating)} use the unlabelled test rows of "
-                "each context that is not in training, to estimate that context's statistics."
-            )
+        for statement in _STATEMENTS:
+            classifiers = [
+                name for name in self.grid.classifiers if statement in self.statements[name, NONE]
+            ]
+            others = [name for name in self.grid.classifiers if name not in classifiers]
+            steps = [
+                name
+                for name in self.grid.strategies
+                if any(statement in self.statements[classifier, name] for classifier in others)
+            ]
+            if names := " or ".join([*steps, *classifiers]):
+                verb, rest = statement.split(" ", 1)
+                sentences.append(f"Variants with {names} {verb.removesuffix('s')} {rest}.")
         if any(len(self.grid.seeds(name)) > 1 for name in self.grid.classifiers):
             sentences.append(
                 "For a classifier with several seeds, p is never below that of a paired t-test "
@@ -101,12 +93,10 @@ def advice_on_power(tests: pd.DataFrame, n_splits: int) -> list[str]:
     return []
 
 
-def _estimates_new_contexts(estimator: Any) -> bool:
-    if isinstance(estimator, ContextualNormalizer):
-        return estimator.unseen == "estimate" and estimator.regressor is None
-    if isinstance(estimator, ContextualSelector) or getattr(estimator, "needs_labels", False):
-        return False
-    return bool(estimator.unseen == "estimate")
+def _contexts_of(strategy: BaseEstimator, problem: Problem) -> list[np.ndarray]:
+    if isinstance(strategy, ContextualExpander):
+        return [pd.factorize(problem.frame[name])[0] for name in problem.roles.expand]
+    return [problem.contexts.codes]
 
 
 def _is_new(codes: np.ndarray, splits: list[Split]) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from ctxnorm.evaluation.setup.options import Running
 from ctxnorm.evaluation.setup.roles import Problem
 from ctxnorm.evaluation.setup.splits import Split
 from ctxnorm.messages import collect_warnings
+from ctxnorm.strategies.disclosure import disclosures
 from ctxnorm.strategies.weighter import ContextualWeighter
 
 
@@ -38,12 +39,15 @@ class Outcome:
     predicted: dict[tuple[str, int], np.ndarray] = field(default_factory=dict)
     weights: pd.Series | None = None
     auto: AutoFold | None = None
+    #: By classifier: what the steps and the classifier disclosed on the test rows.
+    statements: dict[str, set[str]] = field(default_factory=dict)
     warnings: dict[str, str] = field(default_factory=dict)
 
 
 class _Sides(NamedTuple):
     train: pd.DataFrame
     test: pd.DataFrame
+    statements: frozenset[str] = frozenset()
 
 
 class _Labels(NamedTuple):
@@ -87,7 +91,9 @@ class Engine:
                 step, sides = self.grid.step(path[:length]), done[path[: length - 1]]
                 with _working_on(outcome):
                     train = step.fit_transform(sides.train, y)
-                    done[path[:length]] = _Sides(train, step.transform(sides.test))
+                    with disclosures() as said:
+                        test = step.transform(sides.test)
+                done[path[:length]] = _Sides(train, test, sides.statements | said)
                 if isinstance(step, ContextualWeighter) and length == len(path):
                     names = [name for name in train.columns if name not in self.grid.roles.carried]
                     outcome.weights = pd.Series(step.weights_, index=names)
@@ -98,22 +104,30 @@ def _classify(
     grid: Grid, classes: np.ndarray, outcome: Outcome, sides: _Sides, labels: _Labels
 ) -> list[Outcome]:
     """Add every classifier's predictions to the outcome. A list, as every task returns."""
-    dropped = grid.dropped(outcome.variant)
-    is_seen = [name not in dropped for name in sides.train.columns.tolist()]
-    frames = [side.take(np.flatnonzero(is_seen), axis=1) for side in sides]
+
+    @cache
+    def without(dropped: tuple[str, ...], as_arrays: bool) -> Any:
+        is_seen = [name not in dropped for name in sides.train.columns.tolist()]
+        frames = [side.take(np.flatnonzero(is_seen), axis=1) for side in (sides.train, sides.test)]
+        return tuple(frame.to_numpy() if as_arrays else frame for frame in frames)
+
     if grid.auto is not None and outcome.variant == AUTO:
         with _working_on(outcome):
-            outcome.auto = run_fold(grid.auto, _Sides(*frames), *labels, classes)
+            frames = without(tuple(grid.dropped(AUTO, AUTO)), False)
+            outcome.auto = run_fold(grid.auto, frames, *labels, classes)
         return [outcome]
-    # Checking a DataFrame takes longer than fitting a small one.
-    arrays = cache(lambda: [frame.to_numpy() for frame in frames])
     for classifier in grid.classifiers:
+        dropped = tuple(grid.dropped(outcome.variant, classifier))
         for seed in grid.seeds(classifier):
             model = grid.classifier(outcome.variant, classifier, seed)
-            train, test = arrays() if takes_arrays(model) else [frame.copy() for frame in frames]
+            # Checking a DataFrame takes longer than fitting a small one.
+            train, test = without(dropped, as_arrays := takes_arrays(model))
             with _working_on(outcome, classifier):
-                answers = model.fit(train, labels.y).predict(test)
+                model.fit(train if as_arrays else train.copy(), labels.y)
+                with disclosures() as said:
+                    answers = model.predict(test if as_arrays else test.copy())
             outcome.predicted[classifier, seed] = np.searchsorted(classes, answers).astype(np.int32)
+            outcome.statements[classifier] = said | sides.statements
     return [outcome]
 
 

@@ -6,8 +6,9 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import Pipeline
 
+from ctxnorm.estimator_text import open_seeds, seeded
 from ctxnorm.evaluation.judging.controls import AUTO, CONTROLS, MAJORITY, NONE, ContextShuffler
-from ctxnorm.evaluation.setup.classifiers import choose_classifiers, open_seeds, seeded
+from ctxnorm.evaluation.setup.classifiers import choose_classifiers, columns_read, with_context
 from ctxnorm.evaluation.setup.encoding import ColumnDropper, FeatureEncoder
 from ctxnorm.evaluation.setup.options import Options
 from ctxnorm.evaluation.setup.roles import Problem
@@ -32,8 +33,9 @@ class Grid:
         self.roles = roles = problem.roles
         self.options = options
         chosen = choose_strategies(options.strategy)
-        self.strategies = chosen.names
-        self.classifiers, self.auto = choose_classifiers(options)
+        self.strategies, self.plugins = chosen.names, chosen.plugins
+        given, self.auto = choose_classifiers(options)
+        self.classifiers = {name: with_context(item, roles) for name, item in given.items()}
         if self.auto is not None:
             self.auto = clone(self.auto).set_params(
                 random_state=options.seed,
@@ -78,10 +80,12 @@ class Grid:
         count = self.options.classifier_seeds if classifier in self._random else 1
         return range(self.options.seed, self.options.seed + count)
 
-    def dropped(self, variant: str) -> list[str]:
+    def dropped(self, variant: str, classifier: str) -> list[str]:
         """The columns that the variant's classifier must not see."""
         needs_context = variant == AUTO or any(name in WRAPPERS for name in self.variants[variant])
-        kept = self.roles.context if needs_context else []
+        kept = [*self.roles.context] if needs_context else []
+        if variant != AUTO:
+            kept += columns_read(self.classifiers[classifier])
         return [name for name in self.roles.carried if name not in kept]
 
     def classifier(self, variant: str, name: str, seed: int) -> BaseEstimator:
@@ -92,10 +96,9 @@ class Grid:
             return DummyClassifier(strategy="most_frequent")
         model = seeded(self.classifiers[name], seed)
         wrappers = [step for step in self.variants[variant] if step in WRAPPERS]
-        for depth, wrapper in enumerate(wrappers):
-            model = clone(self.estimators[wrapper]).set_params(
-                estimator=model, keep_context=depth > 0
-            )
+        for wrapper in wrappers:
+            reads = not set(self.roles.context).isdisjoint(columns_read(model))
+            model = clone(self.estimators[wrapper]).set_params(estimator=model, keep_context=reads)
         return model
 
     def pipeline(self, variant: str, classifier: str | None) -> Pipeline:
@@ -108,7 +111,7 @@ class Grid:
             (name.removeprefix("step:"), self.step(path[: at + 1])) for at, name in enumerate(path)
         ]
         model = self.classifier(variant, classifier, self.options.seed)
-        dropper = ColumnDropper(self.dropped(variant))
+        dropper = ColumnDropper(self.dropped(variant, classifier))
         return Pipeline([*steps, ("drop_context", dropper), ("classify", model)])
 
 

@@ -41,7 +41,7 @@ def class_mix(contexts: np.ndarray, y: np.ndarray) -> Association:
 
 
 def warn_of_pitfalls(problem: Problem, splits: list[Split], *, trusts_mix: bool) -> None:
-    """`trusts_mix`: whether the normalizer takes every context to hold the same classes."""
+    """`trusts_mix`: whether a strategy takes every context to hold the same classes."""
     frame, roles = problem.frame, problem.roles
     classes = pd.factorize(problem.y)[0]
     for name in dict.fromkeys([roles.target, *roles.carried, *roles.group, *roles.features]):

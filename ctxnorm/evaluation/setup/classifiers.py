@@ -13,6 +13,8 @@ from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
 from ctxnorm.columns import as_list
 from ctxnorm.estimator_text import estimator_from_text
 from ctxnorm.evaluation.setup.options import Options
+from ctxnorm.evaluation.setup.roles import Roles
+from ctxnorm.strategies.wrapper import ContextualWrapper
 
 _DEFAULT = ["nn", "mlr"]
 _BUILT_IN = {
@@ -47,17 +49,21 @@ def choose_classifiers(
     return classifiers, next(iter(autos), None)
 
 
-def open_seeds(estimator: BaseEstimator) -> list[str]:
-    """The estimator's random_state parameters that the user left open."""
+def with_context(estimator: BaseEstimator, roles: Roles) -> BaseEstimator:
+    """A classifier that reads a context, and was given none, gets the ablation's."""
+    if isinstance(estimator, ContextualWrapper) and estimator.context is None:
+        return clone(estimator).set_params(context=roles.context, bins=roles.bins)
+    return estimator
+
+
+def columns_read(estimator: BaseEstimator) -> list[Any]:
+    """The columns that a classifier, or a step inside it, names as context or passthrough."""
     return [
-        name
+        column
         for name, value in estimator.get_params().items()
-        if name.split("__")[-1] == "random_state" and value is None
+        if name.split("__")[-1] in ("context", "passthrough")
+        for column in as_list(value)
     ]
-
-
-def seeded(estimator: BaseEstimator, seed: int) -> BaseEstimator:
-    return clone(estimator).set_params(**dict.fromkeys(open_seeds(estimator), seed))
 
 
 def takes_arrays(estimator: BaseEstimator) -> bool:

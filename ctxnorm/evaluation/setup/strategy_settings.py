@@ -5,8 +5,7 @@ from typing import Any
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
-from ctxnorm.estimator_text import estimator_from_text
-from ctxnorm.evaluation.setup.classifiers import seeded
+from ctxnorm.estimator_text import estimator_from_text, seeded
 from ctxnorm.evaluation.setup.encoding import FeatureEncoder
 from ctxnorm.evaluation.setup.options import Options
 from ctxnorm.evaluation.setup.roles import Problem, column_name, named_by_text
@@ -14,7 +13,6 @@ from ctxnorm.evaluation.setup.strategy_order import Strategies
 from ctxnorm.messages import listed
 from ctxnorm.strategies.normalizing.regressors import REGRESSORS
 from ctxnorm.strategies.registry import build_strategy
-from ctxnorm.strategies.weighter import ContextualWeighter
 
 
 def default_unseen(unseen: str | None, baseline: Any) -> str:
@@ -77,7 +75,7 @@ def strategy_estimators(
 def _plugin(
     name: str, plugin: BaseEstimator, settings: dict[str, Any], unseen: str
 ) -> BaseEstimator:
-    if not isinstance(plugin, ContextualWeighter):
+    if "unseen" in plugin.get_params() or plugin.unseen == "error":
         settings = settings | {"unseen": unseen}
     if lacking := [key for key in settings if key not in plugin.get_params()]:
         raise ValueError(

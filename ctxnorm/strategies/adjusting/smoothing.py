@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+from ctxnorm.context import rows_by_context
 from ctxnorm.kernels.neighbors import search_neighbors
-from ctxnorm.strategies.wrapper import rows_by_context
 
 _ROUNDS = 20
 # The share of a row's value that comes from its neighbours, and through them from theirs.

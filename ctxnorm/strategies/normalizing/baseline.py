@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from ctxnorm.messages import listed, nearest_names, quoted
+from ctxnorm.context import ContextEncoder
+from ctxnorm.messages import listed, nearest_names, quoted, warn
 
 
 def is_label(baseline: Any) -> bool:
@@ -57,6 +58,32 @@ def separate_rows(baseline: Any, frame: pd.DataFrame, needed: list[int]) -> pd.D
         repeated = rows.columns[rows.columns.duplicated()].unique()
         raise ValueError(f"The baseline has more than one column named {listed(repeated)}.")
     return rows.reindex(columns=frame.columns)
+
+
+def check_features(baseline: np.ndarray, training: np.ndarray, names: pd.Index) -> None:
+    is_empty = np.isnan(baseline).all(axis=0) & ~np.isnan(training).all(axis=0)
+    if is_empty.any():
+        raise ValueError(f"The baseline has no value of the feature {listed(names[is_empty])}.")
+
+
+def warn_of_uncovered(encoder: ContextEncoder, codes: np.ndarray, *, regresses: bool) -> None:
+    if len(uncovered := encoder.known[np.bincount(codes, minlength=len(encoder)) == 0]):
+        fallback = "the centre of all baseline rows and the pooled scale"
+        if regresses:
+            fallback = "a fit to all baseline rows that ignores the category"
+        warn(
+            f"Context {listed(encoder.names)} has no baseline row in "
+            f"{listed(encoder.labels(uncovered))}, which gets {fallback}.",
+            topic="no baseline rows",
+        )
+
+
+def refuse_label(baseline: Any, action: str) -> None:
+    if is_label(baseline):
+        raise ValueError(
+            f"{action} cannot find the rows of baseline={quoted(baseline)} in a new context, "
+            "whose rows have no class: give separate baseline rows, or use unseen='global'."
+        )
 
 
 @contextmanager

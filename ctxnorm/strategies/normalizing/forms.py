@@ -22,6 +22,8 @@ class Statistics(Protocol):
 
     def invert(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray: ...
 
+    def of_context(self, code: int) -> "Statistics": ...
+
     def extended(self, more: Any) -> "Statistics":
         """These contexts, followed by those of other statistics of the same form."""
 

@@ -47,6 +47,9 @@ class Offsets(NamedTuple):
         values = self.scales.invert(X.astype(np.float64), codes)
         return self.logarithms.invert(values).astype(X.dtype, copy=False)
 
+    def of_context(self, code: int) -> "Offsets":
+        return self._replace(scales=self.scales.of_context(code))
+
     def extended(self, more: "Offsets") -> "Offsets":
         return self._replace(scales=self.scales.extended(more.scales))
 

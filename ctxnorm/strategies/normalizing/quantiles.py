@@ -46,6 +46,10 @@ class Curves(NamedTuple):
         first, last = self._span(codes)
         return self.values[first], self.values[last]
 
+    def of_context(self, code: int) -> "Curves":
+        knots = slice(self.sizes[:code].sum(), self.sizes[: code + 1].sum())
+        return Curves(self.values[knots], self.ranks[knots], self.sizes[code : code + 1])
+
     def extended(self, more: "Curves") -> "Curves":
         return Curves(*map(np.concatenate, zip(self, more, strict=True)))
 
@@ -78,6 +82,10 @@ class Ranks(NamedTuple):
     def invert(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray:
         columns = [self._value(at, x, codes) for at, x in enumerate(X.T.astype(np.float64))]
         return np.column_stack(columns).astype(X.dtype, copy=False)
+
+    def of_context(self, code: int) -> "Ranks":
+        own = [curves.of_context(code) for curves in self.own]
+        return Ranks(own, self.trust[code : code + 1], self.scales.of_context(code), self.shape)
 
     def extended(self, more: "Ranks") -> "Ranks":
         own = [ours.extended(theirs) for ours, theirs in zip(self.own, more.own, strict=True)]

@@ -6,15 +6,31 @@ from pandas.api.types import infer_dtype
 from sklearn.base import BaseEstimator
 
 from ctxnorm.columns import holds_times
-from ctxnorm.context import check_continuous, context_numbers
+from ctxnorm.context import Bins, check_continuous, context_numbers
 from ctxnorm.messages import listed, quoted, warn
 from ctxnorm.strategies.normalizing.scales import Scales
 from ctxnorm.strategies.normalizing.trend import Trend
 
+_METHODS = ("zscore", "center")
 # How far outside the fitted range a context may lie, as a share of that range.
 _REACH = 0.5
 _MOST_CATEGORIES = 1000
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
+
+
+def check_regression_settings(method: str, bins: Bins, shrinkage: float | str) -> None:
+    if bins is not None:
+        raise ValueError("bins and regressor both handle a continuous context: choose one.")
+    if method not in _METHODS:
+        raise ValueError(
+            f"A regressor predicts means, so it goes with the methods {listed(_METHODS)}; "
+            f"for {method!r}, use bins instead."
+        )
+    if shrinkage:
+        raise ValueError(
+            "shrinkage acts on categories and bins, not on a regressor: choose a regressor "
+            "that shrinks, such as Ridge()."
+        )
 
 
 def number_positions(frame: pd.DataFrame, context: list[int]) -> list[int]:

@@ -5,10 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.spatial import KDTree
-from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import StandardScaler
 
+from ctxnorm.estimator_text import seeded
 from ctxnorm.messages import listed
 
 _MOST_NEIGHBORS = 50
@@ -83,9 +84,4 @@ def choose_regressor(regressor: Any) -> BaseEstimator:
             f"regressor must be {listed(REGRESSORS)} or a scikit-learn regressor such as "
             f"Ridge(); got {regressor!r}."
         )
-    seeds = {
-        name: 0
-        for name, value in regressor.get_params().items()
-        if name.split("__")[-1] == "random_state" and value is None
-    }
-    return clone(regressor).set_params(**seeds)
+    return seeded(regressor, 0)

@@ -31,6 +31,9 @@ class Scales(NamedTuple):
     def invert(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray:
         return (X * self.scale[codes] + self.location[codes]).astype(X.dtype, copy=False)
 
+    def of_context(self, code: int) -> "Scales":
+        return Scales(self.location[code : code + 1], self.scale[code : code + 1])
+
     def extended(self, more: "Scales") -> "Scales":
         return Scales(*map(np.vstack, zip(self, more, strict=True)))
 

@@ -1,0 +1,174 @@
+"""Looking for a strategy's faults on small made-up tables."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctxnorm.estimator_text import seeded
+from ctxnorm.messages import collect_warnings
+from ctxnorm.strategies.disclosure import USES_NEW_ROWS, disclosures
+
+_FEATURES = ["x1", "x2", "x3"]
+
+
+def find_faults(strategy: Any) -> dict[str, Exception | None]:
+    """Each fault in words, with the error that showed it, if one did."""
+    probe = _Probe(strategy)
+    faults: dict[str, Exception | None] = {}
+    with collect_warnings(), np.errstate(all="ignore"):
+        for check in _CHECKS:
+            try:
+                if fault := check(probe):
+                    faults[fault] = None
+            except Exception as error:
+                faults[_describe(error)] = error
+            # Where two equal runs differ, every later comparison would too.
+            if faults and check is _repeats:
+                break
+    return faults
+
+
+class _Probe:
+    def __init__(self, strategy: Any) -> None:
+        self.strategy = seeded(strategy, 0)
+        # Columns that it names are those of the user's table.
+        own = {"context": "context", "bins": None, "passthrough": None, "keep_context": False}
+        self.strategy.set_params(
+            **{key: own[key] for key in own.keys() & {"context", *strategy.get_params()}}
+        )
+        random = np.random.default_rng(0)
+        self.train, self.y = _sample(random, 90)
+        self.test, _ = _sample(random, 30)
+        self.order = random.permutation(len(self.train))
+
+    def fresh(self) -> Any:
+        return copy.deepcopy(self.strategy)
+
+    def fitted(self) -> Any:
+        return self.fresh().fit(self.train.copy(), self.y.copy())
+
+
+def _sample(random: np.random.Generator, n_rows: int) -> tuple[pd.DataFrame, np.ndarray]:
+    context, y = random.permutation(n_rows) % 3, random.permutation(n_rows) % 2
+    values = random.uniform(1, 2, (n_rows, 3)) * (1 + context[:, None]) + y[:, None]
+    return pd.DataFrame(values, columns=_FEATURES).assign(context=context), y
+
+
+def _output(fitted: Any, rows: pd.DataFrame) -> np.ndarray:
+    return np.asarray(fitted.transform(rows.copy()), dtype=np.float64)
+
+
+def _differ(first: Any, second: Any) -> bool:
+    return not np.allclose(first, second, rtol=1e-7, atol=1e-9, equal_nan=True)
+
+
+def _repeats(probe: _Probe) -> str | None:
+    if _differ(_output(probe.fitted(), probe.test), _output(probe.fitted(), probe.test)):
+        return "chance: two equal runs differ. Take a random_state, and keep no global state."
+    return None
+
+
+def _keeps_input(probe: _Probe) -> str | None:
+    train, y, test = probe.train.copy(), probe.y.copy(), probe.test.copy()
+    probe.fresh().fit(train, y).transform(test)
+    if not (train.equals(probe.train) and test.equals(probe.test) and np.array_equal(y, probe.y)):
+        return _CHANGED_INPUT
+    return None
+
+
+def _stays_finite(probe: _Probe) -> str | None:
+    lonely = probe.train.assign(context=[3, *probe.train["context"][1:]])
+    for case, train in (
+        ("ordinary rows", probe.train),
+        ("zero and negative values", probe.train.assign(x1=(probe.train["x1"] - 3).round())),
+        ("a constant feature", probe.train.assign(x1=1.0)),
+        ("a context with one row", lonely),
+    ):
+        if not np.isfinite(_output(probe.fresh().fit(train, probe.y.copy()), train)).all():
+            return f"NaN output: {case} gave NaN or infinity."
+    return None
+
+
+def _keeps_rows_apart(probe: _Probe) -> str | None:
+    if probe.strategy.uses_test_rows:
+        return None
+    together = _output(probe.fitted(), probe.test)
+    disturbed = probe.test.copy()
+    disturbed.loc[10:, _FEATURES] *= -100
+    if _differ(together[:10], _output(probe.fitted(), disturbed)[:10]) or _differ(
+        together[:10], _output(probe.fitted(), probe.test[:10])
+    ):
+        return (
+            "leak: a row's output changes with the other rows of the same call. Learn every "
+            "statistic in fit_reference or estimate_context, or declare uses_test_rows."
+        )
+    return None
+
+
+def _forgets_test_rows(probe: _Probe) -> str | None:
+    used = probe.fitted()
+    _output(used, probe.test.assign(x1=probe.test["x1"] * 100))
+    if _differ(_output(used, probe.test), _output(probe.fitted(), probe.test)):
+        return "leak: it keeps learning from the rows that it transforms."
+    return None
+
+
+def _hides_labels(probe: _Probe) -> str | None:
+    at_once = probe.fresh().fit_transform(probe.train.copy(), probe.y.copy())
+    if _differ(at_once, _output(probe.fitted(), probe.train)):
+        return "leak: fit_transform differs from fit and transform, so a row can see its own class."
+    return None
+
+
+def _ignores_row_order(probe: _Probe) -> str | None:
+    expected = _output(probe.fitted(), probe.train)
+    refitted = probe.fresh().fit(probe.train.iloc[probe.order], probe.y[probe.order])
+    if _differ(expected, _output(refitted, probe.train)):
+        return "row order: the output changes with the order of the training rows."
+    if _differ(expected[probe.order], _output(probe.fitted(), probe.train.iloc[probe.order])):
+        return "row order: the output changes with the order of the transformed rows."
+    return None
+
+
+def _treats_new_contexts_alike(probe: _Probe) -> str | None:
+    if "unseen" in probe.strategy.get_params():
+        probe = copy.copy(probe)
+        probe.strategy = probe.fresh().set_params(unseen="estimate")
+    rows = probe.train[probe.train["context"] == 0]
+    with disclosures() as statements:
+        renamed = _output(probe.fitted(), rows.assign(context=9))
+    # A built-in strategy may tell a training context's effect from its classes with their labels.
+    has_help = probe.strategy.needs_labels and not probe.strategy._overrides("estimate_context")
+    if (
+        USES_NEW_ROWS in statements
+        and not has_help
+        and _differ(renamed, _output(probe.fitted(), rows))
+    ):
+        return (
+            "new contexts: a training context comes out differently under a new name, so what "
+            "was learned in training does not reach new contexts. Learn it in fit_reference, and "
+            "write estimate_context and transform_context in place of the array hooks."
+        )
+    return None
+
+
+def _describe(error: Exception) -> str:
+    if "read-only" in str(error):
+        return _CHANGED_INPUT
+    return f"error: {type(error).__name__}: {error}"
+
+
+_CHANGED_INPUT = "changed input: it writes to the arrays that it is given. Work on a copy."
+_CHECKS: tuple[Callable[[_Probe], str | None], ...] = (
+    _repeats,
+    _keeps_input,
+    _stays_finite,
+    _keeps_rows_apart,
+    _forgets_test_rows,
+    _hides_labels,
+    _ignores_row_order,
+    _treats_new_contexts_alike,
+)

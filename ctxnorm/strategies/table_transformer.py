@@ -1,0 +1,153 @@
+"""What a strategy does with a table: find its columns, read them, and put the output together."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+
+from ctxnorm.columns import (
+    Columns,
+    as_frame,
+    feature_matrix,
+    features_in_place,
+    input_names,
+    locate,
+    replace_features,
+)
+from ctxnorm.context import UNSEEN, Bins, ContextEncoder
+from ctxnorm.kernels.features import LEAST_ROWS, Features
+from ctxnorm.messages import check_choice, listed
+
+
+class TableTransformer(TransformerMixin, BaseEstimator):
+    needs_labels: Any = False
+    _continuous_remedies: ClassVar[str] = "bins, such as bins=5"
+    # How many columns replace the features, if not one for each.
+    _new_width: int | None = None
+
+    # What a subclass gets for the arguments that its constructor leaves out.
+    context: Columns = None
+    bins: Bins = None
+    unseen: str = "error"
+    keep_context: bool = False
+    passthrough: Columns = None
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the output columns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, optional
+            The names of the input columns. By default those seen in `fit`.
+
+        Returns
+        -------
+        ndarray of str
+            Features keep their names. If the strategy changes their number, the new ones come
+            last, as the class name in lower case and a number: ``mypca0``, ``mypca1``.
+        """
+        check_is_fitted(self)
+        names = input_names(self, input_features)
+        if self._new_width is None:
+            return names[self._kept]
+        return np.array([*names[self._untouched()], *self._new_names()], dtype=object)
+
+    @property
+    def contexts_(self) -> pd.Index:
+        check_is_fitted(self)
+        return self._encoder.labels()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.target_tags.required = self.needs_labels
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _learn_columns(self, X: Any) -> pd.DataFrame:
+        check_choice("unseen", self.unseen, UNSEEN)
+        frame = as_frame(self, X, reset=True)
+        context = locate(frame, self.context, argument="context")
+        passthrough = locate(frame, self.passthrough, argument="passthrough")
+        dropped = set() if self.keep_context else set(context) - set(passthrough)
+        self._kept = [at for at in range(frame.shape[1]) if at not in dropped]
+        self._features = [at for at in self._kept if at not in context and at not in passthrough]
+        self._encoder, self._new_width = ContextEncoder(frame, context, self.bins), None
+        return frame
+
+    def _checked(self, X: Any) -> pd.DataFrame:
+        check_is_fitted(self)
+        check_choice("unseen", self.unseen, UNSEEN)
+        return as_frame(self, X, reset=False)
+
+    def _labels(self, y: Any, frame: pd.DataFrame) -> np.ndarray | None:
+        if y is None and not self.needs_labels:
+            return None
+        # A read-only view, since an ablation's variants share the classes.
+        labels = (self._classes(y, frame) if self.needs_labels else np.asarray(y)).view()
+        labels.flags.writeable = False
+        return labels
+
+    def _classes(self, y: Any, frame: pd.DataFrame) -> np.ndarray:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        y = column_or_1d(y, warn=True)
+        check_consistent_length(frame, y)
+        if pd.isna(y).any():
+            raise ValueError(f"y is missing (NaN) in row {listed(frame.index[pd.isna(y)])}.")
+        # The check sorts its labels. Each class twice gets the same answer, unless most are alone.
+        distinct = pd.unique(y) if len(y) >= LEAST_ROWS else y
+        check_classification_targets(distinct.repeat(2) if 2 * len(distinct) < len(y) else y)
+        return y
+
+    def _matrix(self, frame: pd.DataFrame) -> np.ndarray:
+        self._check_has_features(frame)
+        return feature_matrix(frame, self._features)
+
+    def _features_in_place(self, frame: pd.DataFrame) -> Features:
+        """For `grouped_moments` and `Scales.apply`, which need no copy of a large table."""
+        self._check_has_features(frame)
+        return features_in_place(frame, self._features)
+
+    def _check_has_features(self, frame: pd.DataFrame) -> None:
+        if not self._features:
+            raise ValueError(
+                f"X has no feature to transform: with n_features = {frame.shape[1]}, "
+                "every column is context or passthrough."
+            )
+
+    def _learn_contexts(self, frame: pd.DataFrame, *, narrow: bool = False) -> np.ndarray:
+        codes = self._encoder.learn(frame, narrow=narrow)
+        self.n_contexts_ = len(self._encoder)
+        self._refuse_continuous(self._encoder.continuous_columns(frame), len(frame))
+        return codes
+
+    def _refuse_continuous(self, names: list[Any], n_rows: int) -> None:
+        if names:
+            raise ValueError(
+                f"Context {listed(names)} looks continuous: {n_rows} rows make "
+                f"{self.n_contexts_} contexts. Cut it into intervals with "
+                f"{self._continuous_remedies}."
+            )
+
+    def _untouched(self) -> list[int]:
+        return sorted(set(self._kept) - set(self._features))
+
+    def _new_names(self) -> list[str]:
+        return [f"{type(self).__name__.lower()}{at}" for at in range(self._new_width or 0)]
+
+    def _output(self, X: Any, frame: pd.DataFrame, values: np.ndarray) -> Any:
+        if self._kept == self._features and not isinstance(X, pd.DataFrame):
+            return values
+        if self._new_width is None:
+            table = replace_features(frame, self._kept, self._features, values)
+        else:
+            new = pd.DataFrame(values, index=frame.index, columns=self._new_names(), copy=False)
+            table = pd.concat([frame.iloc[:, self._untouched()].rename(columns=str), new], axis=1)
+        return table if isinstance(X, pd.DataFrame) else table.to_numpy(copy=True)
