@@ -1,26 +1,36 @@
 """From a command's flags to the library's arguments and tables."""
 
-from dataclasses import fields, replace
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import typer
 
 from ctxnorm.cli import flags
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from ctxnorm.tables import Reading
+Command = Callable[..., None]
 
 
-def given_flags(invocation: typer.Context) -> dict[str, Any]:
-    """The flags that have a value, as keywords of the library."""
-    given: dict[str, Any] = {
-        name: list(value) if isinstance(value, tuple) else value
-        for name, value in invocation.params.items()
-        if value not in (None, (), []) and name not in ("file", "out")
-    }
+def takes(*parameters: Parameter) -> Callable[[Command], Command]:
+    """Give a command these flags. It is called with those that have a value, as keywords."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**values: Any) -> None:
+            command(**_given(values))
+
+        run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+def _given(values: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in values.items() if value not in (None, [])}
     if "bins" in given:
         given["bins"] = flags.parse_bins(given["bins"])
     if "shrinkage" in given:
@@ -30,26 +40,23 @@ def given_flags(invocation: typer.Context) -> dict[str, Any]:
     return given
 
 
-def pop_reading(given: dict[str, Any]) -> "Reading":
-    from ctxnorm.tables import Reading
-
-    names = [field.name for field in fields(Reading) if field.name in given]
-    return Reading(**{name: given.pop(name) for name in names})
+def pop_flags(given: dict[str, Any], group: list[Parameter]) -> dict[str, Any]:
+    return {each.name: given.pop(each.name) for each in group if each.name in given}
 
 
 def read_file(
-    file: Path, reading: "Reading", given: dict[str, Any]
+    file: Path, reading: dict[str, Any], given: dict[str, Any]
 ) -> tuple["DataFrame", list[str]]:
     """The table, and the warnings of reading it, which are also shown."""
     from ctxnorm.columns import as_list
     from ctxnorm.messages import collect_warnings, warn
-    from ctxnorm.tables import read_table
+    from ctxnorm.tables import Reading, read_table
 
     roles = ("target", "context", "group", "split", "expand")
     with collect_warnings() as warnings:
         frame = read_table(
             file,
-            reading,
+            Reading(**reading),
             labels=[name for role in roles for name in as_list(given.get(role))],
             ignored=given.get("ignore", ()),
             only=given.get("features", ()),
@@ -59,8 +66,8 @@ def read_file(
     return frame, list(warnings.values())
 
 
-def read_baseline(reading: "Reading", given: dict[str, Any]) -> None:
+def read_baseline(reading: dict[str, Any], given: dict[str, Any]) -> None:
     if "baseline_file" in given:
         # The flags that place the header describe the main file only.
-        own = replace(reading, skip_rows=None, sheet=None)
-        given["baseline"] = read_file(Path(given.pop("baseline_file")), own, given)[0]
+        own = reading | {"skip_rows": None, "sheet": None}
+        given["baseline"] = read_file(given.pop("baseline_file"), own, given)[0]

@@ -1,40 +1,29 @@
 """The command `ctxnorm diagnose`."""
 
-from typing import Annotated
-
-import typer
+from pathlib import Path
+from typing import Any
 
 import ctxnorm
 from ctxnorm.cli import flags
-from ctxnorm.cli.arguments import given_flags, pop_reading, read_file
+from ctxnorm.cli.arguments import pop_flags, read_file, takes
 
 
-def diagnose(
-    invocation: typer.Context,
-    file: flags.File,
-    target: flags.Target,
-    context: Annotated[
-        flags.Texts,
-        typer.Option(metavar="COL", help="Examine it as a context, whatever its role. May repeat."),
-    ] = None,
-    features: flags.Features = None,
-    ignore: flags.Ignore = None,
-    group: Annotated[
-        flags.Texts,
-        typer.Option(metavar="COL", help="The unit of independence: tests resample it whole."),
-    ] = None,
-    seed: flags.Seed = 0,
-    sep: flags.Sep = None,
-    decimal: flags.Decimal = None,
-    encoding: flags.Encoding = None,
-    skip_rows: flags.SkipRows = None,
-    sheet: flags.Sheet = None,
-    na: flags.Na = None,
-) -> None:
+@takes(
+    flags.FILE,
+    flags.TARGET,
+    flags.flag(
+        "context", "COL", "Examine it as a context, whatever its role. May repeat.", flags.Texts
+    ),
+    flags.FEATURES,
+    flags.IGNORE,
+    flags.flag("group", "COL", "The unit of independence: tests resample it whole.", flags.Texts),
+    flags.SEED,
+    *flags.READING,
+)
+def diagnose(file: Path, **given: Any) -> None:
     """Which column is the context? Sort the columns into primary, contextual and irrelevant."""
     from ctxnorm.diagnosis.text import as_text
 
-    given = given_flags(invocation)
-    frame, _ = read_file(file, pop_reading(given), given)
-    reading = {name: value for name, value in given_flags(invocation).items() if name not in given}
+    reading = pop_flags(given, flags.READING)
+    frame, _ = read_file(file, reading, given)
     print(as_text(ctxnorm.diagnose(frame, **given), file, reading))

@@ -1,114 +1,105 @@
-"""The flags of the commands, each with its help."""
+"""The flags of the commands, each declared once with its help and its default."""
 
+from inspect import Parameter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+REQUIRED = Parameter.empty
 Texts = list[str] | None
 
-File = Annotated[Path, Argument(help="A CSV, TSV (also gzipped), Parquet or xlsx file.")]
-Target = Annotated[str, Option(metavar="COL", help="The class.")]
-Context = Annotated[
-    list[str], Option(metavar="COL", help="What features are normalized by. May repeat.")
-]
-Bins = Annotated[
-    Texts, Option(metavar="[COL=]N", help="Cut a numeric context into N intervals of equal count.")
-]
-Expand = Annotated[
-    Texts, Option(metavar="COL", help="What expansion adds. By default the context. May repeat.")
-]
-Features = Annotated[
-    Texts, Option(metavar="COL", help="By default every column with no other role. May repeat.")
-]
-Ignore = Annotated[Texts, Option(metavar="COL", help="A column that is no feature. May repeat.")]
 
-Split = Annotated[
-    str | None, Option(metavar="COL", help="Marks each row as train or 0, and test or 1.")
-]
-Group = Annotated[
-    Texts,
-    Option(metavar="COL", help="The unit of independence: its rows stay on one side of a split."),
-]
-HoldoutContexts = Annotated[bool, Option("--holdout-contexts", help="Make the context the group.")]
-Folds = Annotated[int, Option(metavar="N", help="Folds of rows, or of whole groups.")]
-Repeats = Annotated[int, Option(metavar="N", help="How often to draw the folds.")]
-Seed = Annotated[int, Option(metavar="N", help="For everything that is drawn at random.")]
+def flag(
+    name: str, metavar: str | None, help: str, kind: Any = str | None, default: Any = None
+) -> Parameter:
+    """An option, as the keyword parameter from which Typer builds it."""
+    annotation = Annotated[kind, Option(f"--{name.replace('_', '-')}", metavar=metavar, help=help)]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
-Classifier = Annotated[
-    Texts,
-    Option(
-        metavar="NAME",
-        help="nn, mlr, cascade, auto, or an import path such as 'sklearn.svm.SVC(C=10)'. "
+
+_File = Annotated[Path, Argument(help="A CSV, TSV (also gzipped), Parquet or xlsx file.")]
+FILE = Parameter("file", Parameter.KEYWORD_ONLY, annotation=_File)
+TARGET = flag("target", "COL", "The class.", str, REQUIRED)
+CONTEXT = flag(
+    "context", "COL", "What features are normalized by. May repeat.", list[str], REQUIRED
+)
+BINS = flag("bins", "[COL=]N", "Cut a numeric context into N intervals of equal count.", Texts)
+EXPAND = flag("expand", "COL", "What expansion adds. By default the context. May repeat.", Texts)
+FEATURES = flag("features", "COL", "By default every column with no other role. May repeat.", Texts)
+IGNORE = flag("ignore", "COL", "A column that is no feature. May repeat.", Texts)
+SEED = flag("seed", "N", "For everything that is drawn at random.", int, 0)
+
+SPLITTING = [
+    flag("split", "COL", "Marks each row as train or 0, and test or 1."),
+    flag("group", "COL", "The unit of independence: its rows stay on one side of a split.", Texts),
+    flag("holdout_contexts", None, "Make the context the group.", bool, False),
+    flag("folds", "N", "Folds of rows, or of whole groups.", int, 5),
+    flag("repeats", "N", "How often to draw the folds.", int, 1),
+    SEED,
+]
+COMPARING = [
+    flag(
+        "classifier",
+        "NAME",
+        "nn, mlr, cascade, auto, or an import path such as 'sklearn.svm.SVC(C=10)'. "
         "By default nn and mlr. May repeat.",
+        Texts,
     ),
-]
-ClassifierSeeds = Annotated[
-    int, Option(metavar="N", help="Fit a classifier that draws random numbers N times.")
-]
-K = Annotated[int | None, Option("--k", metavar="N", help="The neighbours of nn. By default 1.")]
-Metric = Annotated[
-    str | None,
-    Option(metavar="NAME", help="The distance of nn: manhattan (default), euclidean or chebyshev."),
-]
-SameClassMix = Annotated[
-    bool,
-    Option(
-        "--same-class-mix",
-        help="State that every context holds the classes in the training proportions.",
+    flag("classifier_seeds", "N", "Fit a classifier that draws random numbers N times.", int, 1),
+    flag("k", "N", "The neighbours of nn. By default 1.", int | None),
+    flag("metric", "NAME", "The distance of nn: manhattan (default), euclidean or chebyshev."),
+    flag(
+        "same_class_mix",
+        None,
+        "State that every context holds the classes in the training proportions.",
+        bool,
+        False,
     ),
-]
-Scoring = Annotated[
-    str, Option(metavar="NAME", help="The measure that is tested: accuracy or balanced_accuracy.")
-]
-
-Strategy = Annotated[
-    Texts,
-    Option(
-        metavar="NAME",
-        help="select, adjust, FILE.py:CLASS or an installed plug-in joins normalize, weight and "
+    flag(
+        "scoring",
+        "NAME",
+        "The measure that is tested: accuracy or balanced_accuracy.",
+        str,
+        "accuracy",
+    ),
+    flag(
+        "strategy",
+        "NAME",
+        "select, adjust, FILE.py:CLASS or an installed plug-in joins normalize, weight and "
         "expand. Naming any of those three, or none, runs just what is named. May repeat.",
+        Texts,
     ),
 ]
-Method = Annotated[
-    str, Option(metavar="NAME", help="zscore, center, minmax, robust, quantile or mixture.")
-]
-Regressor = Annotated[
-    str | None,
-    Option(metavar="NAME", help="Treat the context as continuous: linear, nn or an import path."),
-]
-Shrinkage = Annotated[
-    str | None,
-    Option(metavar="X", help="Pull small contexts toward the pool: a number of rows, or auto."),
-]
-Baseline = Annotated[
-    str | None, Option(metavar="LABEL", help="Take the statistics from this class's training rows.")
-]
-BaselineFile = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="Take the statistics from these rows, which are not classified."),
-]
-Unseen = Annotated[
-    str | None,
-    Option(
-        metavar="NAME",
-        help="What a context that is not in training gets: estimate (from its own unlabelled "
+NORMALIZER = [
+    flag("method", "NAME", "zscore, center, minmax, robust, quantile or mixture.", str, "zscore"),
+    flag("regressor", "NAME", "Treat the context as continuous: linear, nn or an import path."),
+    flag("shrinkage", "X", "Pull small contexts toward the pool: a number of rows, or auto."),
+    flag("baseline", "LABEL", "Take the statistics from this class's training rows."),
+    flag(
+        "baseline_file",
+        "FILE",
+        "Take the statistics from these rows, which are not classified.",
+        Path | None,
+    ),
+    flag(
+        "unseen",
+        "NAME",
+        "What a context that is not in training gets: estimate (from its own unlabelled "
         "rows; the default without a baseline), global or error.",
     ),
 ]
-
-Jobs = Annotated[int, Option(metavar="N", help="Worker processes; -1 for all cores.")]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run the splits on this Dask cluster.")
+RUNNING = [
+    flag("jobs", "N", "Worker processes; -1 for all cores.", int, 1),
+    flag("scheduler", "ADDRESS", "Run the splits on this Dask cluster."),
 ]
-
-Sep = Annotated[str | None, Option(metavar="C", help="The separator, where it is ambiguous.")]
-Decimal = Annotated[str | None, Option(metavar="C", help="The decimal mark: '.' or ','.")]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="By default UTF-8.")]
-SkipRows = Annotated[int | None, Option(metavar="N", help="The lines above the header.")]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of an xlsx file.")]
-Na = Annotated[
-    Texts, Option(metavar="TEXT", help="More text that means a missing value. May repeat.")
+READING = [
+    flag("sep", "C", "The separator, where it is ambiguous."),
+    flag("decimal", "C", "The decimal mark: '.' or ','."),
+    flag("encoding", "NAME", "By default UTF-8."),
+    flag("skip_rows", "N", "The lines above the header.", int | None),
+    flag("sheet", "NAME", "The sheet of an xlsx file."),
+    flag("na", "TEXT", "More text that means a missing value. May repeat.", Texts),
 ]
 
 

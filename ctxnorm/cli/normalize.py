@@ -1,56 +1,40 @@
 """The command `ctxnorm normalize`."""
 
 from pathlib import Path
-from typing import Annotated
-
-import typer
+from typing import Any
 
 from ctxnorm.cli import flags
-from ctxnorm.cli.arguments import given_flags, pop_reading, read_baseline
+from ctxnorm.cli.arguments import pop_flags, read_baseline, takes
 from ctxnorm.cli.terminal import say
 
 
-def normalize(
-    invocation: typer.Context,
-    file: flags.File,
-    context: flags.Context,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Its suffix decides its format.")],
-    bins: flags.Bins = None,
-    features: flags.Features = None,
-    ignore: flags.Ignore = None,
-    target: Annotated[
-        str | None, typer.Option(metavar="COL", help="The class, which is left as it is.")
-    ] = None,
-    split: Annotated[
-        str | None, typer.Option(metavar="COL", help="Learn only from rows marked train or 0.")
-    ] = None,
-    method: flags.Method = "zscore",
-    regressor: flags.Regressor = None,
-    shrinkage: flags.Shrinkage = None,
-    baseline: flags.Baseline = None,
-    baseline_file: flags.BaselineFile = None,
-    unseen: flags.Unseen = None,
-    sep: flags.Sep = None,
-    decimal: flags.Decimal = None,
-    encoding: flags.Encoding = None,
-    skip_rows: flags.SkipRows = None,
-    sheet: flags.Sheet = None,
-    na: flags.Na = None,
-) -> None:
+@takes(
+    flags.FILE,
+    flags.CONTEXT,
+    flags.flag("out", "FILE", "Its suffix decides its format.", Path, flags.REQUIRED),
+    flags.BINS,
+    flags.FEATURES,
+    flags.IGNORE,
+    flags.flag("target", "COL", "The class, which is left as it is."),
+    flags.flag("split", "COL", "Learn only from rows marked train or 0."),
+    *flags.NORMALIZER,
+    *flags.READING,
+)
+def normalize(file: Path, out: Path, **given: Any) -> None:
     """Write the table again, with each feature normalized within its context."""
     from ctxnorm.messages import warn
     from ctxnorm.normalize_file import normalize_file
+    from ctxnorm.tables import Reading
     from ctxnorm.tables.writing import check_output
 
-    if baseline_file is not None:
-        check_output(out, source=baseline_file)
-    given = given_flags(invocation)
-    reading = pop_reading(given)
+    if "baseline_file" in given:
+        check_output(out, source=given["baseline_file"])
+    uses_classes = given["method"] == "mixture" or "baseline" in given
+    reading = pop_flags(given, flags.READING)
     read_baseline(reading, given)
-    names = ("method", "regressor", "shrinkage", "baseline", "unseen")
-    normalizer = {name: given.pop(name) for name in names if name in given}
-    normalize_file(file, out, reading, normalizer=normalizer, **given)
-    if method == "mixture" or baseline is not None:
+    normalizer = pop_flags(given, flags.NORMALIZER)
+    normalize_file(file, out, Reading(**reading), normalizer=normalizer, **given)
+    if uses_classes:
         warn(
             "The classes of the training rows shaped their output, so a score on those rows "
             "would leak. Score only rows that --split marks as test, or use ablate."
