@@ -17,7 +17,7 @@ _FEWEST_PARTNERS = 10
 _MOST_CELLS = 30_000_000
 
 
-class Plan(NamedTuple):
+class Budget(NamedTuple):
     rows: int
     draws: int
     partners: int
@@ -25,7 +25,7 @@ class Plan(NamedTuple):
 
 def afford(
     sample: Sample, columns: Sequence[Variable], *, partners: int, labels: int, degree: int
-) -> Plan:
+) -> Budget:
     """Give up rows down to 10,000, then draws, then rows down to 2,000, and last partners."""
     width = sum(degree + column.n_categories for column in columns)
     row_cost = _ROW_COST + (width + 30) * (1 if labels == 2 else labels)
@@ -35,8 +35,8 @@ def afford(
 
     rows = min(len(sample), _MOST_ROWS, max(_MOST_CELLS // width, _FEWEST_ROWS))
     if rows_within(DRAWS) >= min(rows, 5 * _FEWEST_ROWS):
-        return Plan(min(rows, rows_within(DRAWS)), DRAWS, partners)
+        return Budget(min(rows, rows_within(DRAWS)), DRAWS, partners)
     rows = min(rows, max(rows_within(FEWER_DRAWS), _FEWEST_ROWS))
     # Leaving out a partner can hide a context altogether, which is worth a longer wait.
     most = 8 * _WORK / (FEWER_DRAWS * (rows * row_cost + _COLUMN_COST * width))
-    return Plan(rows, FEWER_DRAWS, min(partners, max(int(most), _FEWEST_PARTNERS)))
+    return Budget(rows, FEWER_DRAWS, min(partners, max(int(most), _FEWEST_PARTNERS)))

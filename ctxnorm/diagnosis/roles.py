@@ -38,7 +38,7 @@ def find_roles(sample: Sample, declared: list[str], seed: int) -> FoundRoles:
     )
     table["role"] = np.where(table["p_alone"] <= LEVEL, "primary", "irrelevant")
     table["partner"] = table["masked_by"] = ""
-    rows_tested = {"alone": alone.plan.rows}
+    rows_tested = {"alone": alone.budget.rows}
     strength = dict.fromkeys(table.index, 0.0)
     candidates = list(table.index[(table["role"] != "primary") | table.index.isin(declared)])
     if candidates and len(table) > 1:
@@ -47,7 +47,7 @@ def find_roles(sample: Sample, declared: list[str], seed: int) -> FoundRoles:
         primary = list(table.index[table["role"] == "primary"])
         together = search_together(sample, candidates, partners, primary, random)
         _add_partners(table, sample, declared, alone, together)
-        rows_tested["with_partner"] = together.plan.rows
+        rows_tested["with_partner"] = together.budget.rows
         strength |= dict(zip(candidates, together.strengths.max(axis=1), strict=True))
     found = [name for name in table.index[table["role"] == "contextual"] if name not in declared]
     contexts = [*declared, *sorted(found, key=lambda name: -strength[name])]

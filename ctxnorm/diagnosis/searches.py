@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ctxnorm.diagnosis.budget import Plan, afford
+from ctxnorm.diagnosis.budget import Budget, afford
 from ctxnorm.diagnosis.effects import INTERVALS
 from ctxnorm.diagnosis.multiplicity import step_down
 from ctxnorm.diagnosis.permutation import Draws, Null, Scores, describe
@@ -29,7 +29,7 @@ class Alone:
     p_values: np.ndarray
     strengths: np.ndarray
     shifts: np.ndarray  # the strength of a plain shift between the classes
-    plan: Plan
+    budget: Budget
 
 
 @dataclass(frozen=True)
@@ -41,27 +41,27 @@ class Together:
     p_values: np.ndarray
     strengths: np.ndarray
     shifts: np.ndarray  # the strength of a shift that has one direction for all of the partner
-    plan: Plan
+    budget: Budget
 
 
 def search_alone(sample: Sample, random: np.random.Generator) -> Alone:
     """Permute the class."""
     names = list(sample.variables)
-    plan = afford(
+    budget = afford(
         sample,
         list(sample.variables.values()),
         partners=1,
         labels=sample.n_classes,
         degree=max(_ALONE_DEGREES),
     )
-    sample = sample.at_most(plan.rows, random)
-    strengths = np.zeros((2, len(names), plan.draws))
+    sample = sample.at_most(budget.rows, random)
+    strengths = np.zeros((2, len(names), budget.draws))
     for at, columns, groups in _by_unit(sample, names):
-        null = Null(sample.classes, np.zeros(len(sample)), groups, _draws(plan, random))
+        null = Null(sample.classes, np.zeros(len(sample)), groups, _draws(budget, random))
         any_way = describe(columns, _ALONE_DEGREES, categories=True)
         shift = describe(columns, (1,), categories=False)
         strengths[:, at] = null.strengths([(any_way, None), (shift, None)], len(at))
-    return Alone(step_down(strengths[0]), strengths[0, :, 0], strengths[1, :, 0], plan)
+    return Alone(step_down(strengths[0]), strengths[0, :, 0], strengths[1, :, 0], budget)
 
 
 def search_together(
@@ -72,24 +72,24 @@ def search_together(
     random: np.random.Generator,
 ) -> Together:
     """Permute the class among rows that are alike in the partner. Partners come best first."""
-    plan = afford(
+    budget = afford(
         sample,
         [sample.variables[name] for name in candidates],
         partners=len(partners),
         labels=sample.n_classes,
         degree=max(_PAIR_DEGREES) + 2,
     )
-    if plan.partners < len(partners):
+    if budget.partners < len(partners):
         warn(
-            f"Only the {plan.partners} of {len(partners)} columns that tell most alone were tried "
-            "as partners: to try others, choose fewer columns with features (--features)."
+            f"Only the {budget.partners} of {len(partners)} columns that tell most alone were "
+            "tried as partners: to try others, choose fewer columns with features (--features)."
         )
-        partners = partners[: plan.partners]
-    sample = sample.at_most(plan.rows, random)
-    best = np.full((len(candidates), plan.draws), -np.inf)
+        partners = partners[: budget.partners]
+    sample = sample.at_most(budget.rows, random)
+    best = np.full((len(candidates), budget.draws), -np.inf)
     strengths, shifts = np.zeros((2, len(candidates), len(partners)))
     for at, columns, groups in _by_unit(sample, candidates):
-        draws = _draws(plan, random)
+        draws = _draws(budget, random)
         shift = describe(columns, (1,), categories=False)
         any_way = describe(columns, _PAIR_DEGREES, categories=True)
         cells = np.column_stack([column.cells(_MEAN_INTERVALS) for column in columns])
@@ -106,7 +106,7 @@ def search_together(
             if partner.is_ordered and (partner.n_values > _QUARTERS or not partner.is_discrete):
                 questions.append((any_way, partner.intervals(_QUARTERS)))
             # Signs of groups are shared between partners; permutations within strata cannot be.
-            own = draws if groups is not None else _draws(plan, random)
+            own = draws if groups is not None else _draws(budget, random)
             null = Null(sample.classes, partner.cells(_strata_count(n_units)), groups, own)
             found = null.strengths(questions, len(at))
             if partner.is_ordered and name in primary and place < _MOST_LINES:
@@ -120,7 +120,7 @@ def search_together(
             strongest = found.max(axis=0)
             strengths[at, place] = strongest[:, 0]
             best[at] = np.maximum(best[at], strongest)
-    return Together(candidates, partners, step_down(best), strengths, shifts, plan)
+    return Together(candidates, partners, step_down(best), strengths, shifts, budget)
 
 
 def search_sensitive(
@@ -131,24 +131,24 @@ def search_sensitive(
     A context that only changes the class mix therefore moves no feature.
     """
     labels = [sample.variables[name] for name in contexts]
-    plan = afford(
+    budget = afford(
         sample,
         [sample.variables[name] for name in features],
         partners=len(contexts),
         labels=sum(c.n_values if c.is_discrete else INTERVALS for c in labels) // len(labels),
         degree=2 * max(_PAIR_DEGREES),
     )
-    sample = sample.at_most(plan.rows, random)
+    sample = sample.at_most(budget.rows, random)
     columns = [sample.variables[name] for name in features]
     scores = describe(columns, _PAIR_DEGREES, categories=True)
-    strengths = np.zeros((len(contexts), len(features), plan.draws), dtype=np.float32)
+    strengths = np.zeros((len(contexts), len(features), budget.draws), dtype=np.float32)
     for at, name in enumerate(contexts):
         cells, groups = sample.variables[name].cells(INTERVALS), sample.units_for(name).groups
-        null = Null(cells, sample.classes, groups, _draws(plan, random))
+        null = Null(cells, sample.classes, groups, _draws(budget, random))
         found = null.strengths([(scores, None), (scores, sample.classes)], len(features))
         strengths[at] = found.max(axis=0)
         strengths[at, [feature == name for feature in features]] = 0
-    return step_down(strengths.reshape(-1, plan.draws)).reshape(len(contexts), len(features))
+    return step_down(strengths.reshape(-1, budget.draws)).reshape(len(contexts), len(features))
 
 
 def _by_unit(
@@ -161,8 +161,8 @@ def _by_unit(
             yield at, [sample.variables[names[place]] for place in at], groups
 
 
-def _draws(plan: Plan, random: np.random.Generator) -> Draws:
-    return Draws(plan.draws, int(random.integers(2**63)))
+def _draws(budget: Budget, random: np.random.Generator) -> Draws:
+    return Draws(budget.draws, int(random.integers(2**63)))
 
 
 def _strata_count(n_units: int) -> int:

@@ -12,8 +12,6 @@ import numba
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 
-__all__ = ["compiled", "read_only"]
-
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 if hasattr(os, "register_at_fork"):

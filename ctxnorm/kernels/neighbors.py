@@ -10,8 +10,6 @@ from scipy.spatial.distance import cdist
 from ctxnorm.kernels.blocks import Method, NeighborBlock, search_in_blocks
 from ctxnorm.kernels.threads import count_threads, map_in_threads
 
-__all__ = ["METRICS", "Metric", "NeighborBlock", "NeighborIndex", "search_neighbors"]
-
 METRICS = ("manhattan", "euclidean", "chebyshev", "minkowski")
 Metric = str | Callable[[NDArray[np.float64], NDArray[np.float64]], float]
 

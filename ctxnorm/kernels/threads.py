@@ -9,8 +9,6 @@ from typing import TypeVar
 from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
 
-__all__ = ["count_threads", "map_in_threads"]
-
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 

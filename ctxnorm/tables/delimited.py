@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from ctxnorm.tables import formats
-from ctxnorm.tables.header import HEAD_ROWS, Row, as_columns, find_header, head_rows
+from ctxnorm.tables.header import HEAD_ROWS, FileRow, as_columns, find_header, head_rows
 from ctxnorm.tables.reading import NamedColumns, Reading
 
 # A tie goes to the earlier, since commas also stand inside numbers and names.
@@ -118,7 +118,7 @@ def _head_lines(lines: Iterable[str]) -> list[str]:
     return head
 
 
-def _rows(lines: Iterable[str], sep: str, done: int = 0) -> Iterator[Row]:
+def _rows(lines: Iterable[str], sep: str, done: int = 0) -> Iterator[FileRow]:
     """Each row with the line on which it starts. `done` lines stand above the first."""
     spanned: list[str] = []
 
@@ -132,7 +132,7 @@ def _rows(lines: Iterable[str], sep: str, done: int = 0) -> Iterator[Row]:
             if len(spanned) > 1:
                 # Only a well-formed quote may take in further lines.
                 next(csv.reader(spanned, delimiter=sep, skipinitialspace=True, strict=True))
-            yield Row(done + 1, cells)
+            yield FileRow(done + 1, cells)
             done += len(spanned)
             spanned.clear()
     except csv.Error:
@@ -142,7 +142,7 @@ def _rows(lines: Iterable[str], sep: str, done: int = 0) -> Iterator[Row]:
         ) from None
 
 
-def _sound_rows(lines: list[str], sep: str, done: int = 0) -> Iterator[Row]:
+def _sound_rows(lines: list[str], sep: str, done: int = 0) -> Iterator[FileRow]:
     """The rows above the first fault, which is reported when the file is read in earnest."""
     with suppress(_BadCell):
         yield from _rows(lines, sep, done)
@@ -163,7 +163,7 @@ def _likeliest_separator(lines: list[str]) -> str:
     return max(_SEPARATORS, key=score)
 
 
-def _has_row_names(rows: list[Row], names: list[str]) -> bool:
+def _has_row_names(rows: list[FileRow], names: list[str]) -> bool:
     """R's write.table starts each row with a quoted name, for which the header has no cell."""
     return (
         all(len(row.cells) == len(names) + 1 for row in rows)

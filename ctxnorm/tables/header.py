@@ -20,7 +20,7 @@ from ctxnorm.tables.reading import NamedColumns
 HEAD_ROWS = 200
 
 
-class Row(NamedTuple):
+class FileRow(NamedTuple):
     line: int
     cells: list[str]
 
@@ -32,16 +32,16 @@ class Header(NamedTuple):
     names: list[str]
 
 
-def head_rows(rows: Iterable[tuple[int, Sequence[str]]]) -> Iterator[Row]:
+def head_rows(rows: Iterable[tuple[int, Sequence[str]]]) -> Iterator[FileRow]:
     """The rows that hold something, without padding."""
     for line, cells in rows:
         check_width(len(cells))
         cells = [unicodedata.normalize("NFC", cell.strip(PADDING)) for cell in cells]
         if any(cells):
-            yield Row(line, cells)
+            yield FileRow(line, cells)
 
 
-def find_header(head: list[Row], named: NamedColumns, *, is_first: bool, unit: str) -> Header:
+def find_header(head: list[FileRow], named: NamedColumns, *, is_first: bool, unit: str) -> Header:
     """The row with most of the named columns, or else the first as wide as the table."""
     row = head[0] if is_first else _likeliest(head, named, unit)
     check_names(row.cells, f"The header ({unit} {row.line})")
@@ -98,10 +98,10 @@ def _ragged(place: str, cells: list[str], width: int, unit: str) -> ValueError:
     )
 
 
-def _likeliest(head: list[Row], named: NamedColumns, unit: str) -> Row:
+def _likeliest(head: list[FileRow], named: NamedColumns, unit: str) -> FileRow:
     width = median_high(_n_filled(row) for row in head[len(head) // 2 :])
 
-    def is_wide(row: Row) -> bool:
+    def is_wide(row: FileRow) -> bool:
         # A column of row numbers has no name.
         return 3 * (_n_filled(row) + (_n_filled(row) > 1 and not row.cells[0])) > 2 * width
 
@@ -129,12 +129,12 @@ def _likeliest(head: list[Row], named: NamedColumns, unit: str) -> Row:
     return best
 
 
-def _no_header(row: Row, unit: str) -> ValueError:
+def _no_header(row: FileRow, unit: str) -> ValueError:
     return ValueError(
         f"{unit.capitalize()} {row.line} ({listed(row.cells, 3)}) looks like data, not column "
         f"names: add a header, or give --skip-rows {row.line - 1} if this is one."
     )
 
 
-def _n_filled(row: Row) -> int:
+def _n_filled(row: FileRow) -> int:
     return len(row.cells) - row.cells.count("")

@@ -4,7 +4,7 @@ The steps are written as LLVM vectors because the compiler, left to itself, eith
 look-ups scalar or turns them into gather instructions, which take twice as long.
 
 A column is an address and a stride in bytes, so one loop serves every memory layout. `zero` is
-of the columns' type. Nothing checks bounds: see `ctxnorm.kernels.grouped.places`.
+of the columns' type. Nothing checks bounds: see `ctxnorm.kernels.grouped.unchecked_access`.
 """
 
 from typing import Any
