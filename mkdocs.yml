@@ -70,5 +70,7 @@ plugins:
             line_length: 80
             show_root_heading: true
             show_root_full_path: false
+            show_bases: false
+            show_labels: false
             show_source: false
             show_symbol_type_heading: true
