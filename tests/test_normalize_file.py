@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 from ctxnorm import normalize_file
-from ctxnorm.strategies import normalizer
+from ctxnorm.strategies.normalizing import streaming
 from ctxnorm.strategies.normalizing.forms import ZScore
 from ctxnorm.tables import formats
 from ctxnorm.tables.delimited import DelimitedFile
@@ -257,10 +257,10 @@ def test_a_table_that_cannot_be_normalized(command, text, message):
 @pytest.mark.parametrize("flags", ["", "--split part", "--context age --bins 2 --split part"])
 def test_the_file_is_read_twice_and_learned_a_chunk_at_a_time(command, frame, monkeypatch, flags):
     passes, sizes = [], []
-    blocks, moments = DelimitedFile.blocks, normalizer.grouped_moments
+    blocks, moments = DelimitedFile.blocks, streaming.grouped_moments
     monkeypatch.setattr(DelimitedFile, "blocks", lambda file: passes.append(1) or blocks(file))
     monkeypatch.setattr(
-        normalizer, "grouped_moments", lambda X, *rest: sizes.append(len(X)) or moments(X, *rest)
+        streaming, "grouped_moments", lambda X, *rest: sizes.append(len(X)) or moments(X, *rest)
     )
     finished = command(f"{BY_SITE} {flags}")
     assert finished.code == 0

@@ -23,10 +23,10 @@ import ctxnorm
 from helpers import Offset
 
 class Shift(ctxnorm.ContextualTransformer):
-    def fit_arrays(self, X, context, y):
+    def fit_reference(self, X, context, y):
         self.offset_ = Offset(X.mean())
 
-    def transform_arrays(self, X, context):
+    def transform_context(self, X, estimate):
         import lazy.factor
 
         assert isinstance(self.offset_, Offset)
