@@ -189,7 +189,8 @@ def ablate(
     classifier : str, estimator, list or dict of these
         "nn", "mlr", "cascade", an import path such as "sklearn.svm.SVC(C=10)", or any
         scikit-learn classifier. A dict gives their names. By default "nn" and "mlr". "auto" adds
-        `AutoContextClassifier` as one row beside the grid.
+        `AutoContextClassifier` as one row beside the grid. A `ContextualAdjuster` or
+        `ContextualSelector` that names no context gets that of the ablation.
     classifier_seeds : int
         Fit classifiers that draw random numbers this many times, and report mean and deviation.
     k : int, optional

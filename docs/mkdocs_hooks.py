@@ -62,17 +62,25 @@ class NumpydocAsMarkdown(griffe.Extension):
     def on_instance(self, *, obj, **_):
         if obj.docstring is None:
             return
+        # Names that share an entry would all get the type and default of the first.
+        text = re.sub(r"(?m)^(\w+(?:, \w+)+)((?: : .*)?(?:\n    .*)+)", _apart, obj.docstring.value)
         # Of bare choices, the first would be given as the default.
-        text = re.sub(r"(?m)^(\w+ : )\{", r"\1one of {", obj.docstring.value)
+        text = re.sub(r"(?m)^(\w+ : )\{", r"\1one of {", text)
+        text = re.sub(r"(?<!`)`([A-Z][a-z]+[A-Z]\w+)`", lambda name: _link(name[1]), text)
         text = re.sub(r"(?m)^\.\. (\[\w+\])", r"- \1", text)
         text = re.sub(r"(\[\w+\])_", r"\1", text)
         obj.docstring.value = re.sub(r"(?s)(?<=See Also\n-{8}\n).*?(?=\n\n|$)", _link_list, text)
 
 
-def _link_list(section):
-    def item(match):
-        path = match[1] if "." in match[1] else f"ctxnorm.{match[1]}"
-        # An optional reference: a name from another library stays plain text.
-        return f'- <autoref identifier="{path}" optional><code>{match[1]}</code></autoref>'
+def _apart(entry):
+    return "\n".join(name + entry[2] for name in entry[1].split(", "))
 
-    return re.sub(r"(?m)^([\w.]+) ?", item, section[0])
+
+def _link_list(section):
+    return re.sub(r"(?m)^([\w.]+) ?", lambda name: f"- {_link(name[1])}", section[0])
+
+
+def _link(name):
+    path = name if "." in name else f"ctxnorm.{name}"
+    # Optional, so that a name from another library stays plain text.
+    return f'<autoref identifier="{path}" optional><code>{name}</code></autoref>'

@@ -93,6 +93,13 @@ def test_the_reference_has_every_public_name_and_method(site):
     assert missing == [], "each needs a docstring, and a `::: NAME` in docs/reference"
 
 
+@pytest.mark.parametrize(("name", "default"), [("repeats", "1"), ("unseen", "None")])
+def test_the_reference_gives_the_true_default(site, name, default):
+    page = (site / "docs/reference/evaluation.html").read_text(encoding="utf-8")
+    text = " ".join(re.sub(r"<[^>]*>", "", page).split())
+    assert re.search(rf"{name} \([^)]*default: (\S+) \)", text)[1] == default
+
+
 def test_the_site_loads_nothing_from_another_host(site):
     remote = re.compile(r"""(?:\bsrc=|<link[^>]*href=|url\(|@import )["']?(?:https?:)?//""")
     files = [*site.rglob("*.html"), *site.rglob("*.css")]
