@@ -58,6 +58,7 @@ class ContextualTransformer(TableTransformer):
     contexts_ : pandas.Index of shape (n_contexts_,)
         The contexts, in the order of their codes.
     n_contexts_ : int
+        The number of known contexts, from training and from `adapt`.
 
     See Also
     --------
