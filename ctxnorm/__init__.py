@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ctxnorm.ablation import AblationResult, ablate, load_result
     from ctxnorm.auto.classifier import AutoContextClassifier
     from ctxnorm.classifiers.cascade import CascadeCorrelationClassifier
+    from ctxnorm.classifiers.discriminant import Discriminant
     from ctxnorm.classifiers.linear import LinearRegressionClassifier
     from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
     from ctxnorm.diagnosis.diagnose import diagnose
@@ -37,6 +38,7 @@ __all__ = [
     "ContextualSelector",
     "ContextualTransformer",
     "ContextualWeighter",
+    "Discriminant",
     "LinearRegressionClassifier",
     "NearestNeighborClassifier",
     "NearestNeighborImputer",
@@ -60,6 +62,7 @@ _HOMES = {
     "ContextualSelector": "strategies.selector",
     "ContextualTransformer": "strategies.base",
     "ContextualWeighter": "strategies.weighter",
+    "Discriminant": "classifiers.discriminant",
     "LinearRegressionClassifier": "classifiers.linear",
     "NearestNeighborClassifier": "classifiers.neighbors",
     "NearestNeighborImputer": "strategies.imputer",

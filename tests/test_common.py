@@ -23,6 +23,7 @@ from ctxnorm import (
     ContextualNormalizer,
     ContextualSelector,
     ContextualWeighter,
+    Discriminant,
     LinearRegressionClassifier,
     NearestNeighborClassifier,
     NearestNeighborImputer,
@@ -62,6 +63,7 @@ CASES = {
     "auto": Case(AutoContextClassifier(0), {"context": None}),
     "imputer": Case(NearestNeighborImputer()),
     "neighbors": Case(NearestNeighborClassifier()),
+    "discriminant": Case(Discriminant(own_share=0.5)),
     "linear": Case(LinearRegressionClassifier()),
     "cascade": Case(CascadeCorrelationClassifier(2, random_state=0)),
 }

@@ -1,24 +1,42 @@
 """The estimator that chooses how to use the context."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
-from ctxnorm.auto import candidates
-from ctxnorm.auto.folds import folds_of_known_contexts, folds_of_new_contexts, validation_sample
+from ctxnorm import compat
+from ctxnorm.auto.candidates import (
+    Candidate,
+    Entrant,
+    blind_candidates,
+    for_known_contexts,
+    for_new_contexts,
+)
+from ctxnorm.auto.folds import (
+    CodedRows,
+    folds_of_known_contexts,
+    folds_of_new_contexts,
+    validation_sample,
+)
+from ctxnorm.auto.guests import Guest, UsersTable, check_candidates
 from ctxnorm.auto.leaderboard import COLUMNS, Leaderboard
-from ctxnorm.auto.model import Knowledge, Model
-from ctxnorm.auto.rows import Rows, compact, sizes_by_row
 from ctxnorm.auto.validation import validate
 from ctxnorm.columns import Columns, feature_matrix
 from ctxnorm.context import UNSEEN, Bins
+from ctxnorm.estimator_text import seeded
 from ctxnorm.messages import check_choice, collect_warnings, quoted, warn
+from ctxnorm.strategies.base import warn_of_second_adapt
+from ctxnorm.strategies.disclosure import disclosures
 from ctxnorm.strategies.imputer import NearestNeighborImputer
-from ctxnorm.strategies.wrapper import ContextualWrapper
+from ctxnorm.strategies.wrapper import ContextualWrapper, take_rows
 
 
 class AutoContextClassifier(ContextualWrapper):
@@ -45,6 +63,10 @@ class AutoContextClassifier(ContextualWrapper):
         See also `adapt`.
     random_state : int, RandomState or None
         Seeds the folds. The order of the rows never matters.
+    candidates : dict, optional
+        Your own classifiers or pipelines by name, which compete under the same rules. They are
+        cloned, and get X and y as you give them. One that fails in new or in known contexts is
+        left off that leaderboard, with a warning.
 
     Attributes
     ----------
@@ -52,9 +74,19 @@ class AutoContextClassifier(ContextualWrapper):
     contexts_ : pandas.Index of shape (n_contexts,)
     choice_ : dict
         The pipelines for "new" and "known" contexts, and the context-blind "fallback".
+    pipelines_ : dict
+        Those pipelines, fitted, under the same keys. Each takes the same table as this classifier.
     leaderboard_ : DataFrame
         Every pipeline's validated `accuracy`, that in `skewed` contexts, and its `gain` over the
         best context-blind one, with the standard `error` of that gain.
+
+    See Also
+    --------
+    ablate : Tests whether the context helps, with this classifier as one row if you wish.
+
+    References
+    ----------
+    Turney (1993). Robust classification with context-sensitive features. IEA/AIE-93.
 
     Examples
     --------
@@ -64,7 +96,12 @@ class AutoContextClassifier(ContextualWrapper):
     >>> model = AutoContextClassifier("site").fit(X[site < 7], y[site < 7])
     >>> model.score(X[site == 7], y[site == 7])
     1.0
+    >>> model.pipelines_["new"].score(X[site == 7], y[site == 7])
+    1.0
     """
+
+    # What a pickle gets that is older than the argument.
+    candidates: Mapping[str, Any] | None = None
 
     def __init__(
         self,
@@ -74,33 +111,53 @@ class AutoContextClassifier(ContextualWrapper):
         same_class_mix: bool = False,
         unseen: str = "estimate",
         random_state: Any = 0,
+        candidates: Mapping[str, Any] | None = None,
     ) -> None:
         self.context = context
         self.bins = bins
         self.same_class_mix = same_class_mix
         self.unseen = unseen
         self.random_state = random_state
+        self.candidates = candidates
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Validate the pipelines, and fit the chosen ones on all rows.
 
-        Rows with the same value in `groups` stay together when known contexts are validated:
-        give the speaker where the context is the speaker's sex.
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            The features and the context columns.
+        y : array of shape (n_rows,)
+            The classes.
+        groups : array of shape (n_rows,), optional
+            Rows with the same value stay together when known contexts are validated: give the
+            speaker where the context is the speaker's sex.
+
+        Returns
+        -------
+        self
         """
         check_choice("unseen", self.unseen, UNSEEN)
         if not isinstance(self.same_class_mix, bool | np.bool_):
             raise ValueError(f"same_class_mix must be True or False; got {self.same_class_mix!r}.")
+        check_candidates({} if self.candidates is None else self.candidates)
         frame, contexts, classes = self._read_training(X, y)
-        self._imputer = NearestNeighborImputer().fit(self._numbers(frame))
-        rows = Rows(self._filled(frame), contexts, classes, _group_codes(groups, frame))
-        rows = rows.in_order_of_content()
-        if groups is None:
-            rows = rows._replace(groups=np.arange(len(frame)))
+        _refuse_text(frame.iloc[:, self._features])
         self._training_rows = np.bincount(contexts)
-        self._adapted: list[tuple[np.ndarray, Knowledge]] = []
-        # What the candidates warn of is weighed by validation, and most are discarded.
-        with collect_warnings():
-            self._fit_chosen(self._leaderboards(rows), rows)
+        imputer = NearestNeighborImputer(self.context)
+        filled = imputer.fit_transform(self._as_fitted(frame))
+        features = feature_matrix(pd.DataFrame(filled), self._features).astype(
+            np.float64, copy=False
+        )
+        rows = self._in_order_of_content(frame, features, contexts, classes, groups)
+        table = UsersTable(frame, self._as_fitted, self.classes_)
+        failures: list[str] = []
+        # What the candidates warn of or use is weighed by validation, and most are discarded.
+        with collect_warnings(), disclosures():
+            boards = self._leaderboards(rows, table, failures)
+            self._fit_chosen(boards, rows, imputer, filled)
+        for failure in failures:
+            warn(failure)
         return self
 
     def adapt(self, X: Any) -> Self:
@@ -108,119 +165,186 @@ class AutoContextClassifier(ContextualWrapper):
 
         Those rows are then not smoothed. A context that is known, or has too few rows here,
         stays as it is.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            With the columns of `fit`.
+
+        Returns
+        -------
+        self
         """
         frame = self._read_queries(X)
         codes, new = self._encoder.encode(frame)
+        warn_of_second_adapt(self._encoder, codes, len(self._training_rows))
         if (rows := self._can_be_learned(codes)).any():
-            present, contexts = np.unique(codes[rows] - len(self._encoder), return_inverse=True)
-            knowledge = self._models["new"].learn(self._filled(frame)[rows], contexts)[1]
-            self._adapted.append((len(self._encoder) + np.arange(len(present)), knowledge))
-            self._encoder.add(new[present])
+            _adapt(self.pipelines_["new"], take_rows(self._as_fitted(frame), rows))
+            self._encoder.add(new[np.unique(codes[rows]) - len(self._encoder)])
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Probabilities, with columns as `classes_`."""
-        frame = self._read_queries(X)
-        check_choice("unseen", self.unseen, UNSEEN)
-        codes, new = self._encoder.encode(frame)
-        if len(new) and self.unseen == "error":
-            raise self._encoder.unseen_error(new)
-        features, models = self._filled(frame), self._models
-        probabilities = np.full((len(frame), len(self.classes_)), np.nan)
+        """Probabilities. A candidate of yours that has none gives 1 to the class it predicts.
 
-        is_usable = self._training_rows >= models["known"].fewest_rows
-        if (rows := np.isin(codes, np.flatnonzero(is_usable))).any():
-            model = models["known"]
-            probabilities[rows] = model.recall(features[rows], codes[rows], model.known)
-        for adapted, knowledge in self._adapted:
-            if (rows := np.isin(codes, adapted)).any():
-                contexts = codes[rows] - adapted[0]
-                probabilities[rows] = models["new"].recall(features[rows], contexts, knowledge)
-        if self.unseen == "estimate" and (rows := self._can_be_learned(codes)).any():
-            probabilities[rows] = models["new"].learn(features[rows], compact(codes[rows]))[0]
-        if (rows := np.isnan(probabilities[:, 0])).any():
-            self._warn_of_fallback(codes[rows])
-            probabilities[rows] = self._blind_probabilities(features[rows])
-        return probabilities
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            With the columns of `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            With columns as `classes_`.
+        """
+        return self._routed(X, self._probabilities)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class."""
-        winners = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[winners]
+        """Each row's class, by the pipeline for its kind of context.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            With the columns of `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        return self._routed(X, lambda pipeline, rows: pipeline.predict(rows))
 
     def predict_blind(self, X: Any) -> np.ndarray:
-        """What the best context-blind pipeline says, to measure what the context adds."""
-        features = self._filled(self._read_queries(X))
-        return self.classes_[self._blind_probabilities(features).argmax(axis=1)]
+        """What the best context-blind pipeline says, to measure what the context adds.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            With the columns of `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        table = self._as_fitted(self._read_queries(X))
+        return np.asarray(self.pipelines_["fallback"].predict(table))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def _leaderboards(self, all_rows: Rows) -> dict[str, Leaderboard]:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        compat.upgrade_auto(self)
+
+    def _as_fitted(self, frame: pd.DataFrame) -> Any:
+        """The table in the form that `fit` was given: a DataFrame, or an array."""
+        has_names = hasattr(self, "feature_names_in_") or self._other_names
+        return frame if has_names else frame.to_numpy(copy=True)
+
+    def _in_order_of_content(
+        self, frame: pd.DataFrame, X: Any, contexts: Any, classes: Any, groups: Any
+    ) -> CodedRows:
+        """So that nothing depends on the order in which the rows came."""
+        keys, units = [*X.T, classes, contexts], np.arange(len(X))
+        if groups is not None:
+            check_consistent_length(frame, groups)
+            units = pd.factorize(column_or_1d(groups), sort=True, use_na_sentinel=False)[0]
+            keys.insert(0, units)
+        if self.candidates:
+            # These also see the gaps, and the numbers behind an interval.
+            keys[:0] = [pd.factorize(column, sort=True)[0] for _, column in frame.items()]
+        order = np.lexsort(keys)
+        units = units if groups is None else units[order]
+        return CodedRows(X[order], contexts[order], classes[order], units, order)
+
+    def _leaderboards(
+        self, all_rows: CodedRows, table: UsersTable, failures: list[str]
+    ) -> dict[str, Leaderboard]:
         random = check_random_state(self.random_state)
-        rows = validation_sample(all_rows, random)
-        is_one_context = not rows.contexts.any()
-        contextual = {"known": [] if is_one_context else candidates.for_known_contexts(rows)}
+        rows, n_classes = validation_sample(all_rows, random), len(self.classes_)
+        contextual = {"known": for_known_contexts(rows)}
         folds = {"known": folds_of_known_contexts(rows, random)}
         # Intervals cover all numbers, so none of them is ever new.
         if not (self._encoder.edges and len(self._encoder.positions) == 1):
-            contextual["new"] = candidates.for_new_contexts(
-                rows, same_class_mix=self.same_class_mix
-            )
+            contextual["new"] = for_new_contexts(rows, same_class_mix=self.same_class_mix)
             folds["new"] = folds_of_new_contexts(rows, random, skew=not self.same_class_mix)
-        blind, n_classes = candidates.blind_candidates(rows), len(self.classes_)
-        return {
-            kind: Leaderboard(validate(blind + contextual[kind], own, n_classes), own, n_classes)
-            for kind, own in sorted(folds.items(), reverse=True)
-            if own
-        }
+        guests, boards = [], {}
+        for name, given in (self.candidates or {}).items():
+            with _noting_failure(failures, name, "the leaderboards"):
+                model = seeded(given, self.random_state)
+                guests.append(Guest(name, model, table, rows, self._encoder.positions))
+        for kind in filter(folds.get, ("new", "known")):
+            results = validate(blind_candidates(rows) + contextual[kind], folds[kind], n_classes)
+            for guest in guests:
+                with _noting_failure(failures, guest.name, f"the leaderboard of {kind} contexts"):
+                    results[guest] = guest.validate(folds[kind], is_known=kind == "known")
+            boards[kind] = Leaderboard(results, folds[kind], n_classes)
+        return boards
 
-    def _fit_chosen(self, boards: dict[str, Leaderboard], rows: Rows) -> None:
-        picks = {"fallback": (candidates.blind_candidates(rows)[0], 1.0)}
+    def _fit_chosen(
+        self, boards: dict[str, Leaderboard], rows: CodedRows, imputer: Any, filled: Any
+    ) -> None:
+        picks: dict[str, tuple[Entrant, float]] = {"fallback": (blind_candidates(rows)[0], 1.0)}
         for kind, board in reversed(boards.items()):
-            picks[kind] = (board.chosen, board.trials[board.chosen].sharpness)
-            picks["fallback"] = (board.blind, board.trials[board.blind].sharpness)
+            picks[kind] = (board.chosen, board.results[board.chosen].sharpness)
+            picks["fallback"] = (board.blind, board.results[board.blind].sharpness)
         if "new" in boards and "known" not in boards:
             # The groups are the contexts. What suits new ones is the best evidence that there is.
-            picks["known"] = (picks["new"][0]._replace(after=""), picks["new"][1])
+            best, sharpness = picks["new"]
+            best = best._replace(after=()) if isinstance(best, Candidate) else best
+            picks["known"] = (best, sharpness)
         picks = {kind: picks.get(kind, picks["fallback"]) for kind in ("new", "known", "fallback")}
-        models = {pick: Model(*pick, rows, len(self.classes_)) for pick in set(picks.values())}
-        self._models = {kind: models[pick] for kind, pick in picks.items()}
-        self.choice_ = {kind: str(model.candidate) for kind, model in self._models.items()}
+        fitted = {pick: self._fitted(*pick, rows, imputer, filled) for pick in set(picks.values())}
+        self.pipelines_ = {kind: fitted[pick] for kind, pick in picks.items()}
+        self.choice_ = {kind: str(pick[0]) for kind, pick in picks.items()}
+        n_classes = len(self.classes_)
+        self._fewest_rows = {kind: pick[0].fewest_rows(n_classes) for kind, pick in picks.items()}
         tables = [board.table().assign(contexts=kind) for kind, board in boards.items()]
         self.leaderboard_ = pd.concat(tables or [pd.DataFrame()], ignore_index=True).reindex(
             columns=["contexts", *COLUMNS]
         )
 
-    def _kinds_of_context(self, X: Any) -> list[str]:
-        """The keys of `choice_` that these rows call for."""
-        is_new = self._encoder.encode(self._read_queries(X)).codes >= len(self._encoder)
-        new = "new" if self.unseen == "estimate" else "fallback"
-        return [kind for kind, rows in ((new, is_new), ("known", ~is_new)) if rows.any()]
+    def _fitted(
+        self, chosen: Any, sharpness: float, rows: CodedRows, imputer: Any, filled: Any
+    ) -> Pipeline:
+        if isinstance(chosen, Guest):
+            model = chosen.table.fitted(chosen.model, rows)
+            return model if isinstance(model, Pipeline) else Pipeline([("classify", model)])
+        pipeline = chosen.pipeline(self, rows, sharpness)
+        # The gaps are filled already, which in a large table takes long.
+        rest = pipeline[1:].fit(take_rows(filled, rows.origins), self.classes_[rows.classes])
+        return Pipeline([("impute", copy(imputer)), *rest.steps])
 
-    def _blind_probabilities(self, features: np.ndarray) -> np.ndarray:
-        model = self._models["fallback"]
-        return model.recall(features, np.zeros(len(features), dtype=np.intp), model.known)
+    def _kinds(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, the key of its pipeline and the code of its context."""
+        frame = self._read_queries(X)
+        check_choice("unseen", self.unseen, UNSEEN)
+        codes, new = self._encoder.encode(frame)
+        if len(new) and self.unseen == "error":
+            raise self._encoder.unseen_error(new)
+        is_known = np.isin(codes, np.flatnonzero(self._training_rows >= self._fewest_rows["known"]))
+        is_adapted = (codes >= len(self._training_rows)) & (codes < len(self._encoder))
+        is_new = is_adapted | (self._can_be_learned(codes) & (self.unseen == "estimate"))
+        return np.select([is_known, is_new], ["known", "new"], "fallback"), codes
 
-    def _numbers(self, frame: pd.DataFrame) -> pd.DataFrame:
-        features = frame.iloc[:, self._features]
-        for name, column in features.items():
-            if infer_dtype(np.asarray(column.dropna()[:1], dtype=object)) == "string":
-                raise ValueError(
-                    f"Column {quoted(name)} holds text: encode it as numbers, name it as a "
-                    "context, or drop it."
-                )
-        values = feature_matrix(frame, self._features).astype(np.float64, copy=False)
-        return pd.DataFrame(values, columns=features.columns.map(str))
+    def _routed(self, X: Any, ask: Any) -> np.ndarray:
+        """What ``ask(pipeline, rows)`` gives, for the rows of each kind of context."""
+        kinds, codes = self._kinds(X)
+        self._warn_of_fallback(codes[kinds == "fallback"])
+        table = self._as_fitted(self._read_queries(X))
+        answers = [
+            ask(self.pipelines_[kind], take_rows(table, kinds == kind)) for kind in np.unique(kinds)
+        ]
+        return np.concatenate(answers)[np.argsort(np.argsort(kinds, kind="stable"))]
 
-    def _filled(self, frame: pd.DataFrame) -> np.ndarray:
-        return np.asarray(self._imputer.transform(self._numbers(frame)))
+    def _probabilities(self, pipeline: Pipeline, rows: Any) -> np.ndarray:
+        if hasattr(pipeline, "predict_proba"):
+            return np.asarray(pipeline.predict_proba(rows))
+        return (np.asarray(pipeline.predict(rows))[:, None] == self.classes_).astype(np.float64)
 
     def _can_be_learned(self, codes: np.ndarray) -> np.ndarray:
         is_new = codes >= len(self._encoder)
-        return is_new & (sizes_by_row(codes) >= self._models["new"].fewest_rows)
+        return is_new & (np.bincount(codes)[codes] >= self._fewest_rows["new"])
 
     def _warn_of_fallback(self, codes: np.ndarray) -> None:
         if self.unseen == "global":
@@ -233,8 +357,31 @@ class AutoContextClassifier(ContextualWrapper):
             )
 
 
-def _group_codes(groups: Any, frame: pd.DataFrame) -> np.ndarray:
-    if groups is None:
-        return np.zeros(len(frame), dtype=np.intp)
-    check_consistent_length(frame, groups)
-    return pd.factorize(column_or_1d(groups), sort=True, use_na_sentinel=False)[0]
+def _refuse_text(features: pd.DataFrame) -> None:
+    for name, column in features.items():
+        if infer_dtype(np.asarray(column.dropna()[:1], dtype=object)) == "string":
+            raise ValueError(
+                f"Column {quoted(name)} holds text: encode it as numbers, name it as a "
+                "context, or drop it."
+            )
+
+
+def _adapt(model: Any, X: Any) -> None:
+    """Adapt every step that can, to the rows as they reach it."""
+    if hasattr(model, "adapt"):
+        model.adapt(X)
+    elif isinstance(model, Pipeline):
+        *transformers, last = (step for _, step in model.steps if step not in (None, "passthrough"))
+        for step in transformers:
+            _adapt(step, X)
+            X = step.transform(X)
+        _adapt(last, X)
+
+
+@contextmanager
+def _noting_failure(failures: list[str], name: str, board: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+        failures.append(f"The candidate {name!r} is left off {board}: {cause}")

@@ -4,86 +4,91 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctxnorm.auto.rows import Rows, compact, sizes_by_row
+from ctxnorm.auto import constants
+from ctxnorm.statistics.splitters import deal, with_fewer_classes
 
-_FOLDS = 5
-_MOST_CONTEXTS_TO_LEAVE_OUT_SINGLY = 10
-_MOST_ROWS = 3000
-_FEWEST_SAMPLED_CONTEXTS = 20
-#: The shares of its classes that the skewed copies of a held-out context keep.
-_KEPT_SHARES = (0.2, 0.4, 0.6)
+
+class CodedRows(NamedTuple):
+    """Features without gaps, and each row's context, class and group as codes."""
+
+    X: np.ndarray
+    contexts: np.ndarray
+    classes: np.ndarray
+    groups: np.ndarray
+    #: Each row's position in the user's table.
+    origins: np.ndarray
+
+    def take(self, positions: np.ndarray) -> "CodedRows":
+        return CodedRows(*(part[positions] for part in self))
+
+    def renumbered(self) -> "CodedRows":
+        """With context codes that leave no gaps."""
+        return self._replace(contexts=compact(self.contexts))
 
 
 class Fold(NamedTuple):
-    train: Rows
-    #: Context codes are the training rows' own if `is_known`, and otherwise count from 0.
-    test: Rows
-    is_known: bool
-    #: For each test row: is it of a copy with classes removed, and how many rows has its context?
-    is_skewed: np.ndarray
+    train: CodedRows
+    #: The codes of new contexts follow the training rows', with other ones in every copy.
+    test: CodedRows
+    #: For each test row: 0 in a whole context, or the number of its copy with classes removed.
+    copies: np.ndarray
+    #: For each test row: from how many rows its context is learned.
     context_rows: np.ndarray
 
 
-def validation_sample(rows: Rows, random: np.random.RandomState) -> Rows:
+def validation_sample(rows: CodedRows, random: np.random.RandomState) -> CodedRows:
     """A bounded number of rows: fewer contexts first, and then fewer rows of each."""
-    if len(rows.X) <= _MOST_ROWS:
+    if len(rows.X) <= (most := constants.MOST_VALIDATED_ROWS):
         return rows
     sizes = np.bincount(rows.contexts)
     order = random.permutation(len(sizes))
-    count = max(int(np.searchsorted(np.cumsum(sizes[order]), _MOST_ROWS)), _FEWEST_SAMPLED_CONTEXTS)
-    positions = np.flatnonzero(np.isin(rows.contexts, order[:count]))
-    return rows.take(np.sort(random.permutation(positions)[:_MOST_ROWS])).renumbered()
+    count = int(np.searchsorted(np.cumsum(sizes[order]), most))
+    is_kept = np.isin(rows.contexts, order[: max(count, constants.FEWEST_SAMPLED_CONTEXTS)])
+    return rows.take(np.sort(random.permutation(np.flatnonzero(is_kept))[:most])).renumbered()
 
 
-def folds_of_new_contexts(rows: Rows, random: np.random.RandomState, *, skew: bool) -> list[Fold]:
+def folds_of_new_contexts(
+    rows: CodedRows, random: np.random.RandomState, *, skew: bool
+) -> list[Fold]:
     """Whole contexts are held out, and each is its rows' group."""
     n_contexts = rows.contexts.max() + 1
     if n_contexts < 2:
         return []
-    n_folds = n_contexts if n_contexts <= _MOST_CONTEXTS_TO_LEAVE_OUT_SINGLY else _FOLDS
+    is_few = n_contexts <= constants.MOST_CONTEXTS_TO_LEAVE_OUT_SINGLY
+    n_folds = n_contexts if is_few else constants.FOLDS
     rows = rows._replace(groups=rows.contexts)
-    assigned, folds = _dealt(rows.contexts, rows.classes, n_folds, random), []
+    assigned, folds = _assigned(rows, n_folds, random), []
     for number in range(n_folds):
-        held = rows.take(np.flatnonzero(assigned == number))
-        copies = [np.arange(len(held.X))]
-        copies += [_with_fewer_classes(held, share, random) for share in _KEPT_SHARES if skew]
-        copy = np.repeat(np.arange(len(copies)), [len(each) for each in copies])
-        test = held.take(np.concatenate(copies))
-        test = test._replace(contexts=compact(copy * n_contexts + test.contexts))
-        train = rows.take(np.flatnonzero(assigned != number)).renumbered()
-        folds.append(Fold(train, test, False, copy > 0, sizes_by_row(test.contexts)))
+        train, held = rows.take(assigned != number).renumbered(), rows.take(assigned == number)
+        kept = [np.arange(len(held.X))]
+        for share in constants.KEPT_SHARES if skew else ():
+            kept.append(with_fewer_classes(held.contexts, held.classes, share, random))
+        copies = np.repeat(np.arange(len(kept)), [len(each) for each in kept])
+        test = held.take(np.concatenate(kept))
+        codes = train.contexts.max() + 1 + compact(copies * n_contexts + test.contexts)
+        folds.append(Fold(train, test._replace(contexts=codes), copies, np.bincount(codes)[codes]))
     return folds
 
 
-def folds_of_known_contexts(rows: Rows, random: np.random.RandomState) -> list[Fold]:
+def folds_of_known_contexts(rows: CodedRows, random: np.random.RandomState) -> list[Fold]:
     """Groups are held out. A test row counts only if its context is among the training rows."""
-    assigned, folds = _dealt(compact(rows.groups), rows.classes, _FOLDS, random), []
-    for number in range(_FOLDS):
-        train = rows.take(np.flatnonzero(assigned != number))
+    assigned, folds = _assigned(rows, constants.FOLDS, random), []
+    for number in range(constants.FOLDS):
+        train = rows.take(assigned != number)
         present, sizes = np.unique(train.contexts, return_counts=True)
-        test = rows.take(np.flatnonzero((assigned == number) & np.isin(rows.contexts, present)))
-        if len(test.X):
-            test = test._replace(contexts=np.searchsorted(present, test.contexts))
-            is_skewed = np.zeros(len(test.X), dtype=bool)
-            folds.append(Fold(train.renumbered(), test, True, is_skewed, sizes[test.contexts]))
+        test = rows.take((assigned == number) & np.isin(rows.contexts, present))
+        if len(codes := np.searchsorted(present, test.contexts)):
+            test = test._replace(contexts=codes)
+            folds.append(Fold(train.renumbered(), test, np.zeros_like(codes), sizes[codes]))
     return folds
 
 
-def _dealt(
-    units: np.ndarray, classes: np.ndarray, n_folds: int, random: np.random.RandomState
-) -> np.ndarray:
-    """Each row's fold. Units are dealt out class by class, so that folds hold similar mixes."""
-    mean_class = np.bincount(units, classes) / np.bincount(units)
-    order = np.lexsort([random.permutation(len(mean_class)), mean_class.round()])
-    return (np.argsort(order) % n_folds)[units]
+def compact(codes: np.ndarray) -> np.ndarray:
+    return np.unique(codes, return_inverse=True)[1]
 
 
-def _with_fewer_classes(rows: Rows, share: float, random: np.random.RandomState) -> np.ndarray:
-    """The positions that stay when each context keeps this share of its classes, rounded up."""
-    cells, cell_of_row = np.unique(
-        np.column_stack([rows.contexts, rows.classes]), axis=0, return_inverse=True
-    )
-    owners = cells[:, 0]
-    place = np.argsort(np.lexsort([random.permutation(len(cells)), owners]))
-    is_kept = place - np.searchsorted(owners, owners) < share * sizes_by_row(owners)
-    return np.flatnonzero(is_kept[cell_of_row.ravel()])
+def _assigned(rows: CodedRows, n_folds: int, random: np.random.RandomState) -> np.ndarray:
+    """Each row's fold. Groups are dealt out by their mean class, so folds hold similar mixes."""
+    groups = compact(rows.groups)
+    strata = (np.bincount(groups, rows.classes) / np.bincount(groups)).round()
+    return deal(np.argsort(random.permutation(len(strata))), strata, n_folds)[groups]

@@ -1,74 +1,11 @@
-"""The classifiers that the pipelines end in."""
+"""The classifiers that the built-in pipelines end in."""
 
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.svm import SVC
 
+from ctxnorm.classifiers.discriminant import Discriminant
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
-
-_FEW_VALUES = 5
-_LEAST_SHRINKAGE = 1e-4
-# Of a feature's whole variance, so that one with no spread inside classes stays finite.
-_LEAST_VARIANCE = 1e-6
-
-
-class Discriminant(ClassifierMixin, BaseEstimator):
-    """Normal classes, whose covariances are `own_share` their own and the rest pooled.
-
-    Unlike scikit-learn's, it blends the two, and takes classes of one row and constant features.
-    A feature with few values keeps the pooled covariance, since its variance in a class only
-    repeats its mean.
-    """
-
-    def __init__(self, own_share: float = 0.0) -> None:
-        self.own_share = own_share
-
-    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
-        self.classes_, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
-        is_graded = np.zeros(X.shape[1], dtype=bool)
-        if self.own_share:
-            is_graded = (np.diff(np.sort(X, axis=0), axis=0) > 0).sum(axis=0) >= _FEW_VALUES
-        means = np.array([X[codes == code].mean(axis=0) for code in range(len(sizes))])
-        residuals = X - means[codes]
-        unit = np.sqrt(np.maximum(residuals.var(axis=0), _LEAST_VARIANCE * X.var(axis=0)))
-        # Graded features go last, so that their axes hold what the others do not predict.
-        order = np.eye(X.shape[1])[:, np.argsort(is_graded, kind="stable")]
-        scaling = order / np.where(unit > 0, unit, np.inf)[:, None]
-        scaled = residuals @ scaling
-        share = max(ledoit_wolf_shrinkage(scaled, assume_centered=True), _LEAST_SHRINKAGE)
-        self.axes_ = scaling @ _whitening(scaled, 1 - share)
-        self.means_, self.n_pooled_ = means @ self.axes_, int((~is_graded).sum())
-        graded = residuals @ self.axes_[:, self.n_pooled_ :]
-        self.own_axes_ = [
-            _whitening(graded[codes == code], self.own_share) for code in range(len(sizes))
-        ]
-        self.bias_ = np.log(sizes) + [np.log(np.diag(axes)).sum() for axes in self.own_axes_]
-        return self
-
-    def class_scores(self, X: np.ndarray) -> np.ndarray:
-        """Log-probabilities, up to a constant for each row."""
-        points, own_points = np.hsplit(X @ self.axes_, [self.n_pooled_])
-        means, own_means = np.hsplit(self.means_, [self.n_pooled_])
-        squares = [
-            (((own_points - mean) @ axes) ** 2).sum(axis=1)
-            for mean, axes in zip(own_means, self.own_axes_, strict=True)
-        ]
-        linear = points @ means.T - (means**2).sum(axis=1) / 2
-        return self.bias_ + linear - np.column_stack(squares) / 2
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.classes_[self.class_scores(X).argmax(axis=1)]
-
-
-def _whitening(residuals: np.ndarray, share: float) -> np.ndarray:
-    """The triangular matrix that undoes a blend of their covariance with the identity."""
-    identity = np.eye(residuals.shape[1])
-    blend = share * residuals.T @ residuals / len(residuals) + (1 - share) * identity
-    return np.linalg.inv(np.linalg.cholesky(blend)).T
-
 
 #: The first counts as the simplest.
 LEARNERS: dict[str, Any] = {

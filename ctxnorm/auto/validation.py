@@ -1,60 +1,82 @@
-"""Running every candidate on every fold. Steps that candidates share run once."""
+"""Running the built-in pipelines on every fold. Steps that they share run once."""
 
-from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from ctxnorm.auto.candidates import Candidate
-from ctxnorm.auto.folds import Fold
-from ctxnorm.auto.steps import Correction, Preparation, fit_learner, learner_scores
-from ctxnorm.classifiers.scores import fit_sharpness
-from ctxnorm.strategies.adjusting.class_shares import corrected
+from ctxnorm.auto.candidates import Candidate, Entrant
+from ctxnorm.auto.folds import CodedRows, Fold
+from ctxnorm.classifiers.scores import fit_sharpness, scores_for_classes
 
 
-class Trial(NamedTuple):
-    """How a candidate did on the test rows of all folds, laid end to end."""
+class Performance(NamedTuple):
+    """How a pipeline did on the test rows of all folds, laid end to end."""
 
     is_right: np.ndarray
-    sharpness: float
+    sharpness: float = 1.0
+
+
+class _Scored(NamedTuple):
+    """The test rows of a fold, as they reach the adjuster."""
+
+    scores: np.ndarray
+    features: np.ndarray
 
 
 def validate(
     candidates: list[Candidate], folds: list[Fold], n_classes: int
-) -> dict[Candidate, Trial]:
-    """The trials, in the order of the candidates."""
+) -> dict[Entrant, Performance]:
+    """In the order of the candidates."""
     truth = np.concatenate([fold.test.classes for fold in folds])
-    is_whole = ~np.concatenate([fold.is_skewed for fold in folds])
-    trials = {}
-    for before, sharing in groupby(sorted(candidates), key=lambda each: each.before):
-        preparations = [Preparation(before, fold.train) for fold in folds]
-        features = list(map(_test_features, preparations, folds))
-        for learner, ending in groupby(sharing, key=lambda each: each.learner):
-            scores = [
-                learner_scores(fit_learner(learner, preparation, fold.train), test, n_classes)
-                for preparation, fold, test in zip(preparations, folds, features, strict=True)
-            ]
-            sharpness = fit_sharpness(np.vstack(scores)[is_whole], truth[is_whole])
-            for candidate in ending:
-                answers = [
-                    _answers(candidate, sharpness, *parts)
-                    for parts in zip(folds, scores, features, strict=True)
-                ]
-                trials[candidate] = Trial(np.concatenate(answers) == truth, sharpness)
-    return {candidate: trials[candidate] for candidate in candidates}
+    is_whole = np.concatenate([fold.copies for fold in folds]) == 0
+    # Those that differ only in their adjuster share a fitted classifier.
+    stems = list(dict.fromkeys(each._replace(after=()) for each in candidates))
+    scored = [_scored(stems, fold, n_classes) for fold in folds]
+    sharpness = {
+        stem: fit_sharpness(
+            np.vstack([own[stem].scores for own in scored])[is_whole], truth[is_whole]
+        )
+        for stem in stems
+    }
+    results: dict[Entrant, Performance] = {}
+    for candidate in candidates:
+        stem = candidate._replace(after=())
+        answers = [
+            _answers(candidate.adjuster(fold.train, sharpness[stem]), fold, own[stem])
+            for fold, own in zip(folds, scored, strict=True)
+        ]
+        results[candidate] = Performance(np.concatenate(answers) == truth, sharpness[stem])
+    return results
 
 
-def _test_features(preparation: Preparation, fold: Fold) -> np.ndarray:
-    X, contexts = fold.test.X, fold.test.contexts
-    statistics = preparation.known if fold.is_known else preparation.estimate(X, contexts)
-    return preparation.apply(X, contexts, statistics)
+def _scored(stems: list[Candidate], fold: Fold, n_classes: int) -> dict[Candidate, _Scored]:
+    tables: dict[tuple[str, ...], tuple[Any, Any]] = {(): (_table(fold.train), _table(fold.test))}
+    scored = {}
+    for before, stem in {stem.before: stem for stem in stems}.items():
+        path: tuple[str, ...] = ()
+        for name, step in stem.transformers("context"):
+            (train, test), path = tables[path], (*path, name)
+            if path not in tables:
+                tables[path] = step.fit_transform(train, fold.train.classes), step.transform(test)
+        # Checking a DataFrame takes longer than fitting a small one.
+        first = 0 if "select" in before else 1
+        train, test = (table.iloc[:, first:].to_numpy(np.float64) for table in tables[path])
+        for each in (each for each in stems if each.before == before):
+            model = each.classifier(fold.train, context=0).fit(train, fold.train.classes)
+            scored[each] = _Scored(scores_for_classes(model, test, np.arange(n_classes)), test)
+    return scored
 
 
-def _answers(
-    candidate: Candidate, sharpness: float, fold: Fold, scores: np.ndarray, features: np.ndarray
-) -> np.ndarray:
-    correction = Correction.fit(candidate.after, sharpness, fold.train, scores.shape[1])
-    contexts = fold.test.contexts
-    probabilities = correction.probabilities(scores, features, contexts)
-    factors = correction.known if fold.is_known else correction.estimate(probabilities, contexts)
-    return corrected(probabilities, factors[contexts]).argmax(axis=1)
+def _table(rows: CodedRows) -> pd.DataFrame:
+    table = pd.DataFrame(rows.X, copy=False).add_prefix("x")
+    # As numbers, the codes of many small contexts would pass for a continuous one.
+    table.insert(0, "context", pd.Categorical(rows.contexts))
+    return table
+
+
+def _answers(adjuster: Any, fold: Fold, scored: _Scored) -> np.ndarray:
+    present, classes = np.unique(fold.train.classes, return_inverse=True)
+    adjuster._fit_corrections(fold.train.contexts, classes)
+    shares = adjuster._corrected(scored.scores[:, present], scored.features, fold.test.contexts)
+    return present[shares.argmax(axis=1)]

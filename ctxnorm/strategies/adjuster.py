@@ -28,6 +28,7 @@ from ctxnorm.strategies.adjusting.class_shares import (
     shrunk_shares,
 )
 from ctxnorm.strategies.adjusting.smoothing import smoothed
+from ctxnorm.strategies.base import warn_of_second_adapt
 from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclose
 from ctxnorm.strategies.wrapper import ContextualWrapper, take_rows
 
@@ -117,6 +118,8 @@ class ContextualAdjuster(ContextualWrapper):
     smooth_known: bool = True
     min_rows: int | None = None
     max_training_rows: int | None = None
+    # The codes of the contexts whose corrections `adapt` has fixed.
+    _adapted: tuple[int, ...] = ()
 
     def __init__(
         self,
@@ -183,6 +186,7 @@ class ContextualAdjuster(ContextualWrapper):
         features, labels = take_rows(self._handed_on(frame), rows), self.classes_[classes[rows]]
         self.estimator_ = clone(self._wrapped()).fit(features, labels)
         self._fit_corrections(contexts, classes)
+        self._adapted = ()
         if self.sharpness is None and not gives_probabilities(self.estimator_):
             self._calibrate(frame.iloc[rows], contexts[rows], classes[rows])
         if self.shares is not None:
@@ -193,6 +197,7 @@ class ContextualAdjuster(ContextualWrapper):
         """Fix the corrections of contexts from unlabelled rows, so that single rows can follow.
 
         Corrections that are already fixed, by known shares or an earlier call, stay as they are.
+        The latter draws a warning.
 
         Parameters
         ----------
@@ -206,7 +211,11 @@ class ContextualAdjuster(ContextualWrapper):
         frame = self._read_queries(X)
         codes, new = self._encoder.encode(frame)
         probabilities = self._probabilities(*self._evidence(frame), codes)
-        self._factors = self._estimated(self._with_new(len(new), np.nan), probabilities, codes)
+        warn_of_second_adapt(self._encoder, codes[np.isin(codes, self._adapted)], 0)
+        factors = self._with_new(len(new), np.nan)
+        was_open = np.isnan(factors[:, 0])
+        self._factors = self._estimated(factors, probabilities, codes)
+        self._adapted += tuple(np.flatnonzero(was_open & ~np.isnan(self._factors[:, 0])))
         self._encoder.add(new)
         return self
 

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ctxnorm.columns import Columns, as_frame, as_list, feature_matrix, input_names, locate
 from ctxnorm.context import (
+    Bins,
     ContextEncoder,
     check_continuous,
     has_fractions,
@@ -43,6 +44,11 @@ class ContextualExpander(ContextualTransformer):
         Whether a new category gets the neutral code or an error.
     keep_context : bool
         Keep the original columns too, for a later step.
+    joint : bool
+        Instead, add a 0/1 column at the end of the table for each context as the other strategies
+        see it: each combination of the columns' values. `scale` and `continuous` take no part.
+    bins : int, dict or list, optional
+        With `joint`, cut numeric columns into intervals. See `ContextualTransformer`.
 
     References
     ----------
@@ -61,7 +67,9 @@ class ContextualExpander(ContextualTransformer):
     name = "expand"
     after = "weight"
     assumes_class_mix = False
+    joint = False
     _is_built_in = True
+    _joint_encoder: ContextEncoder | None = None
 
     def __init__(
         self,
@@ -71,16 +79,20 @@ class ContextualExpander(ContextualTransformer):
         continuous: bool | Columns = "auto",
         unseen: str = "global",
         keep_context: bool = False,
+        joint: bool = False,
+        bins: Bins = None,
     ) -> None:
         self.context = context
         self.scale = scale
         self.continuous = continuous
         self.unseen = unseen
         self.keep_context = keep_context
+        self.joint = joint
+        self.bins = bins
 
     @property
     def needs_known_contexts(self) -> bool:
-        return self.continuous is False or not as_list(self.continuous)
+        return self.joint or self.continuous is False or not as_list(self.continuous)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the categories, or the scale, of each context column."""
@@ -91,11 +103,17 @@ class ContextualExpander(ContextualTransformer):
             )
         check_choice("unseen", self.unseen, ("global", "error"))
         frame = as_frame(self, X, reset=True)
+        positions, self._joint_encoder = locate(frame, self.context, argument="context"), None
+        if self.joint:
+            self._joint_encoder = ContextEncoder(frame, positions, self.bins)
+            self._joint_encoder.learn(frame)
+        elif self.bins is not None:
+            raise ValueError("bins needs joint=True: otherwise a number is expanded as itself.")
         self._expansions: dict[int, _Number | _Categories] = {
             position: _Number(frame, position, self.scale)
             if self._is_continuous(frame, position)
             else _Categories(frame, position, self.unseen)
-            for position in locate(frame, self.context, argument="context")
+            for position in ([] if self.joint else positions)
         }
         names = pd.Index(self._names(frame.columns))
         if names.has_duplicates:
@@ -118,7 +136,12 @@ class ContextualExpander(ContextualTransformer):
                 pd.DataFrame(expansion.columns(frame, code_type), index=frame.index, copy=False)
             )
             start = position + 1
-        output = pd.concat([*pieces, frame.iloc[:, start:]], axis=1)
+        pieces.append(frame.iloc[:, start:])
+        if (encoder := self._joint_encoder) is not None:
+            one_hot = _codes(encoder, frame, self.unseen)[:, None] == np.arange(len(encoder))
+            kept = frame.iloc[:, [at for at in range(frame.shape[1]) if self._keeps(at)]]
+            pieces = [kept, pd.DataFrame(one_hot.astype(code_type), index=frame.index)]
+        output = pd.concat(pieces, axis=1)
         if isinstance(X, pd.DataFrame):
             return output.set_axis(self._names(frame.columns), axis=1)
         return output.to_numpy(copy=True)
@@ -132,13 +155,20 @@ class ContextualExpander(ContextualTransformer):
         names = []
         for position, name in enumerate(inputs):
             expansion = self._expansions.get(position)
-            if expansion is None or self.keep_context:
+            if self._keeps(position):
                 names.append(name)
             if expansion is not None:
                 single = f"{name}_expanded" if self.keep_context else name
                 names += [f"{name}_{value}" for value in expansion.suffixes] or [single]
+        if (encoder := self._joint_encoder) is not None:
+            title = ",".join(str(inputs[at]) for at in encoder.positions)
+            names += [f"{title}={label}" for label in encoder.labels()]
         # scikit-learn refuses a table whose names are partly text.
         return [str(name) for name in names] if any(isinstance(n, str) for n in names) else names
+
+    def _keeps(self, position: int) -> bool:
+        joint = self._joint_encoder
+        return self.keep_context or position not in (joint.positions if joint else self._expansions)
 
     def _is_continuous(self, frame: pd.DataFrame, position: int) -> bool:
         if isinstance(self.continuous, bool | np.bool_):
@@ -184,12 +214,17 @@ class _Categories:
         self.suffixes = tuple(self.encoder.known) if len(self.encoder) > 2 else ()
 
     def columns(self, frame: pd.DataFrame, code_type: type) -> np.ndarray:
-        codes, new = self.encoder.encode(frame)
-        if len(new) and self.unseen == "error":
-            raise ValueError(
-                f"Context {listed(self.encoder.names)} holds {listed(new)}, which training did "
-                "not have. Choose unseen='global' (a neutral code) or unseen='error'."
-            )
+        codes = _codes(self.encoder, frame, self.unseen)
         if self.suffixes:
             return (codes[:, None] == np.arange(len(self.encoder))).astype(code_type)
         return np.where(codes < len(self.encoder), codes, 0.5).astype(code_type)[:, None]
+
+
+def _codes(encoder: ContextEncoder, frame: pd.DataFrame, unseen: str) -> np.ndarray:
+    codes, new = encoder.encode(frame)
+    if len(new) and unseen == "error":
+        raise ValueError(
+            f"Context {listed(encoder.names)} holds {listed(encoder.labels(new))}, which training "
+            "did not have. Choose unseen='global' (a neutral code) or unseen='error'."
+        )
+    return codes

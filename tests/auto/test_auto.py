@@ -7,10 +7,8 @@ from scipy.special import softmax
 from scipy.stats import multivariate_normal
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from ctxnorm import AutoContextClassifier, ContextWarning
+from ctxnorm import AutoContextClassifier, ContextWarning, Discriminant
 from ctxnorm.auto import folds
-from ctxnorm.auto.learners import Discriminant
-from ctxnorm.auto.rows import Rows
 from ctxnorm.datasets import load_penguins, load_vowel
 
 MEANS = np.array([[0.0, 0.0], [5.0, 0.0], [0.0, 8.0], [9.0, 7.0]])
@@ -84,7 +82,8 @@ def test_unseen_and_adapt(new_sites):
     assert_array_equal(model.predict(X), model.predict_blind(X))
     with pytest.raises(ValueError, match="training did not have"):
         model.set_params(unseen="error").predict(X)
-    model.adapt(X[:200]).adapt(X)
+    with pytest.warns(ContextWarning, match="earlier call of adapt"):
+        model.adapt(X[:200]).adapt(X)
     assert model.score(X, y) > 0.95
     assert_allclose(model.predict_proba(X[-1:]), model.predict_proba(X)[-1:])
 
@@ -133,7 +132,7 @@ def test_vowel_with_the_same_class_mix_passes_ninety_percent():
 
 def test_skewed_copies_keep_a_share_of_each_contexts_classes():
     contexts, classes = np.repeat(np.arange(3), 20), np.tile(np.arange(10), 6)
-    rows = Rows(np.zeros((60, 1)), contexts, classes, np.arange(60))
+    rows = folds.CodedRows(np.zeros((60, 1)), contexts, classes, *[np.arange(60)] * 2)
     made = folds.folds_of_new_contexts(rows, np.random.RandomState(0), skew=True)
     assert len(made) == 3
     for fold in made:
@@ -144,7 +143,7 @@ def test_skewed_copies_keep_a_share_of_each_contexts_classes():
 
 def test_validation_samples_whole_contexts_from_a_large_table():
     contexts = np.repeat(np.arange(500), 20)
-    rows = Rows(np.zeros((10_000, 1)), contexts, contexts % 2, np.arange(10_000))
+    rows = folds.CodedRows(np.zeros((10_000, 1)), contexts, contexts % 2, *[np.arange(10_000)] * 2)
     sample = folds.validation_sample(rows, np.random.RandomState(0))
     assert 2900 < len(sample.X) <= 3000
     assert set(np.bincount(sample.contexts)) == {20}

@@ -212,3 +212,11 @@ def test_min_rows_decides_which_contexts_are_estimated():
 def test_zero_is_refused(argument):
     with pytest.raises(ValueError, match=f"{argument} must be"):
         ContextualAdjuster(context="site", **{argument: 0}).fit(*two_sites("a", "b"))
+
+
+@pytest.mark.parametrize("names", ["ab", "cd"])
+def test_an_ignored_second_adapt_warns(names):
+    model = ContextualAdjuster(context="site", method="em").fit(*two_sites("a", "b"))
+    model.adapt(rows := two_sites(*names)[0])
+    with pytest.warns(ContextWarning, match="earlier call of adapt"):
+        model.adapt(rows)

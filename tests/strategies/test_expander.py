@@ -82,3 +82,13 @@ def test_a_name_clash_is_refused():
 def test_bad_input_is_explained(train, later, options, message):
     with pytest.raises(ValueError, match=message):
         expanded(train, later, **options)
+
+
+def test_a_joint_expansion_has_a_column_for_each_combination():
+    train = pd.DataFrame({"site": list("aabb"), "x": 5, "age": [1, 9, 8, 7]})
+    model = ContextualExpander(["site", "age"], joint=True, bins=2).fit(train)
+    found = model.transform(pd.DataFrame({"site": list("bc"), "x": 5, "age": 20}))
+    assert found.to_numpy().tolist() == [[5, 0, 0, 0, 1], [5, 0, 0, 0, 0]]
+    assert found.columns.tolist() == model.get_feature_names_out().tolist()
+    with pytest.raises(ValueError, match="bins needs joint=True"):
+        model.set_params(joint=False).fit(train)

@@ -13,7 +13,7 @@ from ctxnorm.evaluation.judging.findings import Findings
 from ctxnorm.evaluation.judging.summary import TEST_COLUMNS, Hits, gain, score_table
 from ctxnorm.evaluation.judging.verdict import HELPED, HURT, NO_EVIDENCE
 from ctxnorm.statistics.paired_tests import ALPHA, Design, holm
-from ctxnorm.strategies.disclosure import USES_NEW_ROWS
+from ctxnorm.strategies.disclosure import USES_ALL_ROWS, USES_NEW_ROWS, disclosures
 
 #: What it is judged against. Another classifier would mix the context's gain with its own.
 BLIND = "auto:blind"
@@ -38,14 +38,14 @@ def run_fold(
 ) -> AutoFold:
     train, test = sides
     model = clone(estimator).fit(train, y, groups)
-    kinds = model._kinds_of_context(test)
-    choices = {kind: model.choice_[kind] for kind in kinds}
-    board = model.leaderboard_.query("chosen and context_steps > 0")
+    with disclosures() as heard:
+        answers = model.predict(test)
+    kinds = set(model._kinds(test)[0])
     return AutoFold(
-        np.searchsorted(classes, model.predict(test)).astype(np.int32),
+        np.searchsorted(classes, answers).astype(np.int32),
         np.searchsorted(classes, model.predict_blind(test)),
-        tuple(dict.fromkeys(choices.values())),
-        "new" in kinds and "new" in board["contexts"].tolist(),
+        tuple(dict.fromkeys(name for kind, name in model.choice_.items() if kind in kinds)),
+        bool(heard & {USES_NEW_ROWS, USES_ALL_ROWS}),
     )
 
 

@@ -20,7 +20,9 @@ def corrected(probabilities: np.ndarray, factors: np.ndarray) -> np.ndarray:
 
 def class_counts(contexts: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """The number of rows of each (context, class)."""
-    return membership(contexts) @ np.eye(classes.max() + 1)[classes]
+    width = classes.max() + 1
+    cells = np.bincount(contexts * width + classes, minlength=(contexts.max() + 1) * width)
+    return cells.reshape(-1, width).astype(np.float64)
 
 
 def shrunk_shares(counts: np.ndarray, overall: np.ndarray, pseudo_rows: float) -> np.ndarray:

@@ -1,0 +1,43 @@
+"""Every tuned number of auto, with its reason. They come from trials on the benchmark's tables."""
+
+#: Each fold still trains on four fifths of the rows.
+FOLDS = 5
+#: Of so few contexts, a fold cannot spare more than one.
+MOST_CONTEXTS_TO_LEAVE_OUT_SINGLY = 10
+#: Bounds the time of validation, and leaves an accuracy's error by row under one point.
+MOST_VALIDATED_ROWS = 3000
+#: Errors are by context, so a sample of large contexts thins their rows rather than take fewer.
+FEWEST_SAMPLED_CONTEXTS = 20
+#: The shares of its classes that a held-out context's skewed copies keep, from severe to mild.
+KEPT_SHARES = (0.2, 0.4, 0.6)
+
+#: The gain, in standard errors, needed to use the context at all: a one-sided test at 5%.
+FIRST_STEP = 1.65
+#: The same for any other complication: the usual rule of one standard error.
+FURTHER_STEP = 1.0
+#: Three contexts can agree by luck, so every error counts one more whose gain differs by this.
+DISSENT = 0.1
+
+#: Two rows give a spread, but cannot tell which of them is odd.
+FEWEST_ROWS = 3
+#: A context's deviation or class mix is noise with fewer, however few the classes.
+FEWEST_ROWS_TO_ESTIMATE = 5
+#: A z-score wants a row for each class, but so many do for any number of classes.
+ENOUGH_ROWS_TO_NORMALIZE = 10
+#: In the median context. A classifier of its own needs more rows than a correction does.
+FEWEST_ROWS_TO_SELECT = 30
+#: Each costs a column, or a classifier.
+MOST_EXPANDED_CONTEXTS = 50
+#: Beyond, a covariance for each class would cost more than all other candidates together.
+MOST_QUADRATIC_FEATURES = 300
+#: An SVM's time grows with the square of its rows.
+MOST_SVM_ROWS = 10_000
+
+#: More would link rows of different classes.
+MOST_SMOOTHING_NEIGHBORS = 10
+#: A known mix settles most doubts: sharp probabilities make matching nearly an assignment.
+MATCHING_SHARPNESS = 8.0
+#: So that no context rules a class out, however much the contexts differ.
+LEAST_SHRINKAGE = 1.0
+#: In deviations, so that the square of a wild cell stays finite.
+FARTHEST = 1e12

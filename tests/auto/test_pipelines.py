@@ -1,0 +1,238 @@
+"""The built-in candidates are ordinary pipelines, and the user's own compete with them."""
+
+import gzip
+import pickle
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
+
+import ctxnorm as cn
+from ctxnorm.auto import classifier, validation
+from ctxnorm.auto.leaderboard import Leaderboard
+from tests.auto.test_auto import sites
+from tests.released import cases
+
+
+class Recenter(cn.ContextualTransformer):
+    def estimate_context(self, X):
+        return X.mean(axis=0)
+
+    def transform_context(self, X, estimate):
+        return X - estimate
+
+
+class Broken(ClassifierMixin, BaseEstimator):
+    def fit(self, X, y):
+        raise KeyError("lost")
+
+
+def choosing(monkeypatch, *names):
+    def choose(board):
+        return next((each for each in board.results if str(each) in names), board.blind)
+
+    monkeypatch.setattr(Leaderboard, "_choose", choose)
+
+
+def boards(model):
+    return model.leaderboard_.set_index(["contexts", "pipeline"]).sort_index()
+
+
+FORMS = {
+    "frame": (lambda X: X, {"context": "site"}),
+    "array": (lambda X: X.to_numpy(), {"context": -1}),
+    "integer names": (lambda X: X.set_axis([1, 2, 3], axis=1), {"context": 3}),
+    "intervals": (
+        lambda X: X.assign(age=X.index % 7),
+        {"context": ["site", "age"], "bins": {"age": 2}},
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("form", "known"),
+    [
+        ("frame", "mixture+weight > nn > shares"),
+        ("array", "normalize+weight+expand > svm"),
+        ("integer names", "scale+expand > qda"),
+        ("intervals", "scale+expand > lda"),
+        ("array", "scale+select > lda"),
+    ],
+)
+def test_the_pipelines_take_the_users_table_and_answer_as_auto_does(monkeypatch, form, known):
+    choosing(monkeypatch, known, "normalize+weight > lda > smooth+match")
+    shape, roles = FORMS[form]
+    (X, y), new = sites(3, shift=3, rows=8), sites(2, shift=3, seed=1, first=50, rows=8)[0]
+    X.loc[::9, "a"] = np.nan
+    X, new, y = shape(X), shape(new), np.array(list("pqrs"))[y]
+    model = cn.AutoContextClassifier(**roles, same_class_mix=True).fit(X, y)
+    assert model.choice_["known"] == known
+    for kind, rows, ask in [
+        ("new", new, model.predict),
+        ("known", X, model.predict),
+        ("fallback", new, model.predict_blind),
+    ]:
+        pipeline = model.pipelines_[kind]
+        assert type(pipeline) is Pipeline
+        assert all(type(step).__name__ in cn.__all__ for _, step in pipeline.steps)
+        for each in (pipeline, pickle.loads(pickle.dumps(pipeline)), clone(pipeline).fit(X, y)):
+            assert_array_equal(each.predict(rows), ask(rows))
+    model.adapt(new)
+    assert_allclose(model.pipelines_["new"].predict_proba(new[:1]), model.predict_proba(new)[:1])
+
+
+@pytest.mark.parametrize("same_class_mix", [False, True])
+def test_a_leaderboard_holds_what_the_plain_pipelines_give(monkeypatch, same_class_mix):
+    runs = []
+
+    def validate(candidates, folds, n_classes):
+        runs.append((folds, validation.validate(candidates, folds, n_classes)))
+        return runs[-1][1]
+
+    monkeypatch.setattr(classifier, "validate", validate)
+    X, y = sites(3, shift=2, noise=2.5, rows=8)
+    model = cn.AutoContextClassifier("site", same_class_mix=same_class_mix).fit(X, y)
+    for kind, (folds, results) in zip(("new", "known"), runs, strict=True):
+        for candidate, result in list(results.items())[same_class_mix::7]:
+            is_right = []
+            for train, test, copies, _ in folds:
+                pipeline = candidate.pipeline(model, train, result.sharpness)
+                pipeline.fit(X.iloc[train.origins], y[train.origins])
+                whole = test.origins[copies == 0]
+                is_right += list(pipeline.predict(X.iloc[whole]) == y[whole])
+            assert boards(model)["accuracy"][kind, str(candidate)] == np.mean(is_right)
+
+
+def test_shared_steps_are_fitted_once_a_fold(monkeypatch):
+    fits = Counter()
+    for kind, plain in [
+        (cn.ContextualNormalizer, cn.ContextualNormalizer.fit_transform),
+        (cn.Discriminant, cn.Discriminant.fit),
+    ]:
+
+        def counting(self, *arguments, plain=plain):
+            fits[type(self)] += 1
+            return plain(self, *arguments)
+
+        monkeypatch.setattr(kind, plain.__name__, counting)
+    model = cn.AutoContextClassifier("site").fit(*sites(3, shift=0, noise=3))
+    assert set(model.choice_.values()) == {"scale > lda"}
+    # 3 folds of new contexts and 5 of known ones, whose pipelines begin in 4 and in 6 ways.
+    # Each leaderboard then fits its choice once.
+    assert fits[cn.ContextualNormalizer] == 3 * (3 + 5) + 2
+    assert fits[cn.Discriminant] == 2 * (3 * 4 + 5 * 6) + 2
+
+
+def rings(seed, first=0):
+    """The class is the sign of a product, in many features: beyond the built-in classifiers."""
+    random = np.random.default_rng(seed)
+    site, values = np.repeat(np.arange(5), 60), random.choice([-1.0, 1.0], size=(300, 9))
+    y = np.where(values[:, :3].prod(axis=1) > 0, "even", "odd")
+    X = pd.DataFrame(values + random.normal(0, 5, (5, 9))[site]).add_prefix("x")
+    return X.assign(site=[f"s{each + first}" for each in site]), y
+
+
+def cubic(first):
+    return make_pipeline(first, PolynomialFeatures(3, interaction_only=True), RidgeClassifier())
+
+
+def test_a_candidate_without_probabilities_can_win_and_adapt():
+    given = cubic(Recenter("site", unseen="estimate"))
+    model = cn.AutoContextClassifier("site", same_class_mix=True, candidates={"mine": given})
+    model.fit(*rings(0))
+    assert model.choice_["new"] == model.choice_["known"] == "mine" != model.choice_["fallback"]
+    assert not hasattr(given[-1], "coef_")
+    X, y = rings(1, first=10)
+    assert model.score(X, y) > 0.9
+    assert_array_equal(model.pipelines_["new"].predict(X), answers := model.predict(X))
+    assert_array_equal(model.classes_[model.predict_proba(X).argmax(axis=1)], answers)
+    assert_array_equal(model.adapt(X).predict(X[::60]), answers[::60])
+    with pytest.warns(cn.ContextWarning, match="adapt"):
+        model.adapt(X)
+
+
+def test_a_blind_candidate_is_not_taken_for_a_gain_from_the_context():
+    X, y = rings(0)
+    X = X.assign(**X.groupby("site").transform(lambda column: np.sign(column - column.mean())))
+    blind = cubic(make_column_transformer(("drop", ["site"]), remainder="passthrough"))
+    model = cn.AutoContextClassifier("site", candidates={"blind": blind}).fit(X, y)
+    assert set(model.choice_.values()) == {"blind"}
+
+
+def test_candidates_are_held_to_the_same_rules_in_any_order_of_rows():
+    candidates = {
+        "recenter": make_pipeline(Recenter("site", unseen="estimate"), LogisticRegression()),
+        "trees": ExtraTreesClassifier(3, bootstrap=True),
+    }
+    X, y = sites(5, shift=1)
+    model = cn.AutoContextClassifier("site", candidates=candidates).fit(X, y)
+    own = boards(model).loc["new", "recenter"]
+    assert own["accuracy"] > 0.95 > 0.8 > own["skewed"]
+    assert not own["chosen"]
+    assert boards(model)["context_steps"]["known", "trees"] == 1
+    assert_frame_equal(clone(model).fit(X[::-1], y[::-1]).leaderboard_, model.leaderboard_)
+
+
+def test_a_candidate_is_left_off_where_it_cannot_serve():
+    candidates = {
+        "strict": make_pipeline(Recenter("site"), LogisticRegression()),
+        "match": cn.ContextualAdjuster(cn.Discriminant(), context="site", method="match"),
+        "broken": Broken(),
+    }
+    with pytest.warns(cn.ContextWarning) as caught:
+        model = cn.AutoContextClassifier("site", candidates=candidates).fit(*sites(3, shift=1))
+    broken, strict, match = (str(each.message) for each in caught)
+    assert "'broken' is left off the leaderboards: KeyError: 'lost'" in broken
+    assert "'strict' is left off the leaderboard of new contexts: Context 'site' holds" in strict
+    assert "'match' is left off the leaderboard of known contexts: rows of a known" in match
+    listed = [each for each in boards(model).index if each[1] in candidates]
+    assert listed == [("known", "strict"), ("new", "match")]
+
+
+@pytest.mark.parametrize(
+    ("candidates", "message"),
+    [
+        ([LogisticRegression()], "must be a dict"),
+        ({"mine": Recenter("site")}, "'mine' must be a scikit-learn classifier"),
+        ({"mine": LogisticRegression}, "'mine' must be a scikit-learn classifier"),
+        ({"scale > lda": LogisticRegression()}, "unlike a built-in"),
+        ({1: LogisticRegression()}, "must be text"),
+    ],
+)
+def test_bad_candidates_are_refused(candidates, message):
+    with pytest.raises(ValueError, match=message):
+        cn.AutoContextClassifier("site", candidates=candidates).fit(*sites(2, shift=0))
+
+
+def test_a_candidate_runs_in_an_ablation(tmp_path):
+    (X, y), candidates = rings(0), {"mine": cubic(Recenter("site", unseen="estimate"))}
+    table = X.assign(y=y, part=np.where(X["site"] < "s4", "train", "test"))
+    auto = cn.AutoContextClassifier(candidates=candidates, same_class_mix=True)
+    result = cn.ablate(
+        table, target="y", context="site", split="part", strategy="normalize", classifier=auto
+    )
+    assert "auto chose 'mine'" in result.verdict
+    assert "unlabelled test rows" in result.table.iloc[-1]["note"]
+    assert repr(cn.load_result(result.save(tmp_path / "out"))) == repr(result)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_released_pickles_have_working_pipelines():
+    path = Path(cases.__file__).with_name("fe3fcc5") / "estimators.pickle.gz"
+    for name, (content, columns, _) in pickle.loads(gzip.decompress(path.read_bytes())).items():
+        if name.startswith("auto"):
+            model, rows, train = pickle.loads(content), cases.later()[columns], cases.training()
+            for kind, part in [("known", rows[:24]), ("new", rows[24:])]:
+                pipeline = model.pipelines_[kind if "site" in columns else "known"]
+                assert_allclose(pipeline.predict_proba(part), model.predict_proba(part))
+                clone(pipeline).fit(train[columns], train["y"]).predict(part)
