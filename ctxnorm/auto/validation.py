@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn import config_context
 
 from ctxnorm.auto.candidates import Candidate, Entrant
 from ctxnorm.auto.folds import CodedRows, Fold
@@ -32,7 +33,9 @@ def validate(
     is_whole = np.concatenate([fold.copies for fold in folds]) == 0
     # Those that differ only in their adjuster share a fitted classifier.
     stems = list(dict.fromkeys(each._replace(after=()) for each in candidates))
-    scored = [_scored(stems, fold, n_classes) for fold in folds]
+    # The settings are ours and the rows are checked, and on a small table checks cost the most.
+    with config_context(skip_parameter_validation=True, assume_finite=True):
+        scored = [_scored(stems, fold, n_classes) for fold in folds]
     sharpness = {
         stem: fit_sharpness(
             np.vstack([own[stem].scores for own in scored])[is_whole], truth[is_whole]
