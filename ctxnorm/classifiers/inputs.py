@@ -1,10 +1,11 @@
-"""Checking and reading the rows and classes that a classifier is given."""
+"""Checking and reading the rows, and the classes or outcomes, that a model is given."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
@@ -16,16 +17,59 @@ def read_training(
     model: BaseEstimator, X: Any, y: Any
 ) -> tuple[NDArray[np.float64], NDArray[Any], NDArray[np.intp]]:
     """Check a training set; return its features, its classes and each row's class number."""
-    features = _as_floats(X)
-    check_columns(model, X, reset=True, y=y)
-    _check_finite(features, X)
+    features = _training_features(model, X, y)
     return features, *read_classes(model, y, len(features))
+
+
+def read_regression(
+    model: BaseEstimator, X: Any, y: Any
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Check a training set; return its features and its outcomes."""
+    features = _training_features(model, X, y)
+    return features, read_outcomes(model, y, len(features))
 
 
 def read_classes(
     model: BaseEstimator, y: Any, n_rows: int
 ) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The sorted classes, and each row's class number."""
+    labels = _one_per_row(model, y, n_rows, "a class")
+    if labels.dtype.kind not in "biuU":
+        check_classification_targets(labels)
+    return np.unique(labels, return_inverse=True)
+
+
+def read_outcomes(model: BaseEstimator, y: Any, n_rows: int) -> NDArray[np.float64]:
+    """Each row's outcome, as a finite number."""
+    values = _one_per_row(model, y, n_rows, "an outcome")
+    if values.dtype.kind not in "biuf" and not holds_numbers(pd.Series(values)):
+        raise ValueError(f"y must hold numbers for {type(model).__name__}; got {values[0]!r}.")
+    # Among objects, infinity shows only after the conversion.
+    return _one_per_row(model, values.astype(np.float64), n_rows, "an outcome")
+
+
+def read_queries(model: BaseEstimator, X: Any) -> NDArray[np.float64]:
+    """Check rows to classify against what the model was fitted on."""
+    check_is_fitted(model)
+    features = _as_floats(X)
+    check_columns(model, X, reset=False)
+    _check_finite(features, X)
+    return features
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """Whether a column holds real numbers, whatever type stores them."""
+    return infer_dtype(column) in ("integer", "floating", "mixed-integer-float", "decimal")
+
+
+def _training_features(model: BaseEstimator, X: Any, y: Any) -> NDArray[np.float64]:
+    features = _as_floats(X)
+    check_columns(model, X, reset=True, y=y)
+    _check_finite(features, X)
+    return features
+
+
+def _one_per_row(model: BaseEstimator, y: Any, n_rows: int, what: str) -> NDArray[Any]:
     if y is None:
         raise ValueError(
             f"{type(model).__name__} requires y to be passed, but the target y is None."
@@ -38,19 +82,8 @@ def read_classes(
     unusable = ~np.isfinite(labels) if labels.dtype.kind == "f" else pd.isna(labels)
     if unusable.any():
         row = unusable.argmax()
-        raise ValueError(f"y holds {labels[row]} in row {row}; every training row needs a class.")
-    if labels.dtype.kind not in "biuU":
-        check_classification_targets(labels)
-    return np.unique(labels, return_inverse=True)
-
-
-def read_queries(model: BaseEstimator, X: Any) -> NDArray[np.float64]:
-    """Check rows to classify against what the model was fitted on."""
-    check_is_fitted(model)
-    features = _as_floats(X)
-    check_columns(model, X, reset=False)
-    _check_finite(features, X)
-    return features
+        raise ValueError(f"y holds {labels[row]} in row {row}; every training row needs {what}.")
+    return labels
 
 
 def _as_floats(X: Any) -> NDArray[np.float64]:

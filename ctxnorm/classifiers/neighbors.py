@@ -1,4 +1,4 @@
-"""Nearest-neighbour classification in which the order of the training rows never matters."""
+"""Nearest-neighbour prediction in which the order of the training rows never matters."""
 
 from collections.abc import Iterator
 from numbers import Integral, Real
@@ -6,16 +6,66 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ctxnorm.classifiers.inputs import read_queries, read_training
+from ctxnorm.classifiers.inputs import read_queries, read_regression, read_training
 from ctxnorm.kernels.neighbors import METRICS, Metric, NeighborBlock, NeighborIndex
 
-__all__ = ["NearestNeighborClassifier"]
+__all__ = ["NearestNeighborClassifier", "NearestNeighborRegressor"]
 
 
-class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
+class _NeighborModel(BaseEstimator):
+    """The arguments of a search, and how much each neighbour counts."""
+
+    n_samples_fit_: int
+
+    def __init__(
+        self,
+        n_neighbors: int = 1,
+        *,
+        metric: Metric = "manhattan",
+        p: float = 2,
+        weights: str = "uniform",
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.p = p
+        self.weights = weights
+        self.n_jobs = n_jobs
+
+    def _weights(self, block: NeighborBlock) -> NDArray[np.float64] | None:
+        """None if all neighbours count alike."""
+        if self.weights != "distance":
+            return None
+        # Relative to the nearest row, weights cannot overflow and exact matches take all.
+        distances = block.distances
+        nearest = distances[block.offsets[:-1]][block.owners()]
+        return np.divide(nearest, distances, out=np.ones_like(distances), where=distances > nearest)
+
+    def _checked_k(self, k: int, skip_self: bool = False) -> int:
+        _check_n_neighbors(k)
+        available = self.n_samples_fit_ - skip_self
+        if k > available:
+            raise ValueError(
+                f"n_neighbors={k} is more than the {available} training rows to choose from."
+            )
+        return int(k)
+
+    def _check_parameters(self) -> None:
+        _check_n_neighbors(self.n_neighbors)
+        if not callable(self.metric) and self.metric not in METRICS:
+            raise ValueError(f"metric must be one of {METRICS} or a callable, got {self.metric!r}.")
+        if self.metric == "minkowski" and not (isinstance(self.p, Real) and self.p > 0):
+            raise ValueError(f"p must be a number above 0, got {self.p!r}.")
+        if self.weights not in ("uniform", "distance"):
+            raise ValueError(f"weights must be 'uniform' or 'distance', got {self.weights!r}.")
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise ValueError(f"n_jobs must be a non-zero integer or None, got {self.n_jobs!r}.")
+
+
+class NearestNeighborClassifier(ClassifierMixin, _NeighborModel):
     """Classify by a vote of the nearest training rows; by default the paper's IBL.
 
     Missing values, text and dates are errors. All rows as near as the k-th one vote. A tied vote
@@ -64,21 +114,6 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
     >>> model.predict([[0.9], [1.0]]).tolist()
     ['a', 'b']
     """
-
-    def __init__(
-        self,
-        n_neighbors: int = 1,
-        *,
-        metric: Metric = "manhattan",
-        p: float = 2,
-        weights: str = "uniform",
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.metric = metric
-        self.p = p
-        self.weights = weights
-        self.n_jobs = n_jobs
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Store the training rows. A float64 array is not copied: fit again if it changes.
@@ -233,13 +268,8 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
             # Neighbours come sorted by distance, so sums round alike in any training order.
             return np.bincount(cells, values, shape[0] * shape[1]).reshape(shape)
 
-        weights = None
-        if self.weights == "distance":
-            # Relative to the nearest row, weights cannot overflow and exact matches take all.
-            nearest = distances[block.offsets[:-1]][owners]
-            weights = np.divide(
-                nearest, distances, out=np.ones_like(distances), where=distances > nearest
-            )
+        weights = self._weights(block)
+        if weights is not None:
             distances = np.where(weights > 0, distances, 0)
         votes = total(weights)
         leading = votes == votes.max(axis=1, keepdims=True)
@@ -247,25 +277,78 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         leading &= summed == summed.min(axis=1, keepdims=True)
         return votes, (leading * self._class_counts).argmax(axis=1)
 
-    def _checked_k(self, k: int, skip_self: bool = False) -> int:
-        _check_n_neighbors(k)
-        available = self.n_samples_fit_ - skip_self
-        if k > available:
-            raise ValueError(
-                f"n_neighbors={k} is more than the {available} training rows to choose from."
-            )
-        return int(k)
 
-    def _check_parameters(self) -> None:
-        _check_n_neighbors(self.n_neighbors)
-        if not callable(self.metric) and self.metric not in METRICS:
-            raise ValueError(f"metric must be one of {METRICS} or a callable, got {self.metric!r}.")
-        if self.metric == "minkowski" and not (isinstance(self.p, Real) and self.p > 0):
-            raise ValueError(f"p must be a number above 0, got {self.p!r}.")
-        if self.weights not in ("uniform", "distance"):
-            raise ValueError(f"weights must be 'uniform' or 'distance', got {self.weights!r}.")
-        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
-            raise ValueError(f"n_jobs must be a non-zero integer or None, got {self.n_jobs!r}.")
+class NearestNeighborRegressor(RegressorMixin, _NeighborModel):
+    """Predict the mean outcome of the nearest training rows.
+
+    Missing values, text and dates are errors. All rows as near as the k-th one count.
+
+    Parameters
+    ----------
+    n_neighbors, metric, p, weights, n_jobs
+        See `NearestNeighborClassifier`.
+
+    Attributes
+    ----------
+    n_samples_fit_, n_features_in_ : int
+        The numbers of training rows and of features.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Defined only if the columns of `X` are named by strings.
+
+    See Also
+    --------
+    NearestNeighborClassifier : Lets the same rows vote on a class.
+
+    Examples
+    --------
+    >>> NearestNeighborRegressor().fit([[0], [2]], [10, 20]).predict([[0.9], [1.0]]).tolist()
+    [10.0, 15.0]
+    """
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Store the training rows. A float64 array is not copied: fit again if it changes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The training rows: numbers, with no gaps.
+        y : array-like of shape (n_samples,)
+            Each row's outcome.
+
+        Returns
+        -------
+        self : object
+            The fitted regressor.
+        """
+        self._check_parameters()
+        train, self._outcomes = read_regression(self, X, y)
+        self._index = NeighborIndex(train)
+        self.n_samples_fit_ = len(train)
+        return self
+
+    def predict(self, X: ArrayLike) -> NDArray[np.float64]:
+        """The mean outcome of each row's neighbours.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The rows to predict, with the columns of the training rows.
+
+        Returns
+        -------
+        y : ndarray of shape (n_queries,)
+        """
+        queries = read_queries(self, X)
+        k = self._checked_k(self.n_neighbors)
+        means = np.empty(len(queries))
+        for block in self._index.search(queries, k, self.metric, self.p, self.n_jobs):
+            owners, outcomes = block.owners(), self._outcomes[block.indices]
+            # With equally near rows sorted by outcome, sums round alike in any training order.
+            outcomes = outcomes[np.lexsort((outcomes, block.distances, owners))]
+            weights = self._weights(block)
+            terms = outcomes if weights is None else outcomes * weights
+            means[block.rows] = np.bincount(owners, terms) / np.bincount(owners, weights)
+        return means
 
 
 class _ClassIndexes(dict[int, NeighborIndex]):

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.dummy import DummyClassifier
+from sklearn.base import RegressorMixin, clone
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from ctxnorm.classifiers.inputs import read_outcomes
+from ctxnorm.classifiers.neighbors import NearestNeighborRegressor
 from ctxnorm.classifiers.scores import scores_for_classes
 from ctxnorm.columns import Columns
 from ctxnorm.context import UNSEEN, Bins, rows_by_context
@@ -61,6 +64,7 @@ class ContextualSelector(ContextualWrapper):
     """
 
     needs_known_contexts = True
+    _kind = "classifier"
 
     def __init__(
         self,
@@ -94,8 +98,8 @@ class ContextualSelector(ContextualWrapper):
         """
         check_choice("unseen", self.unseen, UNSEEN)
         check_count("min_rows", self.min_rows, least=1)
-        frame, contexts, classes = self._read_training(X, y)
-        features, labels = self._handed_on(frame), self.classes_[classes]
+        frame, contexts, targets = self._read_training(X, y)
+        features, labels = self._handed_on(frame), self._labels(targets)
         self.pooled_ = clone(self._wrapped()).fit(features, labels)
         self.estimators_ = [
             self._fit_context(take_rows(features, rows), labels[rows])
@@ -104,16 +108,16 @@ class ContextualSelector(ContextualWrapper):
         too_small = np.array([model is self.pooled_ for model in self.estimators_])
         if too_small.any() and self._encoder.names:
             warn(
-                f"Context {listed(self._encoder.names)} has too few rows for a classifier of its "
-                f"own in {listed(self.contexts_[too_small])}, which gets the pooled one.",
+                f"Context {listed(self._encoder.names)} has too few rows for a {self._kind} of "
+                f"its own in {listed(self.contexts_[too_small])}, which gets the pooled one.",
                 topic="pooled classifier",
             )
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each row's class, by its context's classifier."""
+        """Each row's answer from its context's model."""
         n_rows, routes = self._routes(X)
-        labels = np.empty(n_rows, dtype=self.classes_.dtype)
+        labels = np.empty(n_rows, dtype=self._answer_type())
         for rows, model, features in routes:
             labels[rows] = model.predict(features)
         return labels
@@ -128,6 +132,7 @@ class ContextualSelector(ContextualWrapper):
             probabilities[np.ix_(rows, columns)] = model.predict_proba(features)
         return probabilities
 
+    @available_if(lambda self: self._kind == "classifier")
     def class_scores(self, X: Any) -> np.ndarray:
         """Graded scores for `ContextualAdjuster`, and -inf for a class that the context lacked."""
         n_rows, routes = self._routes(X)
@@ -136,11 +141,20 @@ class ContextualSelector(ContextualWrapper):
             scores[rows] = scores_for_classes(model, features, self.classes_)
         return scores
 
+    def _labels(self, targets: np.ndarray) -> np.ndarray:
+        return self.classes_[targets]
+
+    def _answer_type(self) -> np.dtype:
+        return self.classes_.dtype
+
+    def _constant(self) -> Any:
+        return DummyClassifier()
+
     def _fit_context(self, features: Any, labels: np.ndarray) -> Any:
         if len(labels) < self.min_rows:
             return self.pooled_
         if (labels == labels[0]).all():
-            return DummyClassifier().fit(features, labels)
+            return self._constant().fit(features, labels)
         try:
             model = clone(self._wrapped()).fit(features, labels)
             model.predict(take_rows(features, np.arange(1)))
@@ -158,3 +172,57 @@ class ContextualSelector(ContextualWrapper):
         models, features = [*self.estimators_, self.pooled_], self._handed_on(frame)
         routes = rows_by_context(np.minimum(codes, len(self.estimators_))).items()
         return len(frame), ((rows, models[at], take_rows(features, rows)) for at, rows in routes)
+
+
+class RegressionSelector(RegressorMixin, ContextualSelector):
+    """A regressor for each context, and one pooled over all rows for those that have none.
+
+    Parameters
+    ----------
+    estimator : regressor, optional
+        By default `NearestNeighborRegressor`. It does not see the context columns.
+    context, bins, unseen, min_rows, keep_context
+        See `ContextualSelector`.
+
+    Attributes
+    ----------
+    contexts_ : pandas.Index of shape (n_contexts,)
+    estimators_ : list of length n_contexts
+        The fitted regressor that serves each context.
+    pooled_ : regressor
+
+    See Also
+    --------
+    ContextualSelector : The same for classes.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> train = pd.DataFrame({"site": list("aaabbb"), "x": [0, 1, 9, 0, 1, 9]})
+    >>> model = RegressionSelector(context="site").fit(train, [0, 0.5, 4.5, 9, 8, 0.25])
+    >>> model.predict(pd.DataFrame({"site": ["a", "b"], "x": [8, 8]})).tolist()
+    [4.5, 0.25]
+    """
+
+    _kind = "regressor"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags = None
+        return tags
+
+    def _wrapped(self) -> Any:
+        return NearestNeighborRegressor() if self.estimator is None else self.estimator
+
+    def _read_targets(self, y: Any, n_rows: int) -> np.ndarray:
+        return read_outcomes(self, y, n_rows)
+
+    def _labels(self, targets: np.ndarray) -> np.ndarray:
+        return targets
+
+    def _answer_type(self) -> np.dtype:
+        return np.dtype(np.float64)
+
+    def _constant(self) -> Any:
+        # The mean of equal values can miss them by rounding.
+        return DummyRegressor(strategy="median")

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctxnorm.classifiers.inputs import read_outcomes
 from ctxnorm.columns import Columns
-from ctxnorm.context import Bins, factorize
+from ctxnorm.context import Bins, equal_count_edges, factorize
 from ctxnorm.kernels.features import Features, LooseColumns
 from ctxnorm.kernels.moments import Moments, grouped_moments
-from ctxnorm.messages import listed, warn
+from ctxnorm.messages import check_count, listed, warn
 from ctxnorm.strategies.base import ContextualTransformer, EstimateList
 
 # How many times the largest other weight a perfect separator gets, in place of infinity.
@@ -41,6 +42,9 @@ class ContextualWeighter(ContextualTransformer):
         fixed weights. Normalize first: unequal weights move uncentred contexts apart.
     relative : bool
         Divide the weights by the largest, so that normalized features stay beside 0/1 columns.
+    outcome_bins : int, optional
+        Take `y` as a measurement. Its classes are this many intervals of about equal count,
+        learned from the training rows.
 
     Attributes
     ----------
@@ -70,6 +74,7 @@ class ContextualWeighter(ContextualTransformer):
     assumes_class_mix = False
     unseen = "estimate"
     relative = False
+    outcome_bins: int | None = None
     _is_built_in = True
     _is_continuous = False
 
@@ -82,6 +87,7 @@ class ContextualWeighter(ContextualTransformer):
         passthrough: Columns = None,
         by_context: bool = False,
         relative: bool = False,
+        outcome_bins: int | None = None,
     ) -> None:
         self.context = context
         self.bins = bins
@@ -89,6 +95,7 @@ class ContextualWeighter(ContextualTransformer):
         self.passthrough = passthrough
         self.by_context = by_context
         self.relative = relative
+        self.outcome_bins = outcome_bins
 
     def fit_reference(self, X: Features, context: np.ndarray, y: np.ndarray | None) -> None:
         """Learn the weights, and with `by_context` those of each training context."""
@@ -143,6 +150,13 @@ class ContextualWeighter(ContextualTransformer):
         codes = self._learn_contexts(frame, narrow=True)
         self.fit_reference(features, codes, labels)
         return self._output(X, frame, self._weighted(features, codes if self.by_context else None))
+
+    def _classes(self, y: Any, frame: pd.DataFrame) -> np.ndarray:
+        if self.outcome_bins is None:
+            return super()._classes(y, frame)
+        check_count("outcome_bins", self.outcome_bins, least=2)
+        outcomes = read_outcomes(self, y, len(frame))
+        return np.searchsorted(equal_count_edges(outcomes, self.outcome_bins), outcomes)
 
     def _learn_contexts(self, frame: pd.DataFrame, *, narrow: bool = False) -> np.ndarray:
         codes = self._encoder.learn(frame, narrow=narrow)

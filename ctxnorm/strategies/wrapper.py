@@ -41,9 +41,9 @@ class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return NearestNeighborClassifier() if self.estimator is None else self.estimator
 
     def _read_training(self, X: Any, y: Any) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-        """The table, and each row's context and class as codes."""
+        """The table, and each row's context as a code and its target."""
         frame = as_frame(self, X, reset=True)
-        self.classes_, classes = read_classes(self, y, len(frame))
+        targets = self._read_targets(y, len(frame))
         positions = locate(frame, self.context, argument="context")
         self._features = [at for at in range(frame.shape[1]) if at not in positions]
         if not self._features:
@@ -55,7 +55,12 @@ class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 f"Context {listed(continuous)} looks continuous: {len(frame)} rows make "
                 f"{len(self._encoder)} contexts. Cut it into intervals with bins, such as bins=5."
             )
-        return frame, contexts, classes
+        return frame, contexts, targets
+
+    def _read_targets(self, y: Any, n_rows: int) -> np.ndarray:
+        """Each row's class, as a code."""
+        self.classes_, classes = read_classes(self, y, n_rows)
+        return classes
 
     def _read_queries(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self)

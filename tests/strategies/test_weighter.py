@@ -130,3 +130,15 @@ def test_a_continuous_context_gets_the_fixed_weights():
     with pytest.warns(ContextWarning, match="is continuous"):
         model = ContextualWeighter("site", by_context=True).fit(X, CLASSES)
     assert_allclose(model.transform(X)["x"], X["x"] * model.weights_[0])
+
+
+def test_a_measurement_is_weighted_by_its_intervals():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"site": list("ab") * 50, "x": random.normal(size=100)})
+    y = np.exp(frame.x + random.normal(size=100))
+    expected = ContextualWeighter("site").fit_transform(frame, pd.qcut(y, 4, labels=False))
+    binned = ContextualWeighter("site", outcome_bins=4)
+    np.testing.assert_allclose(binned.fit_transform(frame, y), expected)
+    np.testing.assert_allclose(binned.fit(frame, y).transform(frame), expected)
+    with pytest.raises(ValueError, match="outcome_bins must be"):
+        binned.set_params(outcome_bins=1).fit(frame, y)
