@@ -9,7 +9,6 @@ import pandas as pd
 from ctxnorm.diagnosis.variables import Variable, as_variable
 from ctxnorm.evaluation.setup.cautions import looks_like_row_id
 from ctxnorm.evaluation.setup.roles import (
-    class_labels,
     column_name,
     column_names,
     drop_incomplete,
@@ -18,6 +17,7 @@ from ctxnorm.evaluation.setup.roles import (
     named_by_text,
     usable_features,
 )
+from ctxnorm.evaluation.setup.target import class_labels, refuse_measurement
 from ctxnorm.messages import listed, warn
 
 MOST_COLUMNS = 5000
@@ -95,7 +95,8 @@ def read_sample(
         )
     chosen = others if column_names(frame, features, "features") else []
     frame = drop_incomplete(frame, list(dict.fromkeys([target, *context, *group])))
-    classes = pd.factorize(class_labels(frame[target]), sort=True)[0]
+    refuse_measurement(frame[target], "diagnose needs classes, but `ctxnorm ablate` regresses it")
+    classes = pd.factorize(class_labels(frame[target], forced=True), sort=True)[0]
     if classes.max() >= MOST_CLASSES:
         raise ValueError(
             f"The target {target!r} has {classes.max() + 1:,} classes, which passes the limit of "

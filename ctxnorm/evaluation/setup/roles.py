@@ -10,8 +10,9 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from ctxnorm.columns import as_list
-from ctxnorm.context import Bins, ContextEncoder, has_fractions, is_number_column
+from ctxnorm.context import Bins, ContextEncoder, is_number_column
 from ctxnorm.evaluation.setup.options import Options
+from ctxnorm.evaluation.setup.target import class_labels, too_many_categories
 from ctxnorm.messages import listed, nearest_names, warn
 from ctxnorm.strategies.expander import looks_continuous
 
@@ -56,7 +57,7 @@ def define_problem(frame: pd.DataFrame, options: Options) -> Problem:
     needed = list(dict.fromkeys([roles.target, *roles.carried, *roles.group]))
     n_given = len(frame)
     frame = drop_incomplete(frame, needed)
-    y = class_labels(frame[roles.target])
+    y = class_labels(frame[roles.target], forced=True)
     roles = replace(roles, features=usable_features(frame, roles.features))
     contexts, encoder = _categories(frame, roles.context, roles.bins)
     if continuous := encoder.continuous_columns(frame):
@@ -138,33 +139,9 @@ def drop_incomplete(frame: pd.DataFrame, needed: list[str]) -> pd.DataFrame:
     return frame
 
 
-def class_labels(column: pd.Series) -> np.ndarray:
-    """The target as a plain array of whole numbers, booleans or text."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.astype(column.dtype.categories.dtype)
-    n_classes = column.nunique()
-    if n_classes < 2:
-        raise ValueError(f"The target {column.name!r} has only one class.")
-    if _too_many_categories(column):
-        raise ValueError(
-            f"The target {column.name!r} has {n_classes} different values in {len(column)} "
-            "rows, so it is a measurement or an id, not a class."
-        )
-    kind = infer_dtype(column)
-    if kind == "boolean":
-        return column.to_numpy(dtype=bool)
-    if kind == "integer" or (kind == "floating" and not has_fractions(column.astype(float))):
-        return column.to_numpy(dtype=np.int64)
-    return np.array([str(label) for label in column])
-
-
 def is_text(column: pd.Series) -> bool:
     """Whether a column holds categories, not numbers."""
     return column.dtype.kind not in "fiub" and infer_dtype(column) not in _NUMERIC_KINDS
-
-
-def _too_many_categories(column: pd.Series) -> bool:
-    return bool(column.nunique() > max(20, len(column) / 2))
 
 
 def usable_features(frame: pd.DataFrame, names: list[str]) -> list[str]:
@@ -172,7 +149,7 @@ def usable_features(frame: pd.DataFrame, names: list[str]) -> list[str]:
     text = [name for name in names if is_text(frame[name])]
     for name in text:
         _refuse_numbers_as_text(frame[name])
-    ids = [name for name in text if _too_many_categories(frame[name])]
+    ids = [name for name in text if too_many_categories(frame[name])]
     if len(ids) == len(names):
         raise ValueError(f"No feature is left: {listed(ids)} looks like a row id or a date.")
     if ids:
