@@ -52,7 +52,8 @@ _TEXT = ColumnType(pa.large_string())
 class Survey:
     """What has been seen in a column so far."""
 
-    def __init__(self, name: str, role: Role, unit: str) -> None:
+    def __init__(self, name: str, role: Role, unit: str, *, is_outcome: bool = False) -> None:
+        self._is_outcome = is_outcome
         self.name, self.role, self._unit = name, role, unit
         self._counts = np.zeros(len(Kind), dtype=np.int64)
         self._first: dict[int, Example] = {}
@@ -90,9 +91,9 @@ class Survey:
         self._largest = max(self._largest, np.abs(values).max(initial=0))
         if not is_string(self._stored):
             return
+        if (self.role == "feature" or self._is_outcome) and len(self._levels) <= _MOST_LEVELS:
+            self._levels.update(np.unique(values)[: _MOST_LEVELS + 1].tolist())
         if self.role == "feature":
-            if len(self._levels) <= _MOST_LEVELS:
-                self._levels.update(np.unique(values)[: _MOST_LEVELS + 1].tolist())
             if counts[Kind.WORD]:
                 self._n_measures += matches(cells.stored, _MEASURE).sum()
         elif not self.has_words and not self._has_codes and len(values):
@@ -102,7 +103,7 @@ class Survey:
         """`given` is --decimal, and `usual` the decimal marks that the file makes likely."""
         if not is_string(self._stored):
             return self._stored_type()
-        if self.role == "feature":
+        if self.role == "feature" or self._is_measured_outcome():
             return self._feature_type(given, usual)
         n_numbers = self._counts[Kind.WHOLE :].sum()
         if self._has(Kind.WORD, Kind.INFINITE, Kind.NULL) or self._has_codes or not n_numbers:
@@ -120,6 +121,13 @@ class Survey:
 
     def _has(self, *kinds: Kind) -> bool:
         return any(kind in self._first for kind in kinds)
+
+    def _is_measured_outcome(self) -> bool:
+        """Then 25.5 and 25.50 are one number, and a rare word is a slip and not a class."""
+        has_fractions = bool(self.marks) or self._has(*_DOUBTFUL.values())
+        is_numeric = 3 * self._counts[Kind.WORD] < self._counts[Kind.WHOLE :].sum()
+        is_varied = len(self._levels) > _MOST_LEVELS
+        return bool(self._is_outcome and is_varied and has_fractions and is_numeric)
 
     def _example(self, *kinds: Kind) -> Example:
         return min(self._first[kind] for kind in kinds if kind in self._first)
@@ -187,10 +195,11 @@ class Survey:
         return _TEXT
 
     def _stray(self, kind: Kind) -> ValueError:
-        return ValueError(
-            f"{self.place(kind)}, which otherwise holds numbers: correct it, give it to --na if "
-            "it marks a missing value, or give the column to --ignore."
-        )
+        start = f"{self.place(kind)}, which otherwise holds numbers: correct it,"
+        as_gap = "give it to --na if it marks a missing value"
+        if self._is_outcome:
+            return ValueError(f"{start} or {as_gap}.")
+        return ValueError(f"{start} {as_gap}, or give the column to --ignore.")
 
     def _numeric(self, decimal: str) -> ColumnType:
         others = set(self._first) - {Kind.WHOLE, _DOUBTFUL[_OTHER[decimal]]}

@@ -53,8 +53,13 @@ class NamedColumns:
     """The column names that the user typed, in any letter case."""
 
     def __init__(
-        self, labels: Iterable[str] = (), ignored: Iterable[str] = (), only: Iterable[str] = ()
+        self,
+        labels: Iterable[str] = (),
+        ignored: Iterable[str] = (),
+        only: Iterable[str] = (),
+        outcome: str | None = None,
     ) -> None:
+        self._outcome = set() if outcome is None else {str(outcome)}
         self._labels, self._ignored, self._only = (
             set(map(str, names)) for names in (labels, ignored, only)
         )
@@ -62,6 +67,9 @@ class NamedColumns:
 
     def count_in(self, row: Iterable[str]) -> int:
         return len(self._folded.intersection(map(folded, row)))
+
+    def outcomes(self, names: Sequence[str]) -> set[str]:
+        return _matching(self._outcome, names)
 
     def roles(self, names: Sequence[str]) -> list[Role]:
         labels, ignored, only = (

@@ -143,8 +143,14 @@ class Table:
             if not _PLACEHOLDER.fullmatch(heading) or role == "label":
                 break
             self._row_names.add(name)
+        outcomes = named.outcomes(self._names)
         surveys = [
-            Survey(name, "unused" if name in self._row_names else role, self.unit)
+            Survey(
+                name,
+                "unused" if name in self._row_names else role,
+                self.unit,
+                is_outcome=name in outcomes,
+            )
             for name, role in zip(self._names, roles, strict=True)
         ]
         sieve = Sieve(headings, [survey.role for survey in surveys], self.unit)
@@ -193,12 +199,14 @@ def read_table(
     labels: Iterable[str] = (),
     ignored: Iterable[str] = (),
     only: Iterable[str] = (),
+    outcome: str | None = None,
 ) -> pd.DataFrame:
     """The samples in a CSV, TSV, Parquet or xlsx file. An ambiguous file raises a ValueError.
 
     `labels` names the columns that hold classes, contexts, groups and the like, whose cells are
     never merged. No complaint is made of the cells in `ignored` columns, nor, if `only` names any,
     in those outside `only` and `labels`. Names may be in any letter case, and need not exist.
+    `outcome` names a label that is read as a measurement if it has many numbers, with fractions.
     """
-    table = Table(Path(path), reading, NamedColumns(labels, ignored, only))
+    table = Table(Path(path), reading, NamedColumns(labels, ignored, only, outcome))
     return pa.concat_tables(chunk.values for chunk in table.chunks()).to_pandas()
