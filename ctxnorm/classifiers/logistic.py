@@ -1,0 +1,62 @@
+"""Logistic regression that converges on features in their own units."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+__all__ = ["logistic"]
+
+# The Hessian's memory grows with the square of this number, and its factoring with the cube.
+_MOST_COEFFICIENTS = 1000
+
+
+class NewtonLogisticRegression(LogisticRegression):
+    """`LogisticRegression`, with `solver="newton"` to choose a Newton method by the table's shape.
+
+    Only the exact Hessian copes with features of very unequal scales, but a wide table cannot
+    afford it. Both methods seek the same optimum.
+    """
+
+    solver: str
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """As `LogisticRegression.fit`."""
+        asked = self.solver
+        if asked == "newton":
+            self.solver = _solver_for(X, y)
+        try:
+            return super().fit(X, y, sample_weight)
+        finally:
+            self.solver = asked
+
+
+def logistic(**arguments: Any) -> LogisticRegression:
+    """scikit-learn's logistic regression, on the features as given: nothing is scaled.
+
+    Parameters
+    ----------
+    **arguments
+        For `sklearn.linear_model.LogisticRegression`. The defaults differ in ``random_state=0``,
+        ``max_iter=1000`` and the solver: "newton-cholesky", or "newton-cg" for a wide table.
+
+    Returns
+    -------
+    LogisticRegression
+        Not yet fitted.
+
+    Examples
+    --------
+    >>> logistic(C=10).fit([[0], [1], [2], [3]], list("aabb")).predict([[2.5]]).tolist()
+    ['b']
+    """
+    defaults = {"solver": "newton", "max_iter": 1000, "random_state": 0}
+    return NewtonLogisticRegression(**defaults | arguments)
+
+
+def _solver_for(X: Any, y: Any) -> str:
+    shape = X.shape if hasattr(X, "shape") else np.asarray(X).shape
+    n_classes = len(set(np.asarray(y).ravel().tolist()))
+    n_coefficients = np.prod(shape[1:]) * (n_classes if n_classes > 2 else 1)
+    is_tall = len(shape) == 2 and shape[0] > shape[1]
+    return "newton-cholesky" if is_tall and n_coefficients <= _MOST_COEFFICIENTS else "newton-cg"
