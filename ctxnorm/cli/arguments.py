@@ -60,7 +60,7 @@ def read_file(
             labels=[name for role in roles for name in as_list(given.get(role))],
             ignored=given.get("ignore", ()),
             only=given.get("features", ()),
-            outcome=None if given.get("task") == "classification" else given.get("target"),
+            outcome=None if given.get("task") == "classify" else given.get("target"),
         )
     for message in warnings.values():
         warn(message)

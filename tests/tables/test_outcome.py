@@ -37,4 +37,4 @@ def test_a_stray_word_is_named(tmp_path, kind, ages):
 
 def test_labels_stay_apart_when_classes_are_asked_for(tmp_path):
     with pytest.warns(UserWarning, match="keep them apart"):
-        assert read(tmp_path, AGES, task="classification").tolist() == AGES
+        assert read(tmp_path, AGES, task="classify").tolist() == AGES
