@@ -143,7 +143,8 @@ def ablate(
     k: int | None = None,
     metric: Any = None,
     same_class_mix: bool = False,
-    scoring: str = "accuracy",
+    scoring: Any = "accuracy",
+    task: str | None = None,
     strategy: Any = None,
     method: str = "zscore",
     regressor: Any = None,
@@ -165,7 +166,7 @@ def ablate(
     frame : DataFrame of shape (n_samples, n_columns)
         The features, the class and the context. A column is given by its name or position.
     target : column
-        The class.
+        The class, or a numeric outcome.
     context : column or list of columns
         What features are normalized by.
     bins : int or dict, optional
@@ -187,8 +188,9 @@ def ablate(
     seed : int
         For the folds, the shuffled control, the tests, and classifiers with no seed of their own.
     classifier : str, estimator, list or dict of these
-        "nn", "mlr", "cascade", an import path such as "sklearn.svm.SVC(C=10)", or any
-        scikit-learn classifier. A dict gives their names. By default "nn" and "mlr". "auto" adds
+        "nn", "mlr", "logistic", "cascade", an import path such as "sklearn.svm.SVC(C=10)", or any
+        scikit-learn classifier; for a numeric outcome "nn", "mlr" or any regressor. A dict gives
+        their names. By default "nn" and "mlr". "auto" adds
         `AutoContextClassifier` as one row beside the grid. A `ContextualAdjuster` or
         `ContextualSelector` that names no context gets that of the ablation.
     classifier_seeds : int
@@ -200,8 +202,13 @@ def ablate(
     same_class_mix : bool
         Your statement that every context holds the classes in the training proportions. "adjust"
         then matches that mix, and "auto" may.
-    scoring : {"accuracy", "balanced_accuracy"}
-        The measure that is tested and given an interval.
+    scoring : str or scorer, default="accuracy"
+        The measure that is tested and given an interval: "accuracy", "balanced_accuracy",
+        "roc_auc", "average_precision", "f1_macro", "log_loss", "r2", "mae", "rmse", or any
+        scikit-learn scorer or its name. For a numeric outcome, the default stands for "r2".
+    task : {"classify", "regress"}, optional
+        By default a target is regressed if it is clearly a measurement, or if the measure or a
+        model is one for regression.
     strategy : str, ContextualTransformer or list of these
         Naming any of "normalize", "weight" and "expand" (or "none") runs just what is named.
         Other strategies, such as "select" and "adjust", are added to those three. Your own is a

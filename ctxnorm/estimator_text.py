@@ -3,7 +3,7 @@
 import ast
 import pkgutil
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from sklearn.base import BaseEstimator, clone
@@ -22,7 +22,7 @@ def split_call(text: str) -> tuple[str, str]:
     return match[1].strip(), match[2] or "()"
 
 
-def construct(kind: type, text: str, what: str) -> Any:
+def construct(kind: Callable[..., Any], text: str, what: str) -> Any:
     """Call a class with the arguments in the text, which are literals and are never run."""
     try:
         call = ast.parse(f"f{split_call(text)[1]}", mode="eval").body
@@ -35,9 +35,7 @@ def construct(kind: type, text: str, what: str) -> Any:
         raise ValueError(f"The arguments of the {what} {text!r} are wrong: {reason}.") from None
 
 
-def estimator_from_text(
-    text: str, what: str, short_names: Mapping[str, type | None], example: str
-) -> Any:
+def estimator_from_text(text: str, what: str, short_names: Mapping[str, Any], example: str) -> Any:
     """An estimator by its short name or import path."""
     name, _ = split_call(text)
     try:
@@ -47,7 +45,8 @@ def estimator_from_text(
             f"The {what} {text!r} is neither one of {listed(short_names)} nor an import path "
             f"that can be loaded, such as {example!r}."
         ) from None
-    if not (isinstance(kind, type) and issubclass(kind, BaseEstimator)):
+    is_estimator = isinstance(kind, type) and issubclass(kind, BaseEstimator)
+    if not (is_estimator or kind in short_names.values()):
         raise ValueError(f"The {what} {text!r} is not a scikit-learn {what}.")
     return construct(kind, text, what)
 

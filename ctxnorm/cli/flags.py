@@ -20,7 +20,7 @@ def flag(
 
 _File = Annotated[Path, Argument(help="A CSV, TSV (also gzipped), Parquet or xlsx file.")]
 FILE = Parameter("file", Parameter.KEYWORD_ONLY, annotation=_File)
-TARGET = flag("target", "COL", "The class.", str, REQUIRED)
+TARGET = flag("target", "COL", "The class; for ablate also a numeric outcome.", str, REQUIRED)
 CONTEXT = flag(
     "context", "COL", "What features are normalized by. May repeat.", list[str], REQUIRED
 )
@@ -42,7 +42,7 @@ COMPARING = [
     flag(
         "classifier",
         "NAME",
-        "nn, mlr, cascade, auto, or an import path such as 'sklearn.svm.SVC(C=10)'. "
+        "nn, mlr, logistic, cascade, auto, or an import path such as 'sklearn.svm.SVC(C=10)'. "
         "By default nn and mlr. May repeat.",
         Texts,
     ),
@@ -59,10 +59,12 @@ COMPARING = [
     flag(
         "scoring",
         "NAME",
-        "The measure that is tested: accuracy or balanced_accuracy.",
+        "The measure that is tested: accuracy, balanced_accuracy, roc_auc, average_precision, "
+        "f1_macro or log_loss; for a numeric outcome r2 (its default), mae or rmse.",
         str,
         "accuracy",
     ),
+    flag("task", "NAME", "classify or regress. By default a clear measurement is regressed."),
     flag(
         "strategy",
         "NAME",

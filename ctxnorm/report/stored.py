@@ -103,7 +103,7 @@ def _layout(frame: pd.DataFrame) -> dict[str, Any]:
 
 def _csv(frame: pd.DataFrame) -> Iterator[bytes]:
     """Each distinct value is formatted once, which on predictions is far faster than to_csv."""
-    yield f"{','.join(frame.columns)}\n".encode()
+    yield f"{','.join(map(_cell, frame.columns))}\n".encode()
     columns = []
     for name in frame.columns:
         codes, values = pd.factorize(frame[name])
@@ -173,7 +173,7 @@ def _read_table(path: Path, layout: dict[str, Any], classes: list[Any]) -> pd.Da
     for name, kind in kinds.items():
         codes, cells = pd.factorize(frame[name], use_na_sentinel=False)
         texts = [cell.removeprefix("'") for cell in cells]
-        if name in _CLASS_COLUMNS:
+        if name in _CLASS_COLUMNS and classes:
             values = pd.Series(classes).take(_positions(texts, classes))
         elif isinstance(kind, list):
             values = pd.Series(pd.Categorical.from_codes(_positions(texts, kind), kind))

@@ -23,7 +23,11 @@ def verdict_text(findings: Findings) -> str:
         for row in findings.verdicts.itertuples()
     ]
     notes = [_wrapped(note) for note in findings.run["notes"]]
-    parts = [["Verdict", *(verdicts or ["No strategy was tested."])], notes]
+    parts = [
+        [_wrapped(findings.answer)],
+        ["Verdict", *(verdicts or ["No strategy was tested."])],
+        notes,
+    ]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 

@@ -9,6 +9,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
+from ctxnorm.statistics.measures import MEASURES, Measure
 from ctxnorm.statistics.standard_errors import error_by_group
 
 ALPHA = 0.05
@@ -17,10 +18,17 @@ BY_GROUP = "permutation-by-group"
 BY_ROW = "permutation-by-row"
 CORRECTED_T = "corrected-t"
 PAIRED_T = "paired-t"
+T_BY_ROW = "t-by-row"
+T_BY_GROUP = "t-by-group"
 
 # Thirteen units have fewer sign patterns than this, so their test is exact.
 _RESAMPLES = 9999
 _UNITS_FOR_NORMAL_LIMIT = 2000
+# A few differences can agree by luck, so the deciding test imagines one more each way. With these
+# it needs six rows that all favour one side, as McNemar's exact test does.
+_IMAGINED_UNITS = 2
+# An opaque measure is computed again without each of at most this many blocks of units.
+_MOST_BLOCKS = 40
 
 
 class Estimate(NamedTuple):
@@ -36,7 +44,8 @@ class Design:
     """How the test predictions came about, which decides how they may be tested.
 
     Every array has one entry for each test prediction, over all splits. The `values` that the
-    methods take are the same: 1 where a variant was right, or a difference of such values.
+    methods take are the same: a measure's terms, or differences between them.
+    Predictions that share a code in `copies` are of equal rows, and count as one.
     """
 
     def __init__(
@@ -47,22 +56,29 @@ class Design:
         classes: np.ndarray,
         groups: np.ndarray | None,
         test_to_train: float,
-        balanced: bool,
         seed: int,
+        measure: Measure = MEASURES["accuracy"],
+        copies: np.ndarray | None = None,
     ) -> None:
         self.rows = _renumbered(rows)
         self.splits = splits
         self.groups = None if groups is None else _renumbered(groups)
         self.test_to_train = test_to_train
-        self.seed = seed
+        self.seed, self.measure = seed, measure
         # Balanced accuracy is the mean over classes; plain accuracy has a single stratum.
-        self.strata = _renumbered(classes) if balanced else np.zeros_like(classes)
+        self.strata = _renumbered(classes) if measure.is_balanced else np.zeros_like(rows)
         sizes = np.bincount(self.strata)
         self.weights = (len(rows) / len(sizes) / sizes)[self.strata]
-        by_row = BY_ROW if balanced else MCNEMAR
-        #: The deciding test, then the one that is shown beside it.
+        by_row = MCNEMAR if measure.name == "accuracy" else BY_ROW
+        #: The test that the verdict rests on, and each prediction's unit of independence in it.
+        self.deciding = T_BY_ROW if groups is None else T_BY_GROUP
+        self.units = _renumbered(next(each for each in (groups, copies, rows) if each is not None))
+        #: The tests that the table shows.
         self.tests: tuple[str, ...]
-        if self.groups is not None:
+        if measure.is_opaque:
+            blocks = np.random.default_rng(seed).permutation(self.units.max() + 1) % _MOST_BLOCKS
+            self.units, self.tests = blocks[self.units], (self.deciding,)
+        elif self.groups is not None:
             self.tests = (BY_GROUP, by_row)
         else:
             self.tests = (CORRECTED_T, PAIRED_T) if splits.max() > 0 else (by_row,)
@@ -74,40 +90,47 @@ class Design:
     def score(self, values: np.ndarray) -> float:
         return float(np.mean(self.weights * values))
 
-    def score_interval(self, correct: np.ndarray) -> tuple[float, float]:
-        """The deciding test's interval, widened to Wilson's for independent rows if narrower."""
-        score = min(self.score(correct), 1.0)
-        row_weights = np.bincount(self.rows, self.weights)
-        n_effective = row_weights.sum() ** 2 / (row_weights**2).sum()
-        low, high = proportion_confint(score * n_effective, n_effective, ALPHA, method="wilson")
-        if self.tests[0] in (BY_GROUP, CORRECTED_T):
-            margin = _margin(*self._error(correct, self.tests[0]))
-            low, high = min(low, score - margin), max(high, score + margin)
-        return max(min(float(low), score), 0.0), min(max(float(high), score), 1.0)
+    def score_interval(self, terms: np.ndarray) -> tuple[float, float]:
+        """The first test's interval, widened to that for independent rows if narrower."""
+        lowest, highest = self.measure.bounds
+        low = high = score = min(max(self.score(terms), lowest), highest)
+        tests = [self.tests[0], BY_ROW]
+        if self.measure.bounds == (0, 1):
+            row_weights = np.bincount(self.rows, self.weights)
+            n_effective = row_weights.sum() ** 2 / (row_weights**2).sum()
+            low, high = proportion_confint(score * n_effective, n_effective, ALPHA, method="wilson")
+        if self.measure.is_accuracy:
+            # Wilson's interval is the one for independent rows.
+            tests = [test for test in tests if test in (BY_GROUP, CORRECTED_T)]
+        margin = max((_margin(*self._error(terms, test)) for test in tests), default=0)
+        low, high = min(float(low), score - margin), max(float(high), score + margin)
+        return max(low, lowest), min(high, highest)
 
-    def compare(self, difference: np.ndarray, test: str) -> Estimate:
+    def compare(self, difference: np.ndarray, test: str, alpha: float = ALPHA) -> Estimate:
         if not difference.any():
             return Estimate(0.0, 0.0, 0.0, 1.0)
         value = self.score(difference)
         error, freedom = self._error(difference, test)
-        if test in (CORRECTED_T, PAIRED_T):
+        if test == self.deciding:
+            p_value = _t_test(value, error, freedom)
+        elif test in (CORRECTED_T, PAIRED_T):
             p_value = _t_test(float(self._split_scores(difference).mean()), error, freedom)
         elif test == MCNEMAR:
             p_value = _mcnemar(np.bincount(self.rows, difference))
         else:
             p_value = self._sign_flip(np.bincount(self._units(test), self.weights * difference))
-        margin = _margin(error, freedom)
-        # Synergy sums several differences, so it can pass 1.
-        bound = max(1.0, float(np.abs(difference).max()))
+        margin, (lowest, highest) = _margin(error, freedom, alpha), self.measure.bounds
+        # Synergy sums several differences, so it can pass the measure's range.
+        bound = max(highest - lowest, float(np.abs(difference).max()))
         return Estimate(value, max(value - margin, -bound), min(value + margin, bound), p_value)
 
-    def compare_seeds(self, differences: np.ndarray, test: str) -> Estimate:
+    def compare_seeds(self, differences: np.ndarray, test: str, alpha: float = ALPHA) -> Estimate:
         """With a row for each seed. A difference must also stand out from the seeds' scatter."""
-        estimate = self.compare(differences.mean(axis=0), test)
+        estimate = self.compare(differences.mean(axis=0), test, alpha)
         if len(differences) == 1:
             return estimate
         error = float(stats.sem([self.score(difference) for difference in differences]))
-        margin = _margin(error, len(differences) - 1)
+        margin = _margin(error, len(differences) - 1, alpha)
         return Estimate(
             estimate.value,
             min(estimate.ci_low, estimate.value - margin),
@@ -115,27 +138,42 @@ class Design:
             max(estimate.p_value, _t_test(estimate.value, error, len(differences) - 1)),
         )
 
-    def can_reach_alpha(self, family_size: int) -> bool:
-        """Whether the deciding test could pass Holm's correction on any data at all."""
-        return self.n_groups is None or family_size * 2.0 ** (1 - self.n_groups) <= ALPHA
-
     def _units(self, test: str) -> np.ndarray:
         return self.groups if test == BY_GROUP and self.groups is not None else self.rows
 
     def _error(self, values: np.ndarray, test: str) -> tuple[float, int]:
         """The standard error of the score, and its degrees of freedom."""
+        if test == self.deciding:
+            return self._deciding_error(values), max(int(self.units.max()), 1)
         if test not in (CORRECTED_T, PAIRED_T):
             units, shares = self._units(test), self._residuals(values) / len(values)
             # For balanced accuracy, the jackknife holds to first order.
             return error_by_group(shares, units, jackknife=True), max(int(units.max()), 1)
         scores = self._split_scores(values)
         variance = scores.var(ddof=1)
-        if np.ptp(scores) < 1e-12:
+        if np.ptp(scores) < 1e-12 * np.abs(values).max():
             # Folds that agree exactly do so by chance: their rows still vary.
             variance = self._residuals(values).var() * len(scores) / len(values)
         # Nadeau and Bengio's term for the training rows that splits share.
         overlap = self.test_to_train if test == CORRECTED_T else 0.0
         return float(np.sqrt(variance * (1 / len(scores) + overlap))), len(scores) - 1
+
+    def _deciding_error(self, values: np.ndarray) -> float:
+        """By unit, and never below the error by row, since a few groups can agree by luck."""
+        shares = self._residuals(values) / len(values)
+        by_unit = error_by_group(shares, self.units, jackknife=True)
+        if self.measure.is_opaque:
+            return by_unit
+        rows = self.units if self.groups is None else self.rows
+        totals = np.abs(np.bincount(rows, self.weights * values)) / len(values)
+        # The size of those differences that make up the scatter: one row, for accuracy.
+        typical = (
+            np.sqrt(np.average(totals**2, weights=(totals / totals.max()) ** 2))
+            if totals.any()
+            else 0
+        )
+        by_row = np.hypot(error_by_group(shares, rows), np.sqrt(_IMAGINED_UNITS) * typical)
+        return max(by_unit, float(by_row))
 
     def _residuals(self, values: np.ndarray) -> np.ndarray:
         means = np.bincount(self.strata, values) / np.bincount(self.strata)
@@ -152,6 +190,9 @@ class Design:
 
     def _sign_flip(self, totals: np.ndarray) -> float:
         """How often random signs on the units' totals give a sum as far from zero."""
+        if not self.measure.is_accuracy:
+            # What counts as rounding must not depend on the outcome's unit.
+            totals = totals / (np.abs(totals).max() or 1)
         totals = np.sort(totals[np.abs(totals) > 1e-9])
         if len(totals) < 2 or abs(totals.sum()) < 1e-9:
             return 1.0
@@ -195,13 +236,13 @@ def _mcnemar(row_totals: np.ndarray) -> float:
 
 
 def _t_test(mean: float, error: float, freedom: int) -> float:
-    if abs(mean) < 1e-12:
+    if abs(mean) <= 1e-9 * error:
         return 1.0
     return float(2 * stats.t.sf(abs(mean) / error, freedom)) if error > 0 else 0.0
 
 
-def _margin(error: float, freedom: int) -> float:
-    return float(stats.t.ppf(1 - ALPHA / 2, freedom) * error)
+def _margin(error: float, freedom: int, alpha: float = ALPHA) -> float:
+    return float(stats.t.ppf(1 - alpha / 2, freedom) * error)
 
 
 def _renumbered(codes: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import RepeatedStratifiedKFold
+from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold
 
 from ctxnorm.messages import listed, warn
 
@@ -50,6 +50,14 @@ def row_folds(y: np.ndarray, n_folds: int, n_repeats: int, seed: int) -> list[Sp
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
         return [Split(train, test) for train, test in splitter.split(y, y)]
+
+
+def outcome_folds(y: np.ndarray, n_folds: int, n_repeats: int, seed: int) -> list[Split]:
+    """Shuffled folds of rows with a numeric outcome."""
+    if len(y) < n_folds:
+        raise ValueError(f"{n_folds} folds need at least {n_folds} rows; there are {len(y)}.")
+    splitter = RepeatedKFold(n_splits=n_folds, n_repeats=n_repeats, random_state=seed)
+    return [Split(train, test) for train, test in splitter.split(y)]
 
 
 def group_folds(

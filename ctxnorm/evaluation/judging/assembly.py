@@ -4,19 +4,32 @@ import hashlib
 import platform
 from collections import defaultdict
 from importlib.metadata import version
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import ctxnorm
-from ctxnorm.evaluation.judging.auto_row import add_auto_row
-from ctxnorm.evaluation.judging.controls import AUTO, NONE, is_control
-from ctxnorm.evaluation.judging.findings import FORMAT_VERSION, Findings
-from ctxnorm.evaluation.judging.notes import Caveats, advice_on_power, basis_of_verdict
+from ctxnorm.evaluation.judging.answer import overall_answer
+from ctxnorm.evaluation.judging.controls import AUTO, AUTO_BLIND
+from ctxnorm.evaluation.judging.findings import FORMAT_VERSION, Findings, score_columns
+from ctxnorm.evaluation.judging.notes import (
+    Caveats,
+    of_target,
+    of_test,
+)
 from ctxnorm.evaluation.judging.profiles import feature_profiles
-from ctxnorm.evaluation.judging.summary import compare_variants, score_table, strategy_effects
-from ctxnorm.evaluation.judging.verdict import judge
+from ctxnorm.evaluation.judging.summary import (
+    TEST_COLUMNS,
+    Key,
+    Scores,
+    compare_variants,
+    score_table,
+    strategy_effects,
+)
+from ctxnorm.evaluation.judging.verdict import deciding_tests, judge, make_case
+from ctxnorm.evaluation.running.answers import joined
 from ctxnorm.evaluation.running.engine import Outcome, run_grid
 from ctxnorm.evaluation.running.grid import Grid
 from ctxnorm.evaluation.setup.cautions import warn_of_pitfalls
@@ -24,22 +37,23 @@ from ctxnorm.evaluation.setup.limits import check_size
 from ctxnorm.evaluation.setup.options import Options, Running
 from ctxnorm.evaluation.setup.roles import Problem, define_problem
 from ctxnorm.evaluation.setup.splits import Split, make_splits
+from ctxnorm.evaluation.setup.task import with_task
 from ctxnorm.messages import collect_warnings, warn
+from ctxnorm.statistics.copies import copy_codes
+from ctxnorm.statistics.measures import Answers
 from ctxnorm.statistics.paired_tests import Design
 from ctxnorm.strategies.checks import find_faults
 
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "statsmodels")
 
-#: By (classifier, variant): the predicted class of every test row, one row for each seed.
-Predicted = dict[tuple[str, str], np.ndarray]
-
 
 def run_ablation(frame: pd.DataFrame, options: Options, running: Running) -> tuple[Findings, Grid]:
     with collect_warnings() as warnings:
+        options = with_task(frame, options)
         problem = define_problem(frame, options)
-        grid = Grid(problem, options)
-        check_size(problem, expands="expand" in grid.strategies)
         splits = make_splits(problem, options)
+        grid = Grid(problem, options, splits)
+        check_size(problem, expands="expand" in grid.strategies)
         trusts_mix = any(grid.estimators[name].assumes_class_mix for name in grid.strategies)
         warn_of_pitfalls(problem, splits, trusts_mix=trusts_mix)
         for name, plugin in grid.plugins.items():
@@ -60,113 +74,112 @@ def run_ablation(frame: pd.DataFrame, options: Options, running: Running) -> tup
 def _findings(
     problem: Problem, grid: Grid, splits: list[Split], outcomes: list[Outcome], warnings: list[str]
 ) -> Findings:
-    options, strategies = grid.options, list(grid.strategies)
-    classes, class_codes = np.unique(problem.y, return_inverse=True)
+    options, roles = grid.options, problem.roles
     tested = np.concatenate([split.test for split in splits])
+    copies = (
+        None
+        if problem.groups is not None
+        else copy_codes(problem.frame[[*roles.features, roles.target]])
+    )
     design = Design(
         rows=tested,
         splits=np.repeat(np.arange(len(splits)), [len(split.test) for split in splits]),
-        classes=class_codes[tested],
+        classes=problem.strata[tested],
         groups=None if problem.groups is None else problem.groups.codes[tested],
+        copies=None if copies is None else copies[tested],
         test_to_train=len(tested) / sum(len(split.train) for split in splits),
-        balanced=options.scoring == "balanced_accuracy",
+        measure=grid.measure,
         seed=options.seed,
     )
-    predicted = _gathered(outcomes, grid)
-    hits = {key: codes == class_codes[tested] for key, codes in predicted.items()}
-    caveats = Caveats(problem, grid, splits, outcomes)
-    idle = caveats.idle_variants()
-    tests = compare_variants(hits, design, idle)
-    table = score_table(hits, design, class_codes[tested], tests, {})
+    truth = (problem.y if problem.classes is None else problem.strata)[tested]
+    scores = Scores(_gathered(outcomes, grid), truth, design)
+    caveats = Caveats(grid, outcomes)
+    idle = {name for name, path in grid.variants.items() if set(path) & set(grid.idle)}
+    tests = compare_variants(scores, idle)
+    table = score_table(scores, tests)
     table["note"] = list(map(caveats.note, table["classifier"], table["variant"]))
-    family = [name for name in grid.variants if name not in (NONE, *idle) and not is_control(name)]
-    verdict_test = design.tests[0 if design.can_reach_alpha(len(family)) else 1]
+    cases = [make_case(scores, key, twin) for key, twin in grid.twins.items()]
+    if cases:
+        tests = pd.concat([tests, deciding_tests(cases, scores)], ignore_index=True)
+    n_copies = 0 if copies is None else len(copies) - int(copies.max()) - 1
     run = {
         "format_version": FORMAT_VERSION,
+        "answer": overall_answer(cases, scores, grid)._asdict(),
         "options": options.as_json(),
         "seed": int(options.seed),
-        "data": _describe_data(problem, classes),
+        "data": _describe_data(problem),
         "versions": _versions(),
         "design": {
-            "strategies": strategies,
+            "strategies": list(grid.strategies),
+            "measure": grid.measure.name,
             "n_splits": len(splits),
             "n_test_groups": design.n_groups,
             "tests": list(design.tests),
-            "verdict_test": verdict_test,
+            "verdict_test": design.deciding,
         },
-        "notes": [
-            basis_of_verdict(design.tests, verdict_test, design.n_groups),
-            *advice_on_power(tests, len(splits)),
-            *caveats.sentences(),
-        ],
+        "notes": [*of_target(grid), *of_test(design, n_copies), *caveats.sentences()],
         "warnings": warnings,
     }
-    acting = [name for name in strategies if name not in caveats.idle]
-    in_order = sorted(outcomes, key=lambda outcome: outcome.split)
-    auto_folds = [outcome.auto for outcome in in_order if outcome.auto is not None]
-    if auto_folds:
-        predicted[AUTO, AUTO] = np.concatenate([fold.predicted for fold in auto_folds])[None]
-    findings = Findings(
+    return Findings(
         table=table,
-        tests=tests,
-        effects=strategy_effects(hits, design, acting),
-        verdicts=judge(
-            table,
-            tests,
-            strategies=strategies,
-            idle=caveats.idle,
-            test=verdict_test,
-            scoring=options.scoring,
+        tests=tests.drop_duplicates(TEST_COLUMNS[:4], ignore_index=True),
+        effects=strategy_effects(
+            scores, [name for name in grid.strategies if name not in grid.idle]
         ),
-        predictions=_prediction_table(problem, grid, predicted, tested, design.splits),
+        verdicts=judge(cases, scores, grid),
+        predictions=_prediction_table(problem, grid, scores, tested),
         weights=_mean_weights(outcomes, grid),
         profiles=feature_profiles(problem, grid),
         run=run,
     )
-    if grid.auto is not None:
-        add_auto_row(findings, auto_folds, grid.auto, hits, design, class_codes[tested])
-    return findings
 
 
-def _gathered(outcomes: list[Outcome], grid: Grid) -> Predicted:
-    by_variant = defaultdict(list)
+def _gathered(outcomes: list[Outcome], grid: Grid) -> dict[Key, list[Answers]]:
+    parts = defaultdict(list)
     for outcome in sorted(outcomes, key=lambda outcome: outcome.split):
-        by_variant[outcome.variant].append(outcome.predicted)
-    return {
-        (classifier, variant): np.array(
-            [
-                np.concatenate([split[classifier, seed] for split in by_variant[variant]])
-                for seed in grid.seeds(classifier)
-            ]
-        )
-        for classifier in grid.classifiers
-        for variant in grid.variants
-    }
+        for key, answers in outcome.answers.items():
+            parts[key].append(answers)
+    keys = list(product(grid.classifiers, grid.variants))
+    keys += [] if grid.auto is None else [(AUTO, AUTO), (AUTO, AUTO_BLIND)]
+    return {key: [joined(parts[*key, seed]) for seed in grid.seeds(key[0])] for key in keys}
 
 
 def _prediction_table(
-    problem: Problem, grid: Grid, predicted: Predicted, tested: np.ndarray, splits: np.ndarray
+    problem: Problem, grid: Grid, scores: Scores, tested: np.ndarray
 ) -> pd.DataFrame:
-    runs = [(*key, seed) for key in predicted for seed in grid.seeds(key[0])]
-    classes, class_codes = np.unique(problem.y, return_inverse=True)
+    runs = {
+        (*key, seed): answers
+        for key, by_seed in scores.answers.items()
+        for seed, answers in zip(grid.seeds(key[0]), by_seed, strict=True)
+        if key[1] != AUTO_BLIND
+    }
     rows = np.tile(tested, len(runs))
-    keys = pd.DataFrame(runs, columns=["classifier", "variant", "seed"])
+    keys = pd.DataFrame(list(runs), columns=["classifier", "variant", "seed"])
     no_group = pd.Categorical.from_codes(np.zeros(len(rows), dtype=np.int8), [""])
 
     def labels(codes: np.ndarray) -> Any:
-        return pd.Index(classes).array.take(codes)
+        return codes if problem.classes is None else pd.Index(problem.classes).array.take(codes)
 
-    return (
+    table = (
         keys.iloc[np.repeat(np.arange(len(runs)), len(tested))]
         .reset_index(drop=True)
         .assign(
-            fold=np.tile(splits + 1, len(runs)),
+            fold=np.tile(scores.design.splits + 1, len(runs)),
             row=problem.frame.index.to_numpy()[rows],
             context=problem.contexts[rows],
             group=no_group if problem.groups is None else problem.groups[rows],
-            true=labels(class_codes[rows]),
-            predicted=labels(np.concatenate(list(predicted.values()), axis=None)),
+            true=labels(np.tile(scores.truth, len(runs))),
+            predicted=labels(np.concatenate([answers.predicted for answers in runs.values()])),
         )
+    )
+    if problem.classes is None or not grid.keeps_scores:
+        return table
+    gaps = np.full((len(tested), len(problem.classes)), np.nan)
+    graded = np.vstack([gaps if each.scores is None else each.scores for each in runs.values()])
+    # Scores that only draw curves need few digits, and would triple the file with all of them.
+    graded = graded if grid.measure.needs else graded.round(4) + 0.0
+    return pd.concat(
+        [table, pd.DataFrame(graded, columns=score_columns(problem.classes.tolist()))], axis=1
     )
 
 
@@ -182,7 +195,7 @@ def _mean_weights(outcomes: list[Outcome], grid: Grid) -> pd.DataFrame:
     return by_feature.agg(weight="mean", weight_sd="std").reset_index()
 
 
-def _describe_data(problem: Problem, classes: np.ndarray) -> dict[str, Any]:
+def _describe_data(problem: Problem) -> dict[str, Any]:
     roles = problem.roles
     used = [roles.target, *roles.carried, *roles.features, *roles.group]
     used = list(dict.fromkeys(used if roles.split is None else [*used, roles.split]))
@@ -191,7 +204,7 @@ def _describe_data(problem: Problem, classes: np.ndarray) -> dict[str, Any]:
         "sha256": hashlib.sha256(repr(used).encode() + row_hashes.tobytes()).hexdigest(),
         "rows": len(problem.frame),
         "target": roles.target,
-        "classes": classes.tolist(),
+        "classes": [] if problem.classes is None else problem.classes.tolist(),
         "context": roles.context,
         "n_contexts": len(problem.contexts.categories),
         "expand": roles.expand,

@@ -13,6 +13,11 @@ MAJORITY = "control:majority"
 GLOBAL = "control:global"
 GLOBAL_WEIGHT = "control:global+weight"
 SHUFFLED = "control:shuffled"
+CONTEXT_ALONE = "control:context"
+#: Begins the name of a variant's twin, which has the same steps with every row in one context.
+BLIND = "control:blind"
+#: Auto's twin: its best context-blind pipeline.
+AUTO_BLIND = "auto:blind"
 
 #: The steps of each control.
 CONTROLS: dict[str, tuple[str, ...]] = {
@@ -20,6 +25,7 @@ CONTROLS: dict[str, tuple[str, ...]] = {
     GLOBAL: ("control:scale",),
     GLOBAL_WEIGHT: ("control:scale", "control:weight"),
     SHUFFLED: ("control:shuffle", "control:normalize"),
+    CONTEXT_ALONE: (),
 }
 
 
@@ -61,6 +67,20 @@ class ContextShuffler(TransformerMixin, BaseEstimator):
         for name in self.context:
             shuffled[name] = X[name].array.take(donors)
         return shuffled
+
+
+class ContextFlattener(TransformerMixin, BaseEstimator):
+    """Put every row in one context, for a classifier that reads the context itself."""
+
+    def __init__(self, columns: list[str]) -> None:
+        self.columns = columns
+
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        self.values_ = {name: min(X[name].unique(), key=str) for name in self.columns}
+        return self
+
+    def transform(self, X: pd.DataFrame) -> pd.DataFrame:
+        return X.assign(**self.values_)
 
 
 def _contents(X: pd.DataFrame) -> np.ndarray:

@@ -5,7 +5,15 @@ from typing import Any
 
 import pandas as pd
 
-FORMAT_VERSION = 1
+from ctxnorm.statistics.measures import CLASSIFY, MEASURES, Measure
+from ctxnorm.statistics.scorers import scorer_measure
+
+FORMAT_VERSION = 2
+
+
+def score_columns(classes: list[Any]) -> list[str]:
+    """The columns of the predictions that hold each class's probability or decision value."""
+    return [f"score:{label}" for label in classes]
 
 
 @dataclass(repr=False, eq=False)
@@ -16,19 +24,21 @@ class Findings:
     ----------
     table : DataFrame
         A row for each classifier and variant: correct, total, accuracy, balanced_accuracy;
-        ci_low and ci_high of the scored measure; the deciding test with its p_value and p_holm
-        against `none`; other_test and other_p_value; seeds and accuracy_sd; note.
+        ci_low and ci_high of the tested measure; a test with its p_value and p_holm against
+        `none`; other_test and other_p_value; seeds and accuracy_sd; note; and any other measure
+        under its name, such as roc_auc or r2.
     tests : DataFrame
         Every comparison: classifier, variant, against, test, difference, ci_low, ci_high,
-        p_value, p_holm.
+        p_value, p_holm. A difference above 0 is a gain, also for a loss such as mae.
     effects : DataFrame
         classifier, effect, difference, ci_low, ci_high: the gain over `none` of each strategy
         alone and of all together, and their "synergy".
     verdicts : DataFrame
-        classifier, variant, verdict, reason.
+        classifier, variant, verdict, reason; its blind twin, and the gain over that with ci_low,
+        ci_high and p_value; and p_overall, for "helped" once all variants are allowed for.
     predictions : DataFrame
         classifier, variant, seed, fold (from 1), row (its position in the table, from 0),
-        context, group (empty without groups), true, predicted.
+        context, group (empty without groups), true, predicted, and "score:CLASS" for each class.
     weights : DataFrame
         variant, feature, weight, weight_sd: the mean and deviation over the folds, for the
         variants that end in weighting.
@@ -36,7 +46,7 @@ class Findings:
         feature, context, stage ("before" or "after" normalizing), rows, q25, median, q75, for the
         features that differ most between contexts.
     run : dict
-        format_version, options, seed, data, versions, design, notes, warnings and command.
+        format_version, answer, options, seed, data, versions, design, notes, warnings and command.
     """
 
     table: pd.DataFrame
@@ -49,10 +59,27 @@ class Findings:
     run: dict[str, Any]
 
     @property
+    def measure(self) -> Measure:
+        """The measure that was tested. Its `name` is a column of `table`."""
+        options = self.run["options"]
+        name = self.run["design"].get("measure", options["scoring"])
+        return MEASURES.get(name) or scorer_measure(name, options.get("task", CLASSIFY))
+
+    @property
+    def answer(self) -> str:
+        """Whether the context helps, by how much, and what to use, in one or two sentences."""
+        if "answer" not in self.run:
+            return (
+                "These verdicts are from an earlier rule, which could credit a meaningless context "
+                "and miss a real one. Run the ablation again for today's answer."
+            )
+        return str(self.run["answer"]["text"])
+
+    @property
     def verdict(self) -> str:
-        """The verdict in words: a line for each classifier and strategy, then what qualifies it."""
+        """The answer, a line for each classifier and strategy, then what qualifies them."""
         lines = [
             f"{row.classifier}, {row.variant}: {row.verdict.capitalize()} - {row.reason}."
             for row in self.verdicts.itertuples()
         ]
-        return "\n".join([*lines, *self.run["notes"]])
+        return "\n".join([self.answer, *lines, *self.run["notes"]])

@@ -1,21 +1,26 @@
 """What a reader must know to take the table at its worth."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
-import numpy as np
-import pandas as pd
-from sklearn.base import BaseEstimator
-
-from ctxnorm.evaluation.judging.controls import NONE
+from ctxnorm.evaluation.judging.controls import AUTO, AUTO_BLIND, NONE
 from ctxnorm.evaluation.running.engine import Outcome
 from ctxnorm.evaluation.running.grid import Grid
-from ctxnorm.evaluation.setup.roles import Problem
-from ctxnorm.evaluation.setup.splits import Split
-from ctxnorm.statistics.paired_tests import ALPHA, BY_GROUP, BY_ROW, CORRECTED_T, MCNEMAR, PAIRED_T
+from ctxnorm.statistics.measures import RANKS, REGRESS
+from ctxnorm.statistics.paired_tests import (
+    BY_GROUP,
+    BY_ROW,
+    CORRECTED_T,
+    MCNEMAR,
+    PAIRED_T,
+    T_BY_GROUP,
+    T_BY_ROW,
+    Design,
+)
 from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS
-from ctxnorm.strategies.expander import ContextualExpander
 
 TEST_NAMES = {
+    T_BY_ROW: "paired t-test by row",
+    T_BY_GROUP: "paired t-test by group",
     MCNEMAR: "exact McNemar test",
     BY_GROUP: "permutation test by group",
     BY_ROW: "permutation test by row",
@@ -23,82 +28,79 @@ TEST_NAMES = {
     PAIRED_T: "plain paired t-test",
 }
 _STATEMENTS = (USES_NEW_ROWS, USES_ALL_ROWS, ASSUMES_MIX)
-_ENOUGH_SPLITS = 10
+_ENOUGH_GROUPS = 8
 
 
 class Caveats:
     """Which strategies cannot act on these splits, and which look at unlabelled test rows."""
 
-    def __init__(
-        self, problem: Problem, grid: Grid, splits: list[Split], outcomes: list[Outcome]
-    ) -> None:
+    def __init__(self, grid: Grid, outcomes: list[Outcome]) -> None:
         self.grid = grid
-        self.idle = [
-            name
-            for name in grid.strategies
-            if (strategy := grid.estimators[name]).needs_known_contexts
-            and all(_is_new(codes, splits).all() for codes in _contexts_of(strategy, problem))
-        ]
+        self.choices = [outcome.choices for outcome in outcomes if outcome.variant == AUTO]
         self.statements: dict[tuple[str, str], set[str]] = defaultdict(set)
         for outcome in outcomes:
             for classifier, own in outcome.statements.items():
                 self.statements[classifier, outcome.variant] |= own
 
-    def idle_variants(self) -> set[str]:
-        return {name for name, path in self.grid.variants.items() if set(path) & set(self.idle)}
-
     def note(self, classifier: str, variant: str) -> str:
-        idle = [name for name in self.grid.variants[variant] if name in self.idle]
+        idle = [name for name in self.grid.variants.get(variant, ()) if name in self.grid.idle]
         parts = [f"{name} cannot act: no test context is in training" for name in idle]
         said = self.statements[classifier, variant]
         return "; ".join(parts + [each for each in _STATEMENTS if each in said])
 
     def sentences(self) -> list[str]:
-        sentences = []
-        for statement in _STATEMENTS:
-            classifiers = [
-                name for name in self.grid.classifiers if statement in self.statements[name, NONE]
-            ]
-            others = [name for name in self.grid.classifiers if name not in classifiers]
-            steps = [
-                name
-                for name in self.grid.strategies
-                if any(statement in self.statements[classifier, name] for classifier in others)
-            ]
-            if names := " or ".join([*steps, *classifiers]):
-                verb, rest = statement.split(" ", 1)
-                sentences.append(f"Variants with {names} {verb.removesuffix('s')} {rest}.")
+        sentences = [text for each in _STATEMENTS if (text := self._who(each))]
         if any(len(self.grid.seeds(name)) > 1 for name in self.grid.classifiers):
             sentences.append(
                 "For a classifier with several seeds, p is never below that of a paired t-test "
                 "over the seeds."
             )
-        return sentences
+        return sentences + (self._of_auto() if self.choices else [])
+
+    def _who(self, statement: str) -> str | None:
+        classifiers, said = self.grid.classifiers, self.statements
+        saying = [name for name in classifiers if statement in said[name, NONE]]
+        steps = [
+            name
+            for name in self.grid.strategies
+            if any(statement in said[each, name] for each in classifiers if each not in saying)
+        ]
+        names = " or ".join(steps + saying + [AUTO] * (statement in said[AUTO, AUTO]))
+        verb, rest = statement.split(" ", 1)
+        return f"Variants with {names} {verb.removesuffix('s')} {rest}." if names else None
+
+    def _of_auto(self) -> list[str]:
+        counts = Counter(choice for fold in self.choices for choice in fold).most_common()
+        chosen = [f"'{name}' ({count} of {len(self.choices)} splits)" for name, count in counts[:3]]
+        more = f" and {len(counts) - 3} more" if len(counts) > 3 else ""
+        return [
+            f"On the training rows, auto chose {', '.join(chosen)}{more}.",
+            f"Its blind twin is its own context-blind choice, {AUTO_BLIND}.",
+        ]
 
 
-def basis_of_verdict(tests: tuple[str, ...], verdict_test: str, n_groups: int | None) -> str:
-    if verdict_test == tests[0]:
-        return f"The verdict rests on the {TEST_NAMES[verdict_test]}, with Holm's correction."
-    return (
-        f"{n_groups} test groups are too few for the {TEST_NAMES[tests[0]]} ever to reach 0.05 "
-        f"after Holm's correction. The verdict rests on the {TEST_NAMES[verdict_test]}, and "
-        "holds for these groups only."
-    )
-
-
-def advice_on_power(tests: pd.DataFrame, n_splits: int) -> list[str]:
-    own = tests[tests["test"] == CORRECTED_T]
-    if n_splits < _ENOUGH_SPLITS and ((own["p_value"] <= ALPHA) & (own["p_holm"] > ALPHA)).any():
-        return [f"With {n_splits} splits the test is weak; repeats (--repeats 5) strengthen it."]
+def of_target(grid: Grid) -> list[str]:
+    target, measure = grid.roles.target, grid.measure
+    if measure.task == REGRESS:
+        return [
+            f"The target {target!r} is taken as a measurement, so it is regressed and judged by "
+            f"{measure.label}; task='classify' (--task classify) would make classes of its values."
+        ]
+    if measure.needs == RANKS and grid.classes is not None and len(grid.classes) == 2:
+        return [f"The positive class is {grid.classes.tolist()[1]!r}, the later in sorted order."]
     return []
 
 
-def _contexts_of(strategy: BaseEstimator, problem: Problem) -> list[np.ndarray]:
-    if isinstance(strategy, ContextualExpander):
-        return [pd.factorize(problem.frame[name])[0] for name in problem.roles.expand]
-    return [problem.contexts.codes]
-
-
-def _is_new(codes: np.ndarray, splits: list[Split]) -> np.ndarray:
-    """For every test prediction, whether its training rows lack its code."""
-    return np.concatenate([~np.isin(codes[split.test], codes[split.train]) for split in splits])
+def of_test(design: Design, n_copies: int) -> list[str]:
+    unit = "rows" if design.n_groups is None else "groups"
+    notes = [
+        f"The verdict rests on the {TEST_NAMES[design.deciding]}, which asks whether these fitted "
+        f"models would differ on further {unit} like these."
+    ]
+    if design.n_groups == 1:
+        notes.append("It can find nothing with a single test group.")
+    elif design.n_groups is not None and design.n_groups < _ENOUGH_GROUPS:
+        notes.append(f"With {design.n_groups} test groups, it finds only a large gain.")
+    if n_copies:
+        notes.append(f"It counts copies of a row once; they make up {n_copies} of the rows.")
+    return notes

@@ -1,96 +1,149 @@
 """From predictions to the table, the tests and the effects."""
 
-from collections.abc import Mapping
-from itertools import product
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
 
-from ctxnorm.evaluation.judging.controls import GLOBAL, NONE, is_control
-from ctxnorm.statistics.paired_tests import Design, holm
+from ctxnorm.evaluation.judging.controls import (
+    AUTO,
+    AUTO_BLIND,
+    BLIND,
+    CONTEXT_ALONE,
+    GLOBAL,
+    NONE,
+    is_control,
+)
+from ctxnorm.statistics.measures import MEASURES, REGRESS, Answers
+from ctxnorm.statistics.paired_tests import ALPHA, Design, Estimate, holm
+from ctxnorm.statistics.scorers import jackknife_terms
 
-#: By (classifier, variant): whether each test prediction was right, one row for each seed.
-Hits = Mapping[tuple[str, str], np.ndarray]
+#: A classifier and a variant.
+Key = tuple[str, str]
 SYNERGY = "synergy"
-_KEYS = ["classifier", "variant", "against", "test"]
-TEST_COLUMNS = [*_KEYS, "difference", "ci_low", "ci_high", "p_value"]
+TEST_COLUMNS = [
+    "classifier",
+    "variant",
+    "against",
+    "test",
+    "difference",
+    "ci_low",
+    "ci_high",
+    "p_value",
+]
 
 
-def compare_variants(hits: Hits, design: Design, idle: set[str]) -> pd.DataFrame:
-    """Each variant against `none` and `control:global`, under each test of the design.
+class Scores:
+    """Every row's answers, one for each seed, and what the tested measure makes of them."""
+
+    def __init__(
+        self, answers: Mapping[Key, list[Answers]], truth: np.ndarray, design: Design
+    ) -> None:
+        self.answers, self.truth, self.design, self.measure = answers, truth, design, design.measure
+        self.terms = {key: np.array(list(map(self._terms, own))) for key, own in answers.items()}
+
+    def score(self, key: Key) -> float:
+        return self.design.score(self.terms[key].mean(axis=0))
+
+    def gains(self, key: Key, over: Key) -> np.ndarray:
+        """For each seed and prediction. Above 0 is better, whichever way the measure runs."""
+        ours, theirs = self.terms[key], self.terms[over]
+        gains = self.measure.sign * np.subtract(ours, theirs, dtype=np.float64)
+        # Two pipelines that differ only in their rounding must not seem to differ consistently.
+        is_rounding = np.abs(gains).max() <= 1e-9 * np.abs(ours).max()
+        return np.zeros_like(gains) if is_rounding else gains
+
+    def compare(
+        self, key: Key, over: Key, test: str | None = None, alpha: float = ALPHA
+    ) -> Estimate:
+        return self.design.compare_seeds(self.gains(key, over), test or self.design.deciding, alpha)
+
+    def _terms(self, answers: Answers) -> np.ndarray:
+        if self.measure.is_opaque:
+            return jackknife_terms(self.measure, self.truth, answers, self.design.units)
+        return self.measure.terms(self.truth, answers)
+
+
+def name_of(over: Key, key: Key) -> str:
+    """What one row of the table calls another."""
+    return over[1] if over[0] == key[0] else ":".join(over)
+
+
+def compare_variants(scores: Scores, idle: set[str]) -> pd.DataFrame:
+    """Each variant against `none` and `control:global`, under each test that the table shows.
 
     Holm's family is one classifier's strategy variants under one test and against one baseline.
     The controls form a family of their own, and `idle` variants, which cannot act, are in none.
+    Nor are the twins and the context alone, which serve the verdict.
     """
-    rows = []
-    for (classifier, variant), against in product(hits, (NONE, GLOBAL)):
-        if variant not in (against, NONE):
-            difference = gain(hits[classifier, variant], hits[classifier, against])
-            rows += [
-                (classifier, variant, against, test, *design.compare_seeds(difference, test))
-                for test in design.tests
-            ]
+    baselines = [key for key in scores.terms if key[1] in (NONE, GLOBAL)]
+    rows, families = [], []
+    for key in scores.terms:
+        classifier, variant = key
+        if variant == AUTO:
+            rivals = {(AUTO, AUTO_BLIND): "blind"} | dict.fromkeys(baselines, "grid")
+        else:
+            rivals = {over: over[1] for over in baselines if over[0] == classifier and over != key}
+        for over, family in rivals.items() if variant not in (NONE, AUTO_BLIND) else ():
+            is_apart = variant in idle or variant == CONTEXT_ALONE or variant.startswith(BLIND)
+            for test in scores.design.tests:
+                rows.append((*key, name_of(over, key), test, *scores.compare(key, over, test)))
+                families.append(None if is_apart else f"{family} {is_control(variant)}")
     tests = pd.DataFrame(rows, columns=TEST_COLUMNS)
-    acting = tests[~tests["variant"].isin(idle)]
-    families = acting.groupby(["classifier", "against", "test", acting["variant"].map(is_control)])
-    tests["p_holm"] = families["p_value"].transform(lambda family: holm(family.to_numpy()))
-    return tests
+    by_family = tests.groupby(["classifier", "test", pd.Series(families)])["p_value"]
+    return tests.assign(p_holm=by_family.transform(lambda family: holm(family.to_numpy())))
 
 
-def score_table(
-    hits: Hits,
-    design: Design,
-    classes: np.ndarray,
-    tests: pd.DataFrame,
-    notes: Mapping[str, str],
-) -> pd.DataFrame:
+def score_table(scores: Scores, tests: pd.DataFrame) -> pd.DataFrame:
     """A row for each classifier and variant. Several seeds give their mean and deviation."""
-    class_sizes = np.bincount(classes)
-    against_none = tests[tests["against"] == NONE].set_index(["classifier", "variant", "test"])
+    # Auto has no `none` of its own, and takes the first classifier's.
+    is_first = tests["against"].isin([NONE, f"{next(iter(scores.terms))[0]}:{NONE}"])
+    against_none = tests[is_first].set_index(["classifier", "variant", "test"])
     p_values, p_holm = against_none["p_value"].to_dict(), against_none["p_holm"].to_dict()
-    deciding, other = (*design.tests, "")[:2]
-    rows = []
-    for (classifier, variant), by_seed in hits.items():
-        correct = by_seed.mean(axis=0)
-        recalls = np.bincount(classes, correct)[class_sizes > 0] / class_sizes[class_sizes > 0]
-        ci_low, ci_high = design.score_interval(correct)
-        rows.append(
-            {
-                "classifier": classifier,
-                "variant": variant,
-                "correct": by_seed.sum() / len(by_seed),
-                "total": len(correct),
-                "accuracy": by_seed.mean(),
-                "balanced_accuracy": recalls.mean(),
-                "ci_low": ci_low,
-                "ci_high": ci_high,
-                "test": deciding,
-                "p_value": p_values.get((classifier, variant, deciding), np.nan),
-                "p_holm": p_holm.get((classifier, variant, deciding), np.nan),
-                "other_test": other,
-                "other_p_value": p_values.get((classifier, variant, other), np.nan),
-                "seeds": len(by_seed),
-                "accuracy_sd": by_seed.mean(axis=1).std(ddof=1) if len(by_seed) > 1 else np.nan,
-                "note": notes.get(variant, ""),
-            }
-        )
+    first, other = (*scores.design.tests, "")[:2]
+    rows, name = [], scores.measure.name
+    for key, terms in scores.terms.items():
+        if key[1] == AUTO_BLIND:
+            continue
+        ci_low, ci_high = scores.design.score_interval(terms.mean(axis=0))
+        counts = _counts(scores, key)
+        row = {
+            "classifier": key[0],
+            "variant": key[1],
+            "correct": counts.pop("correct", np.nan),
+            "total": len(scores.truth),
+            "accuracy": counts.pop("accuracy", np.nan),
+            "balanced_accuracy": counts.pop("balanced_accuracy", np.nan),
+            "ci_low": ci_low,
+            "ci_high": ci_high,
+            "test": first,
+            "p_value": p_values.get((*key, first), np.nan),
+            "p_holm": p_holm.get((*key, first), np.nan),
+            "other_test": other,
+            "other_p_value": p_values.get((*key, other), np.nan),
+            "seeds": len(terms),
+            "accuracy_sd": counts.pop("accuracy_sd", np.nan),
+            "note": "",
+        }
+        own = {name: scores.score(key), f"{name}_sd": _deviation(map(scores.design.score, terms))}
+        rows.append(row | counts | ({} if scores.measure.is_accuracy else own))
     table = pd.DataFrame(rows)
     return table.astype({"correct": int}) if (table["correct"] % 1 == 0).all() else table
 
 
-def strategy_effects(hits: Hits, design: Design, strategies: list[str]) -> pd.DataFrame:
+def strategy_effects(scores: Scores, strategies: list[str]) -> pd.DataFrame:
     """The gain over `none` of each strategy alone and of all together, and their synergy.
 
     Synergy is the gain together less the sum of the gains alone.
     """
-    rows = []
-    for classifier in dict.fromkeys(classifier for classifier, _ in hits):
+    rows, design, together = [], scores.design, "+".join(strategies)
+    for classifier in [classifier for classifier, variant in scores.terms if variant == NONE]:
         gains = {
-            variant: gain(hits[classifier, variant], hits[classifier, NONE])
-            for variant in judged_variants(strategies)
+            variant: scores.gains((classifier, variant), (classifier, NONE))
+            for variant in filter(None, [*strategies, together])
         }
         if len(strategies) > 1:
-            gains[SYNERGY] = gains["+".join(strategies)] - sum(gains[name] for name in strategies)
+            gains[SYNERGY] = gains[together] - sum(gains[name] for name in strategies)
         rows += [
             (classifier, effect, *design.compare_seeds(difference, design.tests[0])[:3])
             for effect, difference in gains.items()
@@ -98,10 +151,24 @@ def strategy_effects(hits: Hits, design: Design, strategies: list[str]) -> pd.Da
     return pd.DataFrame(rows, columns=["classifier", "effect", "difference", "ci_low", "ci_high"])
 
 
-def judged_variants(strategies: list[str]) -> list[str]:
-    """Each strategy alone, then all together."""
-    return [*strategies, "+".join(strategies)] if len(strategies) > 1 else strategies
+def _counts(scores: Scores, key: Key) -> dict[str, float]:
+    """The measures that a table holds whichever is tested."""
+    truth, answers = scores.truth, scores.answers[key]
+    if scores.measure.task == REGRESS:
+        return {
+            name: float(np.mean([MEASURES[name].score(truth, each) for each in answers]))
+            for name in ("r2", "mae", "rmse")
+        }
+    hits, sizes = np.array([each.predicted == truth for each in answers]), np.bincount(truth)
+    recalls = np.bincount(truth, hits.mean(axis=0))[sizes > 0] / sizes[sizes > 0]
+    return {
+        "correct": hits.sum() / len(hits),
+        "accuracy": hits.mean(),
+        "balanced_accuracy": recalls.mean(),
+        "accuracy_sd": _deviation(hits.mean(axis=1)),
+    }
 
 
-def gain(hits: np.ndarray, baseline: np.ndarray) -> np.ndarray:
-    return np.subtract(hits, baseline, dtype=np.float64)
+def _deviation(by_seed: Iterable[float]) -> float:
+    values = list(by_seed)
+    return float(np.std(values, ddof=1)) if len(values) > 1 else np.nan

@@ -11,8 +11,16 @@ import pandas as pd
 from joblib import effective_n_jobs
 from threadpoolctl import ThreadpoolController
 
-from ctxnorm.evaluation.judging.auto_row import AutoFold, run_fold
-from ctxnorm.evaluation.judging.controls import AUTO, SHUFFLED, is_control
+from ctxnorm.evaluation.judging.controls import (
+    AUTO,
+    AUTO_BLIND,
+    BLIND,
+    CONTEXT_ALONE,
+    MAJORITY,
+    SHUFFLED,
+    is_control,
+)
+from ctxnorm.evaluation.running.answers import ask
 from ctxnorm.evaluation.running.cluster import run_on_cluster
 from ctxnorm.evaluation.running.grid import Grid, Path
 from ctxnorm.evaluation.running.workers import run_in_workers
@@ -21,6 +29,7 @@ from ctxnorm.evaluation.setup.options import Running
 from ctxnorm.evaluation.setup.roles import Problem
 from ctxnorm.evaluation.setup.splits import Split
 from ctxnorm.messages import collect_warnings
+from ctxnorm.statistics.measures import Answers
 from ctxnorm.strategies.disclosure import disclosures
 from ctxnorm.strategies.weighter import ContextualWeighter
 
@@ -35,10 +44,11 @@ class Outcome:
 
     variant: str
     split: int
-    #: Positions in the sorted classes, by classifier and seed.
-    predicted: dict[tuple[str, int], np.ndarray] = field(default_factory=dict)
+    #: By classifier, variant and seed. Auto also gives those of its blind twin.
+    answers: dict[tuple[str, str, int], Answers] = field(default_factory=dict)
     weights: pd.Series | None = None
-    auto: AutoFold | None = None
+    #: The pipelines of auto that the test rows called for.
+    choices: tuple[str, ...] = ()
     #: By classifier: what the steps and the classifier disclosed on the test rows.
     statements: dict[str, set[str]] = field(default_factory=dict)
     warnings: dict[str, str] = field(default_factory=dict)
@@ -64,14 +74,13 @@ class Engine:
     frame: pd.DataFrame
     y: np.ndarray
     groups: np.ndarray | None
-    classes: np.ndarray
     grid: Grid
 
     def run_split(self, number: int, split: Split) -> list[Outcome]:
         return [
             outcome
             for prepared in self.prepare(number, split)
-            for outcome in _classify(self.grid, self.classes, *prepared)
+            for outcome in _classify(self.grid, *prepared)
         ]
 
     def prepare(self, number: int, split: Split) -> Iterator[tuple[Outcome, _Sides, _Labels]]:
@@ -94,15 +103,14 @@ class Engine:
                     with disclosures() as said:
                         test = step.transform(sides.test)
                 done[path[:length]] = _Sides(train, test, sides.statements | said)
-                if isinstance(step, ContextualWeighter) and length == len(path):
+                is_twin = variant.startswith(BLIND)
+                if isinstance(step, ContextualWeighter) and length == len(path) and not is_twin:
                     names = [name for name in train.columns if name not in self.grid.roles.carried]
                     outcome.weights = pd.Series(step.weights_, index=names)
             yield outcome, done[path], labels
 
 
-def _classify(
-    grid: Grid, classes: np.ndarray, outcome: Outcome, sides: _Sides, labels: _Labels
-) -> list[Outcome]:
+def _classify(grid: Grid, outcome: Outcome, sides: _Sides, labels: _Labels) -> list[Outcome]:
     """Add every classifier's predictions to the outcome. A list, as every task returns."""
 
     @cache
@@ -111,31 +119,39 @@ def _classify(
         frames = [side.take(np.flatnonzero(is_seen), axis=1) for side in (sides.train, sides.test)]
         return tuple(frame.to_numpy() if as_arrays else frame for frame in frames)
 
-    if grid.auto is not None and outcome.variant == AUTO:
-        with _working_on(outcome):
-            frames = without(tuple(grid.dropped(AUTO, AUTO)), False)
-            outcome.auto = run_fold(grid.auto, frames, *labels, classes)
-        return [outcome]
-    for classifier in grid.classifiers:
-        dropped = tuple(grid.dropped(outcome.variant, classifier))
+    variant = outcome.variant
+    shared: tuple[Answers, set[str]] | None = None
+    for classifier in [AUTO] if variant == AUTO else grid.classifiers:
+        dropped = tuple(grid.dropped(variant, classifier))
         for seed in grid.seeds(classifier):
-            model = grid.classifier(outcome.variant, classifier, seed)
-            # Checking a DataFrame takes longer than fitting a small one.
-            train, test = without(dropped, as_arrays := takes_arrays(model))
-            with _working_on(outcome, classifier):
-                model.fit(train if as_arrays else train.copy(), labels.y)
-                with disclosures() as said:
-                    answers = model.predict(test if as_arrays else test.copy())
-            outcome.predicted[classifier, seed] = np.searchsorted(classes, answers).astype(np.int32)
-            outcome.statements[classifier] = said | sides.statements
+            if shared is None or variant not in (MAJORITY, CONTEXT_ALONE):
+                model = grid.classifier(variant, classifier, seed)
+                # Checking a DataFrame takes longer than fitting a small one.
+                as_arrays = takes_arrays(model)
+                train, test = (x if as_arrays else x.copy() for x in without(dropped, as_arrays))
+                with _working_on(outcome, None if variant == AUTO else classifier):
+                    model.fit(train, *labels[: 2 if variant == AUTO else 1])
+                    with disclosures() as said:
+                        shared = ask(model, test, grid.classes, with_scores=grid.keeps_scores), said
+                    if variant == AUTO:
+                        _add_auto_details(outcome, model, test, grid)
+            outcome.answers[classifier, variant, seed] = shared[0]
+            outcome.statements[classifier] = shared[1] | sides.statements
     return [outcome]
+
+
+def _add_auto_details(outcome: Outcome, model: Any, test: pd.DataFrame, grid: Grid) -> None:
+    blind = ask(model.pipelines_["fallback"], test, grid.classes, with_scores=grid.keeps_scores)
+    outcome.answers[AUTO, AUTO_BLIND, grid.options.seed] = blind
+    kinds = set(model._kinds(test)[0])
+    outcome.choices = tuple({name: None for kind, name in model.choice_.items() if kind in kinds})
 
 
 def run_grid(problem: Problem, grid: Grid, splits: list[Split], running: Running) -> list[Outcome]:
     """All outcomes, in an order that does not depend on the number of jobs."""
     columns = [*problem.roles.features, *problem.roles.carried]
     groups = None if problem.groups is None else problem.groups.codes
-    engine = Engine(problem.frame[columns], problem.y, groups, np.unique(problem.y), grid)
+    engine = Engine(problem.frame[columns], problem.y, groups, grid)
     outcomes: list[Outcome] = []
     for finished in _dispatch(engine, splits, running):
         outcomes += finished
@@ -150,7 +166,7 @@ def _dispatch(engine: Engine, splits: list[Split], running: Running) -> Iterable
     if len(splits) < effective_n_jobs(running.jobs) or running.jobs == 1:
         # The workers then share out the variants, and are sent only the rows they need.
         tasks = (
-            (engine.grid, engine.classes, *prepared)
+            (engine.grid, *prepared)
             for number, split in enumerate(splits)
             for prepared in engine.prepare(number, split)
         )
@@ -176,5 +192,5 @@ def _working_on(outcome: Outcome, classifier: str | None = None) -> Iterator[Non
                 place += f" with the classifier {classifier!r}"
             cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
             raise VariantError(f"{place}: {cause}") from error
-    if outcome.variant != SHUFFLED:
+    if outcome.variant != SHUFFLED and not outcome.variant.startswith(BLIND):
         outcome.warnings |= warnings

@@ -43,7 +43,7 @@ def class_mix(contexts: np.ndarray, y: np.ndarray) -> Association:
 def warn_of_pitfalls(problem: Problem, splits: list[Split], *, trusts_mix: bool) -> None:
     """`trusts_mix`: whether a strategy takes every context to hold the same classes."""
     frame, roles = problem.frame, problem.roles
-    classes = pd.factorize(problem.y)[0]
+    classes = problem.strata
     for name in dict.fromkeys([roles.target, *roles.carried, *roles.group, *roles.features]):
         warn_of_letter_case(frame[name])
     if ids := [name for name in roles.features if looks_like_row_id(frame[name])]:
@@ -51,10 +51,13 @@ def warn_of_pitfalls(problem: Problem, splits: list[Split], *, trusts_mix: bool)
             f"The feature {listed(ids)} looks like a row id, from which a classifier learns the "
             "order of the rows: leave it out with ignore (--ignore)."
         )
-    if copies := [name for name in roles.features if _gives_away(frame[name], classes)]:
+    gives_away = _is_the_outcome if problem.classes is None else _gives_away
+    truth = problem.y if problem.classes is None else classes
+    if copies := [name for name in roles.features if gives_away(frame[name], truth)]:
         warn(
-            f"The feature {listed(copies)} looks like a copy of the class {roles.target!r}, or of "
-            "a part of it: unless it is known beforehand, leave it out with ignore (--ignore)."
+            f"The feature {listed(copies)} looks like a copy of the {_noun(problem)} "
+            f"{roles.target!r}, or of a part of it: unless it is known beforehand, leave it out "
+            "with ignore (--ignore)."
         )
     _warn_of_shared_contexts(problem, classes, splits)
     if trusts_mix:
@@ -86,6 +89,20 @@ def _gives_away(column: pd.Series, classes: np.ndarray) -> bool:
     return n_seen > 1 and len(pairs) in (len(values), n_seen)
 
 
+def _is_the_outcome(column: pd.Series, y: np.ndarray) -> bool:
+    """Whether it is the outcome in another unit."""
+    if len(y) < _FEWEST_ROWS or not is_number_column(column):
+        return False
+    with np.errstate(all="ignore"):
+        return bool(
+            abs(np.corrcoef(column.to_numpy(np.float64, na_value=np.nan), y)[0, 1]) > 0.9999
+        )
+
+
+def _noun(problem: Problem) -> str:
+    return "outcome" if problem.classes is None else "class"
+
+
 def warn_of_letter_case(column: pd.Series) -> None:
     if is_text(column):
         labels = pd.Series(column.dropna().unique()).astype(str).sort_values()
@@ -109,15 +126,22 @@ def _warn_of_shared_contexts(problem: Problem, classes: np.ndarray, splits: list
         and np.isin(contexts[first.test], contexts[first.train]).any()
     ):
         warn(
-            f"Each context of {names} holds one class, or nearly each, but its rows fall on both "
-            "sides of a split, so a classifier can score by recognising the context: hold whole "
-            "contexts out (--holdout-contexts)."
+            f"Each context of {names} holds one {_noun(problem)}, or nearly each, but its rows "
+            "fall on both sides of a split, so a classifier can score by recognising the context: "
+            "hold whole contexts out (--holdout-contexts)."
         )
 
 
 def _warn_of_class_mix(problem: Problem, classes: np.ndarray) -> None:
     names = listed(problem.roles.context)
-    if (mix := class_mix(problem.contexts.codes, classes)).is_clear:
+    if not (mix := class_mix(problem.contexts.codes, classes)).is_clear:
+        return
+    if problem.classes is None:
+        warn(
+            f"The outcome differs between the contexts of {names} (Cramér's V = {mix.effect:.2f} "
+            "for its intervals), so normalizing within them also removes some of what predicts it."
+        )
+    else:
         warn(
             f"The class mix differs between the contexts of {names} (Cramér's V = "
             f"{mix.effect:.2f}), so normalizing within them also removes some of what tells the "

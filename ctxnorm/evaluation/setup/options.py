@@ -12,8 +12,9 @@ from sklearn.model_selection import PredefinedSplit
 
 from ctxnorm.context import UNSEEN
 from ctxnorm.messages import check_choice, check_count
+from ctxnorm.statistics.measures import TASKS
+from ctxnorm.statistics.scorers import check_scoring
 
-SCORINGS = ("accuracy", "balanced_accuracy")
 #: What a record of the run shows for such splits. The predictions hold their test rows.
 LISTED_ROWS = "<listed rows>"
 #: Called with the work done and the work in all.
@@ -42,7 +43,8 @@ class Options:
     k: int | None = None
     metric: Any = None
     same_class_mix: bool = False
-    scoring: str = "accuracy"
+    scoring: Any = "accuracy"
+    task: str | None = None
     strategy: Any = None
     method: str = "zscore"
     regressor: Any = None
@@ -55,7 +57,9 @@ class Options:
         check_count("repeats", self.repeats, least=1)
         check_count("seed", self.seed, least=0)
         check_count("classifier_seeds", self.classifier_seeds, least=1)
-        check_choice("scoring", self.scoring, SCORINGS)
+        check_scoring(self.scoring)
+        if self.task is not None:
+            check_choice("task", self.task, TASKS)
         if self.unseen is not None:
             check_choice("unseen", self.unseen, UNSEEN)
         if self.split is not None and self.cv is not None:

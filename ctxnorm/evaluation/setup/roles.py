@@ -10,14 +10,17 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from ctxnorm.columns import as_list
-from ctxnorm.context import Bins, ContextEncoder, is_number_column
+from ctxnorm.context import Bins, ContextEncoder, equal_count_edges, is_number_column
 from ctxnorm.evaluation.setup.options import Options
-from ctxnorm.evaluation.setup.target import class_labels, too_many_categories
+from ctxnorm.evaluation.setup.target import class_labels, outcome_values, too_many_categories
 from ctxnorm.messages import listed, nearest_names, warn
+from ctxnorm.statistics.measures import REGRESS
 from ctxnorm.strategies.expander import looks_continuous
 
 _NUMERIC_KINDS = ("integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty")
 _INTERVALS = 5
+#: What stands in for the classes of a numeric outcome, in weights, folds and warnings.
+OUTCOME_INTERVALS = 5
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Problem:
     frame: pd.DataFrame
     roles: Roles
     y: np.ndarray
+    classes: np.ndarray | None  # sorted; None for a numeric outcome
+    strata: np.ndarray  # each row's position in the classes, or its interval of the outcome
     contexts: pd.Categorical  # for reports and checks: intervals here come from all rows
     groups: pd.Categorical | None
     n_given: int  # the rows of the user's table, usable or not
@@ -57,7 +62,12 @@ def define_problem(frame: pd.DataFrame, options: Options) -> Problem:
     needed = list(dict.fromkeys([roles.target, *roles.carried, *roles.group]))
     n_given = len(frame)
     frame = drop_incomplete(frame, needed)
-    y = class_labels(frame[roles.target], forced=True)
+    if options.task == REGRESS:
+        y, classes = outcome_values(frame[roles.target]), None
+        strata = np.searchsorted(equal_count_edges(y, OUTCOME_INTERVALS), y)
+    else:
+        y = class_labels(frame[roles.target], forced=True)
+        classes, strata = np.unique(y, return_inverse=True)
     roles = replace(roles, features=usable_features(frame, roles.features))
     contexts, encoder = _categories(frame, roles.context, roles.bins)
     if continuous := encoder.continuous_columns(frame):
@@ -70,7 +80,7 @@ def define_problem(frame: pd.DataFrame, options: Options) -> Problem:
         groups = contexts
     else:
         groups = _categories(frame, roles.group, None)[0] if roles.group else None
-    return Problem(frame, roles, y, contexts, groups, n_given)
+    return Problem(frame, roles, y, classes, strata, contexts, groups, n_given)
 
 
 def named_by_text(frame: pd.DataFrame) -> pd.DataFrame:

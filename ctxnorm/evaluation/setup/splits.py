@@ -11,7 +11,7 @@ from sklearn.model_selection import PredefinedSplit
 from ctxnorm.evaluation.setup.options import Options, lists_rows
 from ctxnorm.evaluation.setup.roles import Problem
 from ctxnorm.messages import listed
-from ctxnorm.statistics.splitters import Split, check_splits, group_folds, row_folds
+from ctxnorm.statistics.splitters import Split, check_splits, group_folds, outcome_folds, row_folds
 
 _IS_TEST = {"test": True, "1": True, "1.0": True, "true": True}
 _IS_TEST |= {"train": False, "0": False, "0.0": False, "false": False}
@@ -26,8 +26,10 @@ def make_splits(problem: Problem, options: Options) -> list[Split]:
         splits = _splitter_splits(problem, options)
     elif problem.groups is not None:
         splits = group_folds(
-            problem.groups.codes, problem.y, options.folds, options.repeats, options.seed
+            problem.groups.codes, problem.strata, options.folds, options.repeats, options.seed
         )
+    elif problem.classes is None:
+        splits = outcome_folds(problem.y, options.folds, options.repeats, options.seed)
     else:
         splits = row_folds(problem.y, options.folds, options.repeats, options.seed)
     check_splits(splits, problem.frame.index.to_numpy(), problem.groups)

@@ -3,16 +3,18 @@
 from typing import Any
 
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, clone, is_classifier
 
 from ctxnorm.estimator_text import estimator_from_text, seeded
 from ctxnorm.evaluation.setup.encoding import FeatureEncoder
 from ctxnorm.evaluation.setup.options import Options
-from ctxnorm.evaluation.setup.roles import Problem, column_name, named_by_text
+from ctxnorm.evaluation.setup.roles import OUTCOME_INTERVALS, Problem, column_name, named_by_text
 from ctxnorm.evaluation.setup.strategy_order import Strategies
+from ctxnorm.evaluation.setup.target import needs_classes
 from ctxnorm.messages import listed
 from ctxnorm.strategies.normalizing.regressors import REGRESSORS
 from ctxnorm.strategies.registry import build_strategy
+from ctxnorm.strategies.selector import RegressionSelector
 
 
 def default_unseen(unseen: str | None, baseline: Any) -> str:
@@ -51,9 +53,12 @@ def strategy_estimators(
             "regressor": regressor_from(options.regressor, options.seed),
             "baseline": _baseline(problem, options.baseline, strategies),
         },
-        "weight": {"passthrough": roles.carried}
-        if is_continuous and options.bins is None
-        else transforming,
+        "weight": for_outcome(problem)
+        | (
+            {"passthrough": roles.carried}
+            if is_continuous and options.bins is None
+            else transforming
+        ),
         "expand": {"context": roles.expand, "continuous": roles.continuous, "keep_context": True},
         "select": by_context | {"unseen": unseen},
         "adjust": by_context
@@ -63,13 +68,29 @@ def strategy_estimators(
             "unseen": options.unseen or "estimate",
         },
     }
-    return {
+    estimators = {
         name: build_strategy(strategies.texts.get(name, name), **own)
         for name, own in settings.items()
     } | {
         name: _plugin(name, seeded(plugin, options.seed), transforming, unseen)
         for name, plugin in strategies.plugins.items()
     }
+    if problem.classes is None:
+        estimators["select"] = RegressionSelector(**estimators["select"].get_params(deep=False))
+        for name in ["normalize", *strategies.names]:
+            if _needs_classes(estimators[name]):
+                raise needs_classes(f"The strategy {name!r}", roles.target)
+    return estimators
+
+
+def for_outcome(problem: Problem) -> dict[str, Any]:
+    """What a weighter needs to take a numeric outcome."""
+    return {"outcome_bins": OUTCOME_INTERVALS} if problem.classes is None else {}
+
+
+def _needs_classes(strategy: Any) -> bool:
+    is_binning = getattr(strategy, "outcome_bins", None) is not None
+    return is_classifier(strategy) or (getattr(strategy, "needs_labels", False) and not is_binning)
 
 
 def _plugin(
@@ -90,6 +111,8 @@ def _baseline(problem: Problem, baseline: Any, strategies: Strategies) -> Any:
     if baseline is None:
         return None
     if not isinstance(baseline, pd.DataFrame):
+        if problem.classes is None:
+            raise needs_classes("A baseline label", problem.roles.target)
         return class_named(baseline, pd.unique(problem.y))
     if "normalize" in strategies.names[1:]:
         raise ValueError(

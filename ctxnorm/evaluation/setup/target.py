@@ -1,5 +1,7 @@
 """The target column: whether it holds classes or a measurement, and its values as either."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
@@ -37,6 +39,13 @@ def refuse_measurement(column: pd.Series, remedy: str = "") -> None:
             f"numbers, not a class{remedy and ': '}{remedy}."
         )
     _refuse_measurement_as_text(column)
+
+
+def needs_classes(what: str, target: Any) -> ValueError:
+    return ValueError(
+        f"{what} needs classes, but the target {target!r} is taken as a measurement: leave it "
+        "out, or make classes of the target's values with task='classify' (--task classify)."
+    )
 
 
 def class_labels(column: pd.Series, *, forced: bool = False) -> np.ndarray:
