@@ -22,7 +22,17 @@ from ctxnorm.report.stored import (
 )
 
 # Named here, so that checking a folder does not wait for Matplotlib to load.
-_FIGURES = ("accuracy", "effects", "contexts", "confusion", "weights", "profiles")
+_FIGURES = (
+    "verdicts",
+    "accuracy",
+    "effects",
+    "contexts",
+    "roc",
+    "confusion",
+    "predicted",
+    "weights",
+    "profiles",
+)
 _DRAWN = {"report.html", "table.md", "table.tex"} | {
     f"{name}.{suffix}" for name in _FIGURES for suffix in ("png", "pdf")
 }

@@ -3,7 +3,16 @@
 import re
 
 from ctxnorm.evaluation.judging.findings import Findings
-from ctxnorm.report.tables import TextTable, effect_tables, legend, score_tables
+from ctxnorm.messages import printable
+from ctxnorm.report.tables import (
+    TextTable,
+    effect_tables,
+    legend,
+    score_tables,
+    twin_legend,
+    verdict_tables,
+)
+from ctxnorm.report.words import questions_of_tests
 
 _LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
@@ -18,6 +27,7 @@ _LATEX_ESCAPES = str.maketrans(
         "|": r"\textbar{}",
         "`": r"\textasciigrave{}",
         '"': r"\texttt{\char34}",
+        "²": r"\textsuperscript{2}",
     }
 )
 _ROWS_ON_A_PAGE = 40
@@ -26,8 +36,13 @@ _NAME_ON_A_LINE = 28
 
 def as_markdown(findings: Findings) -> str:
     blocks = [
+        _markdown(printable(findings.answer)),
+        *(
+            f"{_markdown_table(table)}\n\n{_markdown(twin_legend(findings))}"
+            for table in verdict_tables(findings)
+        ),
         *map(_markdown_table, score_tables(findings)),
-        _markdown(legend(findings)),
+        _markdown(" ".join([legend(findings), *questions_of_tests(findings)])),
         *map(_markdown_table, effect_tables(findings)),
     ]
     return "\n\n".join(blocks) + "\n"
@@ -36,9 +51,11 @@ def as_markdown(findings: Findings) -> str:
 def as_latex(findings: Findings) -> str:
     r"""Tables to \input, each with its own caption and notes."""
     scores, effects = score_tables(findings), effect_tables(findings)
-    is_long = any(len(table.marks) > _ROWS_ON_A_PAGE for table in scores + effects)
+    verdicts = verdict_tables(findings)
+    is_long = any(len(table.marks) > _ROWS_ON_A_PAGE for table in verdicts + scores + effects)
     blocks = [
         rf"% Needs \usepackage{{booktabs{',longtable' if is_long else ''}}}",
+        *(_latex_table(table, twin_legend(findings)) for table in verdicts),
         *(_latex_table(table, legend(findings) if table.n_names == 1 else "") for table in scores),
         *(_latex_table(table, "") for table in effects),
     ]
@@ -72,8 +89,13 @@ def _latex_name(name: str) -> str:
 
 
 def _latex_number(cell: str) -> str:
-    cell = re.sub(r"([\d.]+)e-0*(\d+)", r"$\1{\\times}10^{-\2}$", _latex(cell))
-    return re.sub(r"(?<!\S)[+-][\d.]+", r"$\g<0>$", re.sub(r"(?<=\d)-(?=\d)", "--", cell))
+    def as_math(number: re.Match[str]) -> str:
+        sign, digits, exponent = number.groups()
+        power = rf"{{\times}}10^{{{int(exponent)}}}" if exponent else ""
+        return f"${sign}{digits.replace(',', '{,}')}{power}$" if sign or power else digits
+
+    cell = re.sub(r"(?<!\S)([+-]?)([\d.,]+)(?:e([+-]\d+))?", as_math, _latex(cell))
+    return re.sub(r"(?<=\d)-(?=\d)", "--", cell)
 
 
 def _latex_table(table: TextTable, explanation: str) -> str:

@@ -11,35 +11,48 @@ from ctxnorm.evaluation.judging.findings import Findings
 from ctxnorm.messages import printable
 from ctxnorm.report import words
 from ctxnorm.report.confusion import confusion_figure
+from ctxnorm.report.contexts import context_table, contexts_figure, scores_by_context
 from ctxnorm.report.features import profiles_figure, weights_figure
-from ctxnorm.report.figures import accuracy_figure, contexts_figure, effects_figure
-from ctxnorm.report.selection import accuracy_by_context
+from ctxnorm.report.figures import accuracy_figure, effects_figure, verdicts_figure
+from ctxnorm.report.predicted import predicted_figure
+from ctxnorm.report.roc import roc_figure, scored_comparisons
 from ctxnorm.report.style import figure_files
-from ctxnorm.report.tables import Column, TextTable, effect_tables, legend, score_tables
-
-_MOST_LISTED_CONTEXTS = 1000
+from ctxnorm.report.tables import effect_tables, legend, score_tables, twin_legend, verdict_tables
+from ctxnorm.statistics.measures import REGRESS
 
 
 def page_files(findings: Findings) -> dict[str, bytes]:
     """report.html, and each of its figures as PNG and PDF."""
+    is_numeric = findings.measure.task == REGRESS
     drawings = {
-        "accuracy": (accuracy_figure, findings.table),
-        "effects": (effects_figure, findings.effects),
-        "contexts": (contexts_figure, findings.predictions),
-        "confusion": (confusion_figure, findings.predictions),
-        "weights": (weights_figure, findings.weights),
-        "profiles": (profiles_figure, findings.profiles),
+        "verdicts": (verdicts_figure, bool(verdict_tables(findings))),
+        "accuracy": (accuracy_figure, True),
+        "effects": (effects_figure, not findings.effects.empty),
+        "contexts": (contexts_figure, True),
+        "roc": (roc_figure, bool(scored_comparisons(findings))),
+        "confusion": (confusion_figure, not is_numeric),
+        "predicted": (predicted_figure, is_numeric),
+        "weights": (weights_figure, not findings.weights.empty),
+        "profiles": (profiles_figure, not findings.profiles.empty),
     }
     files: dict[str, bytes] = {}
-    for name, (draw, source) in drawings.items():
-        if not source.empty:
+    for name, (draw, has_content) in drawings.items():
+        if has_content:
             files |= figure_files(name, draw(findings))
-    page = _render("report.html.jinja", findings, files, by_context=_context_table(findings))
+    by_context = scores_by_context(findings)
+    page = _render(
+        "report.html.jinja",
+        findings,
+        files,
+        is_numeric=is_numeric,
+        by_context=by_context,
+        context_table=context_table(by_context),
+    )
     return files | {"report.html": page.encode()}
 
 
 def notebook_html(findings: Findings) -> str:
-    """The verdict and the tables, with styles that reach nothing else in the notebook."""
+    """The answer, verdicts and tables, with styles that reach nothing else in the notebook."""
     return _render("notebook.html.jinja", findings, {})
 
 
@@ -55,11 +68,17 @@ def _render(template: str, findings: Findings, files: Mapping[str, bytes], **mor
     )
     return environment.get_template(template).render(
         run=findings.run,
+        answer=findings.answer,
+        measure=findings.measure,
+        has_twins=words.has_twins(findings),
+        gains=verdict_tables(findings),
+        twin_legend=twin_legend(findings),
         verdicts=list(findings.verdicts.itertuples()),
         scores=score_tables(findings),
         effects=effect_tables(findings),
         legend=legend(findings),
-        score_name=words.score_name(findings),
+        questions=words.questions_of_tests(findings),
+        heading=words.heading,
         images={
             name.removesuffix(".png"): base64.b64encode(content).decode()
             for name, content in files.items()
@@ -67,18 +86,3 @@ def _render(template: str, findings: Findings, files: Mapping[str, bytes], **mor
         },
         **more,
     )
-
-
-def _context_table(findings: Findings) -> TextTable:
-    sizes, accuracies = accuracy_by_context(findings)
-    shown = sizes.rank(method="first", ascending=False) <= _MOST_LISTED_CONTEXTS
-    columns = [
-        Column("context", list(sizes.index[shown])),
-        Column("rows", [str(size) for size in sizes[shown]]),
-        *(
-            Column(row.variant, [words.percent(share) for share in shares[shown]], row.classifier)
-            for row, shares in accuracies.items()
-        ),
-    ]
-    which = "each context" if shown.all() else f"the {shown.sum()} largest of {len(sizes)} contexts"
-    return TextTable(f"Accuracy in {which}", columns, [""] * shown.sum(), {})

@@ -9,10 +9,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ctxnorm.report.selection import Row
-from ctxnorm.report.style import literal, new_figure
+from ctxnorm.report.selection import AFTER, BEFORE, TWIN, Row
+from ctxnorm.report.style import BLACK, BLUE, ORANGE, literal, new_figure
 
 WIDTH = 8.0
+PART_COLOURS = {BEFORE: BLACK, TWIN: ORANGE, AFTER: BLUE}
 _ROW_HEIGHT = 0.21
 _NAME_ON_A_LINE = 36
 
@@ -32,13 +33,14 @@ def panels(
 
 
 def named_rows(
-    titles: Sequence[str], names: Sequence[str], *, spare: float = 0.0
+    titles: Sequence[str], names: Sequence[str], *, spare: float = 0.0, is_tall: bool = False
 ) -> tuple[Figure, list[Axes]]:
     """A panel for each title, with the same `names` down the side, from 0 at the top.
 
-    `spare` adds inches for what the caller puts under each panel.
+    `spare` adds inches for what the caller puts under each panel, and `is_tall` makes room
+    for several marks on a row.
     """
-    is_tall = any("\n" in name for name in names)
+    is_tall = is_tall or any("\n" in name for name in names)
     height = len(names) * _ROW_HEIGHT * (1.5 if is_tall else 1) + 0.7 + spare
     figure, grid = panels(len(titles), height, sharey=True)
     grid[0].set_yticks(range(len(names)), names)

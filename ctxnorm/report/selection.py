@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ctxnorm.evaluation.judging.controls import NONE, is_control
+from ctxnorm.evaluation.judging.controls import AUTO_BLIND, NONE, is_control
 from ctxnorm.evaluation.judging.findings import Findings
 from ctxnorm.evaluation.judging.verdict import CANNOT_ACT
-from ctxnorm.report.words import scoring
+from ctxnorm.report.words import has_twins
 
 _MOST_VARIANTS = 24
+#: The parts that rows play in a comparison.
+BEFORE, TWIN, AFTER = NONE, "blind twin", "with strategies"
 
 
 class Row(NamedTuple):
@@ -24,7 +26,8 @@ class Row(NamedTuple):
 
 def shown_variants(findings: Findings) -> list[str]:
     """In the table's order: none, the controls, those with a verdict, and the best of the rest."""
-    scores = findings.table.groupby("variant", sort=False)[scoring(findings)].mean()
+    measure = findings.measure
+    scores = measure.sign * findings.table.groupby("variant", sort=False)[measure.name].mean()
     judged = {NONE, *findings.verdicts["variant"]}
     kept = {name for name in scores.index if name in judged or is_control(name)}
     rest = scores.drop(list(kept)).sort_values(ascending=False, kind="stable")
@@ -51,18 +54,20 @@ def contrasts(findings: Findings) -> list[tuple[Row, Row]]:
     return pairs
 
 
+def comparisons(findings: Findings) -> list[dict[str, Row]]:
+    """Each of `contrasts` by part, with the twin where that is a further row of the table."""
+    twins = {}
+    if has_twins(findings):
+        twins = findings.verdicts.set_index(["classifier", "variant"])["twin"].to_dict()
+    found = []
+    for before, after in contrasts(findings):
+        twin = after._replace(variant=twins.get(after, ""))
+        between = {} if twin.variant in ("", NONE, AUTO_BLIND) else {TWIN: twin}
+        found.append({BEFORE: before, **between, AFTER: after})
+    return found
+
+
 def predictions_of(findings: Findings, row: Row) -> pd.DataFrame:
     predictions = findings.predictions
     of_variant = predictions[predictions["variant"] == row.variant]
     return of_variant[of_variant["classifier"] == row.classifier]
-
-
-def accuracy_by_context(findings: Findings) -> tuple[pd.Series, dict[Row, pd.Series]]:
-    """Each tested context's number of rows, and its accuracy in the rows of `contrasts`."""
-    accuracies = {}
-    for row in dict.fromkeys(row for pair in contrasts(findings) for row in pair):
-        own = predictions_of(findings, row)
-        is_right = own["true"] == own["predicted"]
-        accuracies[row] = is_right.groupby(own["context"], observed=True).mean()
-    # Every variant is tested on the same rows.
-    return own.groupby("context", observed=True)["row"].nunique(), accuracies

@@ -154,6 +154,8 @@ def _check_run(run: dict[str, Any]) -> None:
         "notes": (),
         "warnings": (),
     }
+    if run["format_version"] > 1:
+        needed["answer"] = ("text",)
     for part, keys in needed.items():
         if not isinstance(run[part], dict | list):
             raise KeyError(part)

@@ -13,6 +13,7 @@ from ctxnorm.evaluation.judging.findings import Findings
 from ctxnorm.evaluation.judging.summary import SYNERGY
 from ctxnorm.messages import printable
 from ctxnorm.report import words
+from ctxnorm.statistics.measures import MEASURES, REGRESS, Measure
 
 
 class Column(NamedTuple):
@@ -43,6 +44,30 @@ class TextTable:
         return [(over, len(list(run))) for over, run in groupby(overs)] if any(overs) else []
 
 
+def verdict_tables(findings: Findings) -> list[TextTable]:
+    """The verdicts with the gains that they rest on, if there are any."""
+    verdicts, measure = findings.verdicts, findings.measure
+    if verdicts.empty or not words.has_twins(findings) or verdicts["gain"].isna().all():
+        return []
+    columns = [
+        _names(verdicts, "classifier"),
+        _names(verdicts, "variant")._replace(head="strategy"),
+        _names(verdicts, "verdict"),
+        *_gains(verdicts.rename(columns={"gain": "difference"}), measure),
+        _p_column("p", verdicts["p_value"], ""),
+    ]
+    title = words.gain_name(measure, "the blind twin")
+    return [TextTable(title, columns, [""] * len(verdicts), {}, n_names=3)]
+
+
+def twin_legend(findings: Findings) -> str:
+    test = words.long_test_name(findings, findings.run["design"]["verdict_test"])
+    return (
+        "A blind twin takes the same steps with every row in one context. Each verdict is its own "
+        f"5% test, the {test}; the answer allows for all variants and classifiers."
+    )
+
+
 def score_tables(findings: Findings) -> list[TextTable]:
     """A table for each classifier, then one of any comparisons between classifiers."""
     notes = dict.fromkeys(part for note in findings.table["note"] for part in _parts(note))
@@ -59,8 +84,9 @@ def effect_tables(findings: Findings) -> list[TextTable]:
     effects = findings.effects
     if effects.empty:
         return []
-    columns = [_names(effects, "classifier"), _names(effects, "effect"), *_gains(effects)]
-    title = f"Gain in {words.score_name(findings)} over none, in percentage points"
+    columns = [_names(effects, "classifier"), _names(effects, "effect")]
+    columns += _gains(effects, findings.measure)
+    title = words.gain_name(findings.measure, NONE)
     synergy = "the gain of the strategies together, less the sum of their gains alone"
     marks = ["*" if effect == SYNERGY else "" for effect in effects["effect"]]
     return [TextTable(title, columns, marks, {"*": synergy} if any(marks) else {}, n_names=2)]
@@ -68,33 +94,25 @@ def effect_tables(findings: Findings) -> list[TextTable]:
 
 def legend(findings: Findings) -> str:
     """The tests behind the p-values and intervals, in words."""
-    deciding, *others = (
+    first, *others = (
         words.long_test_name(findings, test) for test in findings.run["design"]["tests"]
     )
     beside = "".join(f", with the {other} beside it" for other in others)
     which = "p of the grid" if (findings.table["variant"] == AUTO).any() else "p"
+    measure = findings.measure
+    unit = ", in percent" if measure.is_accuracy else "; lower is better" * (measure.sign < 0)
     return (
-        f"Each {which} compares a variant with none, by the {deciding}{beside}. "
+        f"Each {which} compares a variant with none, by the {first}{beside}. "
         "Holm p allows for the number of variants tested. "
-        f"Intervals are for {words.score_name(findings)}, in percent."
+        f"Intervals are for {measure.label}{unit}."
     )
 
 
 def _score_table(findings: Findings, rows: pd.DataFrame, letters: dict[str, str]) -> TextTable:
     title = printable(rows["classifier"].iloc[0])
-    counts = zip(rows["correct"], rows["total"], strict=True)
-    columns = [
-        _names(rows, "variant"),
-        Column("correct", [f"{words.count(correct)}/{total}" for correct, total in counts]),
-        Column("accuracy", [words.percent(share) for share in rows["accuracy"]]),
-    ]
     if (seeds := rows["seeds"].max()) > 1:
         title += f" (mean and sd over {seeds} seeds)"
-        columns.append(Column("sd", [words.percent(sd)[:-1] for sd in rows["accuracy_sd"]]))
-    if words.scoring(findings) == "balanced_accuracy":
-        columns.append(Column("balanced", [words.percent(x) for x in rows["balanced_accuracy"]]))
-    intervals = zip(100 * rows["ci_low"], 100 * rows["ci_high"], strict=True)
-    columns.append(Column("95% CI", [f"{low:.1f}-{high:.1f}" for low, high in intervals]))
+    columns = [_names(rows, "variant"), *_score_columns(rows, findings.measure)]
     if (rows["variant"] == NONE).any():
         columns += _test_columns(findings, rows)
     notes = [_parts(note) for note in rows["note"]]
@@ -109,6 +127,29 @@ def _score_table(findings: Findings, rows: pd.DataFrame, letters: dict[str, str]
         },
         first_control=next((i for i, name in enumerate(rows["variant"]) if is_control(name)), None),
     )
+
+
+def _score_columns(rows: pd.DataFrame, tested: Measure) -> list[Column]:
+    """The tested measure comes last, beside its interval."""
+    columns, usual = [], ["r2", "mae", "rmse"]
+    if tested.task != REGRESS:
+        counts = zip(rows["correct"], rows["total"], strict=True)
+        cells = [f"{words.count(correct)}/{total}" for correct, total in counts]
+        columns, usual = [Column("correct", cells)], ["accuracy"]
+    with_sd = "accuracy" if tested.is_accuracy else tested.name
+    for measure in [*(MEASURES[name] for name in usual if name != tested.name), tested]:
+        scores = [measure.shown(score) for score in rows[measure.name]]
+        columns.append(Column(printable(words.short_name(measure)), scores))
+        if measure.name == with_sd and rows["seeds"].max() > 1:
+            deviations = [measure.shown(sd).removesuffix("%") for sd in rows[f"{with_sd}_sd"]]
+            columns.append(Column("sd", deviations))
+    # Other measures can be negative, where a dash would read as a sign.
+    joint = "-" if tested.is_accuracy else " to "
+    intervals = [
+        joint.join(tested.shown(end).removesuffix("%") for end in ends)
+        for ends in zip(rows["ci_low"], rows["ci_high"], strict=True)
+    ]
+    return [*columns, Column("95% CI", intervals)]
 
 
 def _test_columns(findings: Findings, rows: pd.DataFrame) -> list[Column]:
@@ -136,8 +177,10 @@ def _across_classifiers(findings: Findings) -> list[TextTable]:
     if tests.empty:
         return []
     columns = [_names(tests, name) for name in ("classifier", "variant", "against")]
-    columns += _gains(tests) + _p_columns(tests, words.short_test_name(findings, test))
-    title = "Against context-blind answers, in percentage points"
+    p, p_holm = _p_columns(tests, words.short_test_name(findings, test))
+    columns += [*_gains(tests, findings.measure), p, *([p_holm] if any(p_holm.cells) else [])]
+    rivals = "each row that it must beat" if words.has_twins(findings) else "context-blind answers"
+    title = words.gain_name(findings.measure, rivals)
     return [TextTable(title, columns, [""] * len(tests), {}, n_names=3)]
 
 
@@ -145,14 +188,12 @@ def _names(rows: pd.DataFrame, name: str) -> Column:
     return Column(name, [printable(value) for value in rows[name]])
 
 
-def _gains(rows: pd.DataFrame) -> list[Column]:
-    intervals = zip(rows["ci_low"], rows["ci_high"], strict=True)
-    return [
-        Column("gain", [words.points(gain) for gain in rows["difference"]]),
-        Column(
-            "95% CI", [f"{words.points(low)} to {words.points(high)}" for low, high in intervals]
-        ),
-    ]
+def _gains(rows: pd.DataFrame, measure: Measure) -> list[Column]:
+    gains, lows, highs = (
+        list(map(measure.shown_gain, rows[name])) for name in ("difference", "ci_low", "ci_high")
+    )
+    intervals = [low and f"{low} to {high}" for low, high in zip(lows, highs, strict=True)]
+    return [Column("gain", gains), Column("95% CI", intervals)]
 
 
 def _p_columns(rows: pd.DataFrame, over: str) -> list[Column]:

@@ -6,7 +6,15 @@ from rich.cells import cell_len
 
 from ctxnorm.evaluation.judging.findings import Findings
 from ctxnorm.messages import printable
-from ctxnorm.report.tables import TextTable, effect_tables, legend, score_tables
+from ctxnorm.report.tables import (
+    TextTable,
+    effect_tables,
+    legend,
+    score_tables,
+    twin_legend,
+    verdict_tables,
+)
+from ctxnorm.report.words import questions_of_tests
 
 _WIDTH = 100
 
@@ -17,7 +25,7 @@ def as_text(findings: Findings) -> str:
 
 
 def verdict_text(findings: Findings) -> str:
-    """The verdict for each classifier and strategy, then the notes that qualify it."""
+    """The answer, the verdicts at a glance and with their reasons, then what qualifies them."""
     verdicts = [
         _wrapped(f"{row.classifier}, {row.variant}: {row.verdict.capitalize()} - {row.reason}.", 4)
         for row in findings.verdicts.itertuples()
@@ -25,6 +33,10 @@ def verdict_text(findings: Findings) -> str:
     notes = [_wrapped(note) for note in findings.run["notes"]]
     parts = [
         [_wrapped(findings.answer)],
+        *(
+            [_laid_out(table), _wrapped(twin_legend(findings))]
+            for table in verdict_tables(findings)
+        ),
         ["Verdict", *(verdicts or ["No strategy was tested."])],
         notes,
     ]
@@ -36,7 +48,7 @@ def table_text(findings: Findings) -> str:
     return "\n\n".join(
         [
             *map(_laid_out, score_tables(findings)),
-            _wrapped(legend(findings)),
+            _wrapped(" ".join([legend(findings), *questions_of_tests(findings)])),
             *map(_laid_out, effect_tables(findings)),
         ]
     )
