@@ -91,7 +91,13 @@ def fixed_split(request):
 
 def test_vowel_gives_the_reference_counts(vowel):
     nn, mlr = rows_of(vowel)["correct"], rows_of(vowel, "mlr")["correct"]
-    assert nn.index.tolist() == ["none", *REFERENCE, *CONTROLS]
+    assert nn.index.tolist() == [
+        "none",
+        *REFERENCE,
+        *CONTROLS,
+        "control:context",
+        "control:blind+weight",
+    ]
     assert nn[list(REFERENCE)].tolist() == [row[0] for row in REFERENCE.values()]
     assert nn[["none", "control:global", "control:majority"]].tolist() == [258, 229, 42]
     assert abs(nn["control:shuffled"] - 229) <= 3 * 8
@@ -129,8 +135,10 @@ def test_the_use_of_unlabelled_test_rows_is_noted(vowel):
 
 def test_no_disagreement_gives_p_of_one(vowel):
     same = vowel.tests.query("classifier == 'mlr' and variant == 'weight'")
-    assert same[["p_value", "p_holm"]].to_numpy().tolist() == [[1, 1]] * 4
-    assert not vowel.tests.isna().any(axis=None)
+    same = same.query("against in ('none', 'control:global', 'control:blind+weight')")
+    assert same["p_value"].tolist() == [1] * 7
+    assert same["p_holm"].tolist()[:4] == [1] * 4
+    assert not vowel.tests.drop(columns="p_holm").isna().any(axis=None)
 
 
 def test_the_table_follows_from_the_predictions():
@@ -160,7 +168,8 @@ def test_noise_scores_at_chance():
     result = run(frame, split=None, ignore="part", folds=2)
     # The standard error is 0.016.
     assert result.table["accuracy"].between(0.44, 0.56).all()
-    assert set(result.verdicts["verdict"]) == {"no evidence"}
+    assert "helped" not in set(result.verdicts["verdict"])
+    assert result.answer.startswith("No gain from site was found")
 
 
 def test_test_labels_change_no_prediction(fixed_split):
@@ -201,9 +210,9 @@ def test_shared_steps_are_fitted_once_a_split(monkeypatch):
     monkeypatch.setattr(ContextualTransformer, "_learn_columns", counted)
     progress = []
     run(noise(), split=None, ignore="part", folds=2, progress=lambda *done: progress.append(done))
-    # Normalizers: by context, global, shuffled. Weighters: raw, normalized, global.
-    assert fits == {NearestNeighborImputer: 2, ContextualNormalizer: 6, ContextualWeighter: 6}
-    assert progress == [(done, 24) for done in range(1, 25)]
+    # Normalizers: by context, global, shuffled. Weighters: raw, normalized, global, blind.
+    assert fits == {NearestNeighborImputer: 2, ContextualNormalizer: 6, ContextualWeighter: 8}
+    assert progress == [(done, 28) for done in range(1, 29)]
 
 
 @pytest.mark.parametrize("case", ["vowel_case", "hepatitis_case"])
@@ -288,7 +297,7 @@ def test_rows_without_a_class_are_left_out_and_the_table_is_untouched():
     ("options", "message"),
     [
         ({"target": "lable"}, "nearest names are 'label'"),
-        ({"target": "a"}, "not a class"),
+        ({"target": "a", "task": "classify"}, "not a class"),
         ({"target": "site"}, "both the target and the context"),
         ({"context": []}, "at least one context"),
         ({"context": "a"}, "looks continuous.*bins"),
@@ -296,10 +305,10 @@ def test_rows_without_a_class_are_left_out_and_the_table_is_untouched():
         ({"ignore": ["a", "b", "c"]}, "No column is left"),
         ({"strategy": "normalise"}, "nearest names are 'normalize'"),
         ({"classifier": "knn"}, "neither one of 'nn'"),
-        ({"classifier": "sklearn.svm.SVR"}, "not a scikit-learn classifier"),
+        ({"classifier": "sklearn.decomposition.PCA"}, "not a scikit-learn classifier"),
         ({"classifier": "nn(k=3)"}, "arguments of the classifier"),
         ({"classifier": "nn(metric=far)"}, "failed on fold 1 with the classifier"),
-        ({"scoring": "f1"}, "scoring must be one of"),
+        ({"scoring": "f9"}, "scoring must be one of"),
         ({"seed": 2**32}, "seed must be below"),
         *[({"jobs": jobs}, "jobs must be a whole") for jobs in (0, -2, 1.5, "2", None, True)],
     ],

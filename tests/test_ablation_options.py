@@ -42,7 +42,7 @@ def sides(frame):
 def test_all_five_strategies_give_rows_that_their_pipelines_repeat():
     frame = sites()
     result = run(frame, strategy=["select", "adjust"], classifier=["nn", "mlr"])
-    assert len(result.table) == 2 * (32 + 4)
+    assert len(result.table) == 2 * (32 + 5 + 3)
     train, test = sides(frame)
     for each in result.table[result.table["variant"].str.contains("select|adjust")][
         ::5

@@ -6,27 +6,31 @@ import pytest
 from scipy import stats
 from sklearn.model_selection import ShuffleSplit
 
-from ctxnorm.evaluation.judging.summary import compare_variants, strategy_effects
+from ctxnorm.evaluation.judging.summary import Scores, compare_variants, strategy_effects
+from ctxnorm.statistics.measures import MEASURES, Answers
 from ctxnorm.statistics.paired_tests import (
     BY_GROUP,
     BY_ROW,
     CORRECTED_T,
     MCNEMAR,
     PAIRED_T,
+    T_BY_GROUP,
+    T_BY_ROW,
     Design,
     holm,
 )
 
 
-def design(n, *, splits=None, groups=None, classes=None, rows=None, ratio=0.5, seed=0):
+def design(n, *, splits=None, groups=None, classes=None, rows=None, ratio=0.5, seed=0, copies=None):
     return Design(
         rows=np.arange(n) if rows is None else rows,
         splits=np.zeros(n, dtype=int) if splits is None else splits,
         classes=np.zeros(n, dtype=int) if classes is None else classes,
         groups=groups,
         test_to_train=ratio,
-        balanced=classes is not None,
+        measure=MEASURES["accuracy" if classes is None else "balanced_accuracy"],
         seed=seed,
+        copies=copies,
     )
 
 
@@ -155,12 +159,13 @@ def test_holm_by_hand():
 
 def hits(n, **correct):
     """Each variant is right on its first so many rows."""
-    return {("nn", name): np.arange(n)[None] < count for name, count in correct.items()}
+    answers = {("nn", name): [Answers(np.arange(n) >= count)] for name, count in correct.items()}
+    return Scores(answers, np.zeros(n), design(n))
 
 
 def test_holms_family_leaves_out_controls_and_variants_that_cannot_act():
     found = hits(40, none=10, a=18, b=16, idle=30, **{"control:global": 17})
-    tests = compare_variants(found, design(40), {"idle"})
+    tests = compare_variants(found, {"idle"})
     p_holm = tests[tests["against"] == "none"].set_index("variant")["p_holm"].to_dict()
     # k rows gained and none lost give p = 2 / 2**k.
     expected = {"a": 2 * 2 / 2**8, "b": 2 / 2**6, "idle": np.nan, "control:global": 2 / 2**7}
@@ -169,7 +174,7 @@ def test_holms_family_leaves_out_controls_and_variants_that_cannot_act():
 
 def test_synergy_by_hand():
     found = hits(10, none=2, a=3, b=4, **{"a+b": 9})
-    effects = strategy_effects(found, design(10), ["a", "b"]).set_index("effect")
+    effects = strategy_effects(found, ["a", "b"]).set_index("effect")
     assert effects["difference"].to_dict() == pytest.approx(
         {"a": 0.1, "b": 0.2, "a+b": 0.7, "synergy": 0.4}
     )
@@ -185,12 +190,30 @@ def test_no_disagreement_gives_p_of_one(test):
     assert design(20, splits=fifths, groups=fifths).compare(np.zeros(20), test) == (0, 0, 0, 1)
 
 
-def test_when_groups_are_too_few_ever_to_reach_the_level():
-    def can(n_groups, family):
-        return design(n_groups, groups=np.arange(n_groups)).can_reach_alpha(family)
+def test_the_deciding_test_by_hand():
+    # Of 100 rows 15 gain and 5 lose: the squared deviations sum to 19, and two more are imagined.
+    error = sqrt(19 * 100 / 99 + 2) / 100
+    estimate = design(100).compare(differences(15, 5, 100), T_BY_ROW)
+    margin = stats.t.ppf(0.975, 99) * error
+    p_value = 2 * stats.t.sf(0.1 / error, 99)
+    assert estimate == pytest.approx((0.1, 0.1 - margin, 0.1 + margin, p_value))
 
-    # The smallest p-value is 2 / 2**groups.
-    assert [can(5, 1), can(6, 1), can(8, 7), can(9, 7)] == [False, True, False, True]
+
+def test_copies_and_repeats_add_nothing_to_the_deciding_test():
+    once, same = differences(15, 5, 100), np.tile(np.arange(100), 3)
+    expected = design(100).compare(once, T_BY_ROW)
+    for thrice in (design(300, copies=same), design(300, rows=same)):
+        assert thrice.compare(np.tile(once, 3), T_BY_ROW) == pytest.approx(expected)
+
+
+def test_the_deciding_test_by_group_is_a_t_test_of_the_groups_means():
+    totals = [40, 5, 22, -9, 31]
+    values, groups = blocks(totals, 50)
+    found = design(250, groups=groups).compare(values, T_BY_GROUP)
+    assert found.p_value == pytest.approx(stats.ttest_1samp(totals, 0).pvalue)
+    # Two groups that agree exactly are no proof.
+    values, groups = blocks([3, 3], 50)
+    assert design(100, groups=groups).compare(values, T_BY_GROUP).p_value > 0.2
 
 
 # In the simulations below nothing differs, so every rejection is an error.

@@ -53,7 +53,9 @@ class ContextMeans(RegressorMixin, BaseEstimator):
         codes = np.minimum(self.encoder_.encode(X).codes, len(self.encoder_))
         return np.asarray(self.trend_.predict(self._columns(X)) + self.shifts_[codes])
 
-    def _columns(self, X: pd.DataFrame) -> pd.DataFrame:
+    def _columns(self, X: pd.DataFrame) -> Any:
+        if isinstance(self.trend_, DummyRegressor):
+            return np.empty((len(X), 0))
         kinds = {name: float if name in self.smooth_ else str for name in self.roles.carried}
         return X[self.roles.carried].astype(kinds)
 
@@ -85,7 +87,8 @@ class ContextShares(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: pd.DataFrame) -> np.ndarray:
         # A trend can pass below zero, and no class is impossible.
         shares = np.maximum(self.means_.predict(X).reshape(len(X), -1), 1e-3 * self.mix_)
-        return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+        # Rounding, and with it the order of the rows, must not decide between equal shares.
+        return np.asarray(shares / shares.sum(axis=1, keepdims=True)).round(9)
 
     def predict(self, X: pd.DataFrame) -> np.ndarray:
         return self.classes_[(self.predict_proba(X) / self.mix_**self.tilt_).argmax(axis=1)]

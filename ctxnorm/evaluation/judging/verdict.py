@@ -51,10 +51,17 @@ def make_case(scores: Scores, key: Key, twin: str) -> Case:
     starts = [over for over in rows if over[1] in (NONE, GLOBAL) and key[1] != NONE]
     floors = [next(over for over in rows if over[1] == name) for name in (MAJORITY, CONTEXT_ALONE)]
     gains = {over: scores.compare(key, over) for over in [(key[0], twin), *starts, *floors]}
-    strict = [p_of_gain(gains[over]) for over in [(key[0], twin), *floors]]
+    p_values = [p_of_gain(gains[key[0], twin]), p_of_gain(gains[floors[0]])]
+    p_values.append(_p_over_context(gains[floors[1]]))
     # These only confirm the gain over the twin, so they are asked one-sidedly.
-    lenient = [gains[over].p_value / 2 if gains[over].value > 0 else 1.0 for over in starts]
-    return Case(key, (key[0], twin), gains, max(strict + lenient))
+    p_values += [gains[over].p_value / 2 if gains[over].value > 0 else 1.0 for over in starts]
+    return Case(key, (key[0], twin), gains, max(p_values))
+
+
+def _p_over_context(gain: Estimate) -> float:
+    # Where a context's classes are nearly even, its majority swings against each fold's test
+    # rows. That makes it too easy to beat, so it is asked at half the level.
+    return min(2 * p_of_gain(gain), 1.0)
 
 
 def deciding_tests(cases: list[Case], scores: Scores) -> pd.DataFrame:
@@ -109,7 +116,7 @@ def context_suffices(case: Case, scores: Scores, alpha: float = ALPHA) -> bool:
     alone, majority = case.row(CONTEXT_ALONE), case.row(MAJORITY)
     return (
         p_of_gain(case.gains[case.twin]) <= alpha
-        and p_of_gain(case.gains[alone]) > ALPHA
+        and _p_over_context(case.gains[alone]) > ALPHA
         and p_of_gain(scores.compare(alone, majority)) <= alpha
     )
 

@@ -49,14 +49,14 @@ def test_its_row_is_what_the_estimator_gives(table, result):
     )
     blind = np.mean(model.predict_blind(test[["site", "x"]]) == test["y"])
     against = result.tests.query("against == 'auto:blind'")["difference"]
-    assert against.tolist() == pytest.approx([np.mean(expected == test["y"]) - blind] * 2)
+    assert against.tolist() == pytest.approx([np.mean(expected == test["y"]) - blind] * 3)
     assert model.choice_["new"] in result.verdict
 
 
 def test_the_output_says_what_it_rests_on_and_survives_saving(result, tmp_path):
     assert result.verdicts.iloc[-1]["verdict"] == "helped"
     assert "unlabelled test rows" in result.table.iloc[-1]["note"]
-    assert "assumes that each holds the training mix" in result.verdict
+    assert "assume that every context holds the training mix" in result.verdict
     assert repr(ctxnorm.load_result(result.save(tmp_path / "out"))) == repr(result)
 
 

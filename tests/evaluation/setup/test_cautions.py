@@ -66,7 +66,7 @@ def test_an_expansion_past_the_limit_is_refused(monkeypatch):
     frame = TABLE.assign(site=ROWS // 4)
     with pytest.raises(ValueError, match="'site' alone has 30 categories"):
         run(frame, strategy="expand")
-    assert len(run(frame).table) == 6
+    assert len(run(frame).table) == 7
 
 
 def test_the_class_mix_is_no_pitfall_for_the_mixture():
