@@ -214,6 +214,49 @@ def benchmark_skewed() -> str:
     return benchmark("skewed")
 
 
+def paper_verdicts() -> str:
+    rows = []
+    for study in (VOWEL, HEPATITIS_LONG):
+        verdicts = pd.read_csv(RESULTS / study.name / "verdicts.csv")
+        for row in verdicts.query("variant in ('normalize', @ALL)").itertuples():
+            gain, low, high = 100 * row.gain, 100 * row.ci_low, 100 * row.ci_high
+            rows.append(
+                {
+                    "study": study.name,
+                    "classifier": row.classifier,
+                    "variant": row.variant,
+                    "points over its twin": f"{gain:+.1f} ({low:+.1f} to {high:+.1f})",
+                    "verdict": row.verdict,
+                    "p, allowing for all": f"{row.p_overall:.2g}",
+                }
+            )
+    return markdown(rows)
+
+
+def calibration_errors() -> str:
+    rates = pd.read_csv(RESULTS / "calibration.csv").query("truth.isna()")
+    return markdown(
+        {
+            "scenario": scenario,
+            "worst variant": f"{own['helped'].iloc[:-1].max():.1%}",
+            "the answer": f"{own['helped'].iloc[-1]:.1%}",
+        }
+        for scenario, own in rates.groupby("scenario", sort=False)
+    )
+
+
+def calibration_power() -> str:
+    rates = pd.read_csv(RESULTS / "calibration.csv").query("truth.notna()")
+    rows = []
+    for (scenario, truth), own in rates.groupby(["scenario", "truth"], sort=False):
+        row = {"scenario": scenario, "right verdict": truth}
+        for _, each in own.query("variant == 'normalize'").iterrows():
+            row[f"{each['classifier']}: gain in points"] = f"{100 * each['gain']:+.1f}"
+            row[f"{each['classifier']}: found"] = f"{each[truth]:.1%}"
+        rows.append(row | {"the answer": f"{own[truth].iloc[-1]:.1%}" * (truth == "helped")})
+    return markdown(rows)
+
+
 def timings(part: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Our rows by case, and each contender's time over ours."""
     table = pd.read_csv(RESULTS / "bench" / f"{part}.csv")
@@ -265,6 +308,7 @@ TABLES: dict[str, Callable[[], str]] = {
     for table in (
         *(claims, vowel_neighbor, vowel_others, hepatitis, hepatitis_luck, synergy),
         *(turbine, spirals, benchmark_whole, benchmark_skewed),
+        *(paper_verdicts, calibration_errors, calibration_power),
         *(speed_machine, speed_search, speed_normalizer, speed_ablation),
     )
 }
