@@ -132,14 +132,14 @@ def claims() -> str:
         for row in [
             (
                 *("Vowel: the three strategies lift nearest neighbour", VOWEL, "nn", ALL),
-                "Reproduced. Significant for these speakers, not yet for speakers in general",
+                "Reproduced. It also beats its blind twin, in a test by speaker",
             ),
             ("Vowel: normalization alone gains little", VOWEL, "nn", "normalize", "Reproduced"),
             ("Vowel: weighting alone gains little", VOWEL, "nn", "weight", "Reproduced"),
             ("Vowel: expansion alone loses a little", VOWEL, "nn", "expand", "Reproduced"),
             (
                 *("Vowel: the strategies lift cascade-correlation", VOWEL, "cascade", ALL),
-                "Same direction, but not significant once corrected, and one z-score gains too",
+                "Same direction, and it beats its blind twin, though one z-score gains too",
             ),
             ("Weighting cannot change regression", VOWEL, "mlr", "weight", "Reproduced exactly"),
             (
