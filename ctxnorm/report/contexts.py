@@ -126,6 +126,7 @@ def _as_points(compared: list[dict[str, Row]], by_context: ByContext) -> Figure:
         gains = np.where(np.isclose(after, before, 1e-9, 0), 0, measure.sign * (after - before))
         axes.set_title(f"{(gains > 0).sum()} contexts gain, {(gains < 0).sum()} lose")
         axes.set(xlabel=row_name(rows[0]), ylabel=row_name(rows[1]), xlim=limits, ylim=limits)
+        axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
     figure.supxlabel(
         f"{words.axis_name(measure)} in each of {len(sizes)} contexts; larger dots hold more rows"
     )

@@ -95,6 +95,9 @@ def accuracy_figure(findings: Findings) -> Figure:
             axes.sharex(grid[0])
     grid[0].autoscale(axis="x")
     label = literal(f"{words.axis_name(measure)}, with 95% interval")
+    if limits := _limits_without_wild_controls(table, score):
+        grid[0].set_xlim(scale * limits[0], scale * limits[1])
+        label += "; a control's may run past the axis"
     if len(shown) < len(variants):
         label += (
             f"\n{len(shown)} of {len(variants)} variants: the controls, those with a verdict, "
@@ -124,6 +127,16 @@ def effects_figure(findings: Findings) -> Figure:
     grid[0].autoscale(axis="x")
     figure.supxlabel(literal(f"{words.gain_name(measure, NONE)}, with 95% interval"))
     return figure
+
+
+def _limits_without_wild_controls(table: pd.DataFrame, score: str) -> tuple[float, float] | None:
+    """Where one control's interval would flatten the rest, as it can for an unbounded measure."""
+    own = table[~table["variant"].map(is_control)]
+    low = min(table[score].min(), own["ci_low"].min())
+    high = max(table[score].max(), own["ci_high"].max())
+    if not 0 < 2 * (high - low) < table["ci_high"].max() - table["ci_low"].min():
+        return None
+    return low - (high - low) / 10, high + (high - low) / 10
 
 
 def _kind(variant: str) -> str:

@@ -21,7 +21,7 @@ def predicted_figure(findings: Findings) -> Figure:
     scores = findings.table.set_index(["classifier", "variant"])[measure.name]
     shown = {row: predictions_of(findings, row).drop_duplicates("row") for row in rows}
     true = shown[rows[0]]["true"]
-    step, reach = math.ceil(len(true) / _MOST_POINTS), (np.ptp(true) or 1) / 2
+    step, reach = math.ceil(len(true) / _MOST_POINTS), (np.ptp(true) or 1) / 4
     # One wild prediction would otherwise flatten all the others.
     low, high = true.min() - reach, true.max() + reach
     figure, grid = panels(len(rows), 3.0, most_columns=2, sharex=True, sharey=True)
@@ -33,6 +33,7 @@ def predicted_figure(findings: Findings) -> Figure:
         for edge, marker, is_past in ((low, "v", y < low), (high, "^", y > high)):
             axes.plot(x[is_past], [edge] * is_past.sum(), marker, color=VERMILION, markersize=4)
         axes.plot(*[[true.min(), true.max()]] * 2, color=GREY, linewidth=1)
+        axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
         score = literal(f"{words.short_name(measure)} {measure.shown(scores[row])}")
         axes.set_title(f"{row_name(row)}\n{score}")
     target = literal(findings.run["data"]["target"], limit=40)

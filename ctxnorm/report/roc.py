@@ -1,5 +1,7 @@
 """The figure of ROC curves, from the scores that are stored with the predictions."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -49,13 +51,20 @@ def roc_figure(findings: Findings) -> Figure:
         lines, areas = [], []
         for part, row in parts.items():
             found, area = mean_curve(findings, row, views[view])
-            style = {"color": PART_COLOURS[part], "linestyle": _DASHES[part], "label": part}
+            style: dict[str, Any] = {
+                "color": PART_COLOURS[part],
+                "linestyle": _DASHES[part],
+                "label": part,
+            }
             # None is often close to the twin, and its dashes let both show.
             lines += axes.plot([0, *_RATES], [0, *found], zorder=2 + (part == BEFORE), **style)
             areas.append(f"AUC {area:.3f}")
         axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6, zorder=0)
         axes.legend(lines, areas, loc="lower right", fontsize=8)
-        axes.set_title(f"{row_name(parts[AFTER])}\n{view}", fontsize=9)
+        title = row_name(parts[AFTER])
+        if BEFORE in parts and parts[BEFORE].classifier != parts[AFTER].classifier:
+            title += f" against {row_name(parts[BEFORE])}"
+        axes.set_title(f"{title}\n{view}", fontsize=9)
         axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     figure.supxlabel("False positive rate")
     figure.supylabel("True positive rate")

@@ -11,6 +11,7 @@ import pandas as pd
 from ctxnorm.evaluation.judging.controls import AUTO, NONE, is_control
 from ctxnorm.evaluation.judging.findings import Findings
 from ctxnorm.evaluation.judging.summary import SYNERGY
+from ctxnorm.evaluation.judging.verdict import NO_EVIDENCE
 from ctxnorm.messages import printable
 from ctxnorm.report import words
 from ctxnorm.statistics.measures import MEASURES, REGRESS, Measure
@@ -57,7 +58,11 @@ def verdict_tables(findings: Findings) -> list[TextTable]:
         _p_column("p", verdicts["p_value"], ""),
     ]
     title = words.gain_name(measure, "the blind twin")
-    return [TextTable(title, columns, [""] * len(verdicts), {}, n_names=3)]
+    # A small p beside "no evidence" would otherwise look like a mistake.
+    falls_short = (verdicts["verdict"] == NO_EVIDENCE) & (verdicts["ci_low"] > 0)
+    marks = ["*" * bool(each) for each in falls_short]
+    short = "beats its twin, but is not shown to beat another row that it must"
+    return [TextTable(title, columns, marks, {"*": short} if any(marks) else {}, n_names=3)]
 
 
 def twin_legend(findings: Findings) -> str:

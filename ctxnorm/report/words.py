@@ -35,7 +35,10 @@ _BY_ROW_QUESTION = "whether the models differ on these rows, each taken as indep
 _QUESTIONS = {
     T_BY_ROW: "whether these fitted models would differ on further rows like these",
     T_BY_GROUP: "whether these fitted models would differ on further groups like these",
-    CORRECTED_T: "whether the methods would differ on other training sets, and has little power",
+    CORRECTED_T: (
+        "whether the methods would differ on other training sets too; "
+        "it compares folds, and has little power"
+    ),
     PAIRED_T: "the same, but ignores that folds share training rows, so its p is too small",
     MCNEMAR: _BY_ROW_QUESTION,
     BY_ROW: _BY_ROW_QUESTION,

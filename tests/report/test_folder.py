@@ -81,6 +81,7 @@ def test_a_folder_has_its_files_and_redraws_to_the_same_bytes(result, tmp_path):
     folder = save_folder(result, tmp_path / "a" / "b", extra={"paper.csv": b"1\n"})
     before = contents(folder)
     figures = ["accuracy", "effects", "contexts", "confusion", "weights", "profiles"]
+    figures += ["verdicts", "roc"]
     assert set(before) == {
         *TABLE_FILES.values(),
         *("run.json", "report.html", "table.md", "table.tex", "paper.csv"),
@@ -104,12 +105,18 @@ def test_a_folder_has_its_files_and_redraws_to_the_same_bytes(result, tmp_path):
         (TEXTS, TEXTS, {}),
         ([-1, 0, 10], [2, -3, 10, 4], {"holdout_contexts": True}),
         ([True, False], [0.5, 1.5, 2.5, 3.5], {"bins": 2}),
+        (TEXTS, ["x", "y"], {"scoring": "log_loss", "strategy": "expand"}),
+        ([1.0, 2.5, -3.0], ["x", "y"], {"task": "classify", "strategy": "expand"}),
+        ([0.1 + 0.2, -1e-7, 3.0, 1e16], ["x", "y"], {"task": "regress"}),
+        ([1, 2, 30], ["x", "y"], {"scoring": "neg_median_absolute_error", "task": "regress"}),
         (["1", "01", "1.0"], ["True", "nan"], {"strategy": "weight"}),
     ],
 )
 def test_findings_come_back_unchanged(quick, tmp_path, classes, contexts, options):
     result = run(classes, contexts, **options)
-    assert_same(ctxnorm.load_result(result.save(tmp_path)), result)
+    again = ctxnorm.load_result(result.save(tmp_path))
+    assert_same(again, result)
+    assert stored_files(again, beside=[]) == stored_files(result, beside=[])
 
 
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)
@@ -263,6 +270,9 @@ def test_a_missing_or_damaged_file_is_named(saved, name):
 def test_a_missing_incomplete_or_newer_result_is_refused(saved):
     with pytest.raises(ValueError, match="no result folder"):
         read_findings(saved / "nowhere")
+    edit_run(saved, lambda record: record.pop("answer"))
+    with pytest.raises(ValueError, match="lacks 'answer'"):
+        read_findings(saved)
     edit_run(saved, lambda record: record.pop("design"))
     with pytest.raises(ValueError, match="lacks 'design'"):
         read_findings(saved)

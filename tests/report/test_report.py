@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 from html.parser import HTMLParser
+from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -22,11 +23,12 @@ from ctxnorm.datasets import load_vowel
 from ctxnorm.messages import collect_warnings
 from ctxnorm.report import style
 from ctxnorm.report.confusion import confusion_figure, confusion_percents
+from ctxnorm.report.contexts import contexts_figure, scores_by_context
 from ctxnorm.report.features import profiles_figure, weights_figure
-from ctxnorm.report.figures import contexts_figure
+from ctxnorm.report.figures import verdicts_figure
 from ctxnorm.report.markup import as_latex, as_markdown
 from ctxnorm.report.page import page_files
-from ctxnorm.report.selection import Row, accuracy_by_context, contrasts, shown_variants
+from ctxnorm.report.selection import Row, comparisons, contrasts, shown_variants
 from ctxnorm.report.text import as_text, table_text, verdict_text
 
 BEST = "normalize+weight+expand"
@@ -104,7 +106,7 @@ def with_lone_classifier(vowel):
         vowel,
         table=extended(vowel.table),
         tests=extended(vowel.tests, against=lambda rows: "nn:" + rows["against"]),
-        verdicts=extended(vowel.verdicts),
+        verdicts=extended(vowel.verdicts, twin="auto:blind"),
         predictions=extended(vowel.predictions),
         effects=vowel.effects[:0],
         weights=vowel.weights[:0],
@@ -115,7 +117,12 @@ def with_lone_classifier(vowel):
 def test_text_gives_the_verdict_first_and_fits_the_terminal(vowel):
     text = as_text(vowel)
     assert text == repr(vowel) == f"{verdict_text(vowel)}\n\n{table_text(vowel)}"
-    assert verdict_text(vowel).split()[1:] == vowel.verdict.split()
+    assert " ".join(text.split()).startswith(vowel.answer)
+    assert all(line in " ".join(text.split()) for line in vowel.verdict.splitlines())
+    gain = vowel.verdicts.iloc[0]
+    assert line_of(text, "nn")[:2] == ["nn", "normalize"]
+    assert line_of(text, "nn")[-5] == f"{100 * gain['gain']:+.1f}"
+    assert as_markdown(vowel).replace("\\", "").startswith(vowel.answer)
     assert max(map(len, text.splitlines())) <= 100
 
 
@@ -124,7 +131,8 @@ def test_text_shows_both_tests_side_by_side(vowel):
     cells = line_of(text, BEST)
     assert cells[1:4] == ["[a]", "305/462", "66.0%"]
     # Holm's correction multiplies the smallest of seven p-values by seven.
-    assert cells[5:] == ["0.0625", "0.438", "0.000288", "0.00202"]
+    assert cells[5:] == ["0.0625", "0.438", "0.000288"]
+    assert "t-test by group decides the verdict" in " ".join(text.split())
     assert re.search(r"by speaker +McNemar", text)
     assert "[a] uses the unlabelled test rows" in text
     assert "permutation test by speaker" in text
@@ -162,8 +170,9 @@ def test_markdown_keeps_names_as_text(odd):
     page = Page(MarkdownIt().enable(["table", "strikethrough"]).render(as_markdown(odd)))
     tags = [tag for tag, _ in page.tags]
     assert set(tags) == {"h3", "p", "table", "thead", "tbody", "tr", "th", "td"}
-    assert tags.count("tr") == len(odd.table) + len(odd.effects) + 2
-    assert page.text.count(ODD) == 1 + len(odd.effects)
+    assert tags.count("tr") == len(odd.verdicts) + len(odd.table) + len(odd.effects) + 3
+    assert odd.answer in page.text
+    assert page.text.count(ODD) == odd.answer.count(ODD) + len(odd.verdicts) + 1 + len(odd.effects)
 
 
 def test_latex_escapes_names_and_sets_numbers(odd, vowel):
@@ -203,6 +212,30 @@ def test_accuracy_figure_marks_the_scores_and_intervals(vowel):
     assert all(panel.get_xlim()[0] < 6 and panel.get_xlim()[1] > 76 for panel in figure.axes)
 
 
+def test_no_evidence_beside_a_gain_over_the_twin_is_explained(vowel):
+    for low in (-0.01, 0.01):
+        verdicts = vowel.verdicts.assign(verdict="no evidence", ci_low=low)
+        text = verdict_text(dataclasses.replace(vowel, verdicts=verdicts))
+        assert ("no evidence [*]" in text) == ("[*] beats its twin, but" in text) == (low > 0)
+
+
+def test_verdicts_figure_marks_each_gain_over_the_twin(vowel):
+    (axes,) = verdicts_figure(vowel).axes
+    ends = np.array([lines.get_segments()[0][:, 0] for lines in axes.collections])
+    assert ends == pytest.approx(100 * vowel.verdicts[["ci_low", "ci_high"]].to_numpy())
+
+
+def test_a_folder_of_format_1_is_explained_by_its_own_rule(tmp_path):
+    old = ctxnorm.load_result(Path(__file__).parents[1] / "released/fe3fcc5/result")
+    folder = old.save(tmp_path)
+    assert ctxnorm.load_result(folder).run == old.run
+    page = Page((folder / "report.html").read_text()).text
+    assert "Hurt: worse than the better of them" in page
+    for text in (page, repr(old), old._repr_html_(), as_markdown(old), as_latex(old)):
+        assert not re.search("twin|context alone|control:context|decides the verdict", text)
+    assert not {"verdicts.png", "roc.png"} & set(os.listdir(folder))
+
+
 def test_many_variants_keep_the_controls_the_judged_and_the_best(vowel):
     more = vowel.table.iloc[[1] * 248].assign(
         variant=[f"v{at}" for at in range(248)], accuracy=np.linspace(0.7, 0.9, 248)
@@ -211,15 +244,16 @@ def test_many_variants_keep_the_controls_the_judged_and_the_best(vowel):
     shown = shown_variants(wide)
     assert len(shown) == 24
     assert {"none", "expand", BEST, "control:majority", "v247"} <= set(shown)
-    assert "24 of 260 variants" in wide.plot().get_supxlabel()
+    assert f"24 of {wide.table['variant'].nunique()} variants" in wide.plot().get_supxlabel()
 
 
 def test_contexts_and_confusions_add_up_to_the_table(vowel):
     best = Row("nn", BEST)
     assert contrasts(vowel)[0] == (Row("nn", "none"), best)
-    sizes, accuracies = accuracy_by_context(vowel)
+    assert comparisons(vowel)[0]["blind twin"] == Row("nn", "control:global+weight")
+    _, sizes, scores = scores_by_context(vowel)
     assert sizes.tolist() == [66] * 7
-    assert (sizes * accuracies[best]).sum() == pytest.approx(305)
+    assert (sizes * scores[best]["score"]).sum() == pytest.approx(305)
     percents = confusion_percents(vowel, best, pd.Index(range(11)))
     assert percents.sum(axis=1) == pytest.approx(100)
     assert np.trace(percents) * 42 / 100 == pytest.approx(305)
@@ -255,28 +289,34 @@ def test_figures_stay_readable_with_many_contexts_features_and_classes():
 def test_a_classifier_with_one_variant_and_a_run_without_extras(with_lone_classifier):
     result = with_lone_classifier
     assert re.search(r"auto +auto +nn:control:global +\+6\.5 ", as_text(result))
-    assert "Gain in" not in as_text(result)
+    assert "over none" not in as_text(result)
     assert contrasts(result)[-1] == (Row("nn", "none"), Row("auto", "auto"))
     figure = result.plot()
     assert len(figure.axes) == 2
     assert row_names(figure)[-1] == "auto"
     files = page_files(result)
-    assert {name.split(".")[0] for name in files} == {"report", "accuracy", "contexts", "confusion"}
-    sections = Page(files["report.html"].decode()).values("id")
-    assert sections == ["verdict", "table", "accuracy", "contexts", "confusion", "repeat"]
+    figures = ["accuracy", "contexts", "roc", "confusion"]
+    assert {name.split(".")[0] for name in files} == {"report", "verdicts", *figures}
+    assert Page(files["report.html"].decode()).values("id") == [
+        "verdict",
+        "table",
+        *figures,
+        "repeat",
+    ]
 
 
 def test_page_is_in_order_and_needs_no_other_file(odd, odd_files):
     page = Page(odd_files["report.html"].decode())
-    figures = ["accuracy", "effects", "contexts", "confusion", "weights", "profiles"]
+    figures = ["accuracy", "effects", "contexts", "roc", "confusion", "weights", "profiles"]
     assert page.values("id") == ["verdict", "table", *figures, "repeat"]
     assert not page.values("href")
     assert [
         base64.b64decode(source.removeprefix("data:image/png;base64,"))
         for source in page.values("src")
-    ] == [odd_files[f"{name}.png"] for name in figures]
+    ] == [odd_files[f"{name}.png"] for name in ["verdicts", *figures]]
     assert odd.run["command"] in page.text
-    assert page.text.index("Beware of") < page.text.index("95% CI")
+    assert page.text.index(odd.answer) < page.text.index("95% CI")
+    assert page.text.index("Beware of") < page.text.index("correct")
 
 
 def test_page_and_notebook_keep_names_as_text(odd, odd_files):
@@ -284,6 +324,7 @@ def test_page_and_notebook_keep_names_as_text(odd, odd_files):
         page = Page(html)
         assert "script" not in {tag for tag, _ in page.tags}
         assert f"Beware of {ODD}" in page.text
+        assert odd.answer in page.text
         assert page.text.replace("\n", "").isprintable()
 
 
@@ -300,7 +341,7 @@ def test_page_opens_in_a_browser(odd_files, tmp_path):
         command.append("--no-sandbox")
     done = subprocess.run([*command, page.as_uri()], capture_output=True, timeout=120, check=True)
     shown = Page(done.stdout.decode())
-    assert len(shown.values("src")) == 6
+    assert len(shown.values("src")) == 8
     assert f"漢字 {ODD}" in shown.text
 
 
