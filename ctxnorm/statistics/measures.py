@@ -68,9 +68,9 @@ class Measure:
         return f"points of {self.label}" if self.is_accuracy else f"in {self.label}"
 
     def _number(self, value: float, sign: str) -> str:
-        if self.bounds[1] == 1 or not np.isfinite(value):
+        if self.bounds[1] == 1 or self.name == "log_loss" or not np.isfinite(value):
             return f"{value:{sign}z.3f}"
-        return f"{value:{sign}z,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:{sign}z.3g}"
+        return f"{value:{sign}z,.0f}" if 99.95 <= abs(value) < 1e9 else f"{value:{sign}z#.3g}"
 
 
 def _hits(truth: np.ndarray, answers: Answers) -> np.ndarray:

@@ -27,7 +27,11 @@ from ctxnorm.evaluation.judging.verdict import (
 from ctxnorm.evaluation.running.grid import Grid
 from ctxnorm.statistics.paired_tests import ALPHA
 
-_IN_WORDS = {NONE: "the features as they are", GLOBAL: "one z-score for all rows"}
+_IN_WORDS = {
+    NONE: "the features as they are",
+    GLOBAL: "one z-score for all rows",
+    AUTO_BLIND: "its context-blind choice",
+}
 
 
 class Answer(NamedTuple):
@@ -51,7 +55,7 @@ class _Weighing:
         self.rivals = contested(cases)
         self.alpha = ALPHA / max(len(self.rivals), 1)
         self.context = " / ".join(grid.roles.context)
-        self.blind = [key for key in scores.terms if key[1] != AUTO_BLIND and grid.is_blind(*key)]
+        self.blind = [key for key in scores.terms if grid.is_blind(*key)]
 
     def answer(self) -> Answer:
         context, p_overall = self.context, corrected(self.cases)
@@ -83,7 +87,7 @@ class _Weighing:
         if losers:
             worst = min(losers, key=lambda case: case.gains[case.twin].value)
             loss = self.measure.shown_gain(worst.gains[worst.twin].value)
-            found += f", and {self._name(worst.key)} hurts ({loss})"
+            found += f", and {self._name(worst.key)} hurts ({loss} {self.measure.gain_unit})"
         return self._without_context(NO_EVIDENCE, f"{found}: at best, {self._gain(best)}.")
 
     def _helped(self, case: Case, p_overall: dict[Key, float]) -> Answer:
@@ -118,7 +122,7 @@ class _Weighing:
 
     def _without_context(self, verdict: str, found: str) -> Answer:
         best = max(self.blind, key=self._merit)
-        majority = (best[0], MAJORITY)
+        majority = next(key for key in self.blind if key[1] == MAJORITY)
         if p_of_gain(self.scores.compare(best, majority)) > ALPHA / len(self.blind):
             advice = f"Without it, nothing here is shown to beat {self._scored(majority)}."
             return Answer(f"{found} {advice}", verdict, *majority)

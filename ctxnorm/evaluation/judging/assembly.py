@@ -117,7 +117,11 @@ def _findings(
             "tests": list(design.tests),
             "verdict_test": design.deciding,
         },
-        "notes": [*of_target(grid), *of_test(design, n_copies), *caveats.sentences()],
+        "notes": [
+            *of_target(grid),
+            *(of_test(design, n_copies) if cases else []),
+            *caveats.sentences(),
+        ],
         "warnings": warnings,
     }
     return Findings(

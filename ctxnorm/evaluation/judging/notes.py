@@ -102,5 +102,5 @@ def of_test(design: Design, n_copies: int) -> list[str]:
     elif design.n_groups is not None and design.n_groups < _ENOUGH_GROUPS:
         notes.append(f"With {design.n_groups} test groups, it finds only a large gain.")
     if n_copies:
-        notes.append(f"It counts copies of a row once; they make up {n_copies} of the rows.")
+        notes.append(f"It counts copies of a row once, and found {n_copies}.")
     return notes

@@ -103,8 +103,10 @@ class Grid:
 
     def is_blind(self, classifier: str, variant: str) -> bool:
         """Whether a row of the table makes no use of the context."""
-        if variant == AUTO or self.reads_context(classifier):
-            return variant == MAJORITY or "control:flatten" in self.variants.get(variant, ())
+        if classifier == AUTO and self.auto is not None:
+            return variant == AUTO_BLIND
+        if self.reads_context(classifier):
+            return variant == MAJORITY or "control:flatten" in self.variants[variant]
         return variant == NONE or (is_control(variant) and variant not in (SHUFFLED, CONTEXT_ALONE))
 
     @property
