@@ -102,6 +102,9 @@ SCENARIOS = [
         partial(table, shares=0.04),
         {"scoring": "roc_auc", "classifier": "mlr"},
     ),
+    Scenario(
+        "logistic regression, log loss", table, {"scoring": "log_loss", "classifier": "logistic"}
+    ),
     Scenario("every row three times", copied),
     Scenario("30 groups of 20 rows", grouped, {"group": "subject"}),
     Scenario("6 sites held out", table, {"holdout_contexts": True}),

@@ -27,6 +27,9 @@ _UNITS_FOR_NORMAL_LIMIT = 2000
 # A few differences can agree by luck, so the deciding test imagines one more each way. With these
 # it needs six rows that all favour one side, as McNemar's exact test does.
 _IMAGINED_UNITS = 2
+# A graded measure registers the slightest change of a model on every row alike. Such a gain is
+# real but worthless, so its error is at least this share of the error of the score itself.
+_LEAST_ERROR_SHARE = 0.05
 # An opaque measure is computed again without each of at most this many blocks of units.
 _MOST_BLOCKS = 40
 
@@ -106,12 +109,21 @@ class Design:
         low, high = min(float(low), score - margin), max(float(high), score + margin)
         return max(low, lowest), min(high, highest)
 
-    def compare(self, difference: np.ndarray, test: str, alpha: float = ALPHA) -> Estimate:
+    def least_error(self, terms: np.ndarray) -> float:
+        """The floor under the deciding test's error, for a gain on a score with these terms."""
+        if self.measure.is_accuracy:
+            return 0.0
+        return _LEAST_ERROR_SHARE * error_by_group(self._residuals(terms) / len(terms), self.units)
+
+    def compare(
+        self, difference: np.ndarray, test: str, alpha: float = ALPHA, least_error: float = 0.0
+    ) -> Estimate:
         if not difference.any():
             return Estimate(0.0, 0.0, 0.0, 1.0)
         value = self.score(difference)
         error, freedom = self._error(difference, test)
         if test == self.deciding:
+            error = max(error, least_error)
             p_value = _t_test(value, error, freedom)
         elif test in (CORRECTED_T, PAIRED_T):
             p_value = _t_test(float(self._split_scores(difference).mean()), error, freedom)
@@ -124,9 +136,11 @@ class Design:
         bound = max(highest - lowest, float(np.abs(difference).max()))
         return Estimate(value, max(value - margin, -bound), min(value + margin, bound), p_value)
 
-    def compare_seeds(self, differences: np.ndarray, test: str, alpha: float = ALPHA) -> Estimate:
+    def compare_seeds(
+        self, differences: np.ndarray, test: str, alpha: float = ALPHA, least_error: float = 0.0
+    ) -> Estimate:
         """With a row for each seed. A difference must also stand out from the seeds' scatter."""
-        estimate = self.compare(differences.mean(axis=0), test, alpha)
+        estimate = self.compare(differences.mean(axis=0), test, alpha, least_error)
         if len(differences) == 1:
             return estimate
         error = float(stats.sem([self.score(difference) for difference in differences]))

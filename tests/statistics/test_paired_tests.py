@@ -216,6 +216,18 @@ def test_the_deciding_test_by_group_is_a_t_test_of_the_groups_means():
     assert design(100, groups=groups).compare(values, T_BY_GROUP).p_value > 0.2
 
 
+def test_a_slight_gain_on_every_row_is_no_evidence():
+    truth = np.random.default_rng(0).normal(size=500)
+    answers = {("mlr", name): [Answers(truth * share)] for name, share in (("a", 1e-4), ("b", 0))}
+    rows = np.arange(500)
+    shared = {"splits": 0 * rows, "classes": 0 * rows, "test_to_train": 1, "seed": 0}
+    scores = Scores(
+        answers, truth, Design(rows=rows, groups=None, measure=MEASURES["mae"], **shared)
+    )
+    assert scores.compare(("mlr", "a"), ("mlr", "b"), BY_ROW).p_value < 0.001
+    assert scores.compare(("mlr", "a"), ("mlr", "b")).p_value > 0.5
+
+
 # In the simulations below nothing differs, so every rejection is an error.
 
 

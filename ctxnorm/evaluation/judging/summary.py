@@ -56,7 +56,9 @@ class Scores:
     def compare(
         self, key: Key, over: Key, test: str | None = None, alpha: float = ALPHA
     ) -> Estimate:
-        return self.design.compare_seeds(self.gains(key, over), test or self.design.deciding, alpha)
+        design, gains = self.design, self.gains(key, over)
+        floor = design.least_error(self.terms[key].mean(axis=0))
+        return design.compare_seeds(gains, test or design.deciding, alpha, floor)
 
     def _terms(self, answers: Answers) -> np.ndarray:
         if self.measure.is_opaque:
