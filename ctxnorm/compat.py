@@ -15,7 +15,7 @@ _MOVED = {
     "auto.rows": "auto.folds",
     "auto.steps": "compat",
     "evaluation.ablation": "evaluation.judging.assembly",
-    "evaluation.auto_row": "evaluation.judging.auto_row",
+    "evaluation.auto_row": "evaluation.judging.summary",
     "evaluation.calls": "estimator_text",
     "evaluation.catalog": "evaluation.setup.strategy_order",
     "evaluation.cautions": "evaluation.setup.cautions",

@@ -26,7 +26,7 @@ def test_ablate_on_the_vowel_file_gives_the_papers_counts(command):
     line += " --group speaker --out out"
     code, out, err = command(line)
     assert (code, err) == (0, f"Saved {Path('out/report.html')}\n")
-    assert out.startswith("Verdict")
+    assert out.startswith("A gain from speaker is possible but not shown")
     assert "unlabelled test rows" in out
     table = pd.read_csv("out/table.csv").query("classifier == 'nn'")
     assert table["correct"].tolist()[:8] == [258, 269, 253, 272, 268, 295, 274, 305]
@@ -77,7 +77,7 @@ def test_normalize_keeps_the_other_columns_and_the_order(command):
         ("ablate vowel.csv --target vowel --context sex --split speaker", "'train' or 0"),
         (f"{PENGUINS} --classifier forest", "'nn', 'mlr'"),
         (f"{PENGUINS} --strategy normalise", "nearest names are 'normalize'"),
-        (f"{PENGUINS} --scoring f1", "'balanced_accuracy'"),
+        (f"{PENGUINS} --scoring f9", "'balanced_accuracy'"),
         (f"{PENGUINS} --jobs 0", "jobs"),
         ("normalize vowel.csv --context speakr", "nearest names are 'speaker'"),
         ("reproduce iris", "no study 'iris'"),

@@ -69,7 +69,7 @@ def test_a_numeric_outcome_has_its_own_page_and_redraws(mae, tmp_path):
 def test_latex_sets_large_and_negative_numbers(mae, tmp_path):
     effects = mae.effects.assign(difference=-1234.0, ci_low=-1.5e10, ci_high=2e-6)
     text = as_latex(dataclasses.replace(mae, effects=effects))
-    assert r"$-1{,}234$ & $-1.5{\times}10^{10}$ to $+2{\times}10^{-6}$" in text
+    assert r"$-1{,}234$ & $-1.50{\times}10^{10}$ to $+2.00{\times}10^{-6}$" in text
     assert text.isascii()
     if shutil.which("pdflatex"):
         head = r"\documentclass{article}\usepackage{booktabs}\begin{document}"

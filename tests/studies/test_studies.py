@@ -37,9 +37,10 @@ def test_committed_tables_are_what_the_code_gives(study):
     fresh = study.run(classifier=["nn", "mlr"])
     for name in ("table", "tests", "effects", "verdicts"):
         stored = getattr(committed(study.name), name).query("classifier != 'cascade'")
-        pd.testing.assert_frame_equal(
-            stored.reset_index(drop=True), getattr(fresh, name), check_dtype=False, rtol=1e-6
-        )
+        # The overall p allows for the cascade's variants too.
+        both = (stored.reset_index(drop=True), getattr(fresh, name))
+        both = (each.drop(columns="p_overall", errors="ignore") for each in both)
+        pd.testing.assert_frame_equal(*both, check_dtype=False, rtol=1e-6)
 
 
 def test_hepatitis_is_near_the_reference():
@@ -51,7 +52,7 @@ def test_hepatitis_is_near_the_reference():
 def test_vowel_has_every_combination_for_every_classifier():
     table = committed(VOWEL.name).table
     assert table.groupby("classifier")["variant"].nunique().to_dict() == dict.fromkeys(
-        ["nn", "mlr", "cascade"], 12
+        ["nn", "mlr", "cascade"], 14
     )
     assert set(table.query("classifier == 'cascade'")["seeds"]) == {5}
 
