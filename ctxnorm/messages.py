@@ -3,7 +3,7 @@
 import difflib
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import islice
@@ -11,6 +11,10 @@ from typing import Any
 
 # Control characters, line separators, marks that reverse the writing direction, and surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+#: Called with the stage of a long job, the rows done, and the rows in all where that is known.
+Stages = Callable[[str, int, int | None], None]
 
 
 class ContextWarning(UserWarning):
@@ -39,6 +43,17 @@ def collect_warnings() -> Iterator[dict[str, str]]:
         yield collected
     finally:
         _collected.reset(token)
+
+
+@contextmanager
+def blaming(path: object) -> Iterator[None]:
+    """Name the file that was being written, which the error of a full disk does not."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None or ".ctxnorm-" in str(error.filename):
+            raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+        raise
 
 
 def printable(value: Any) -> str:

@@ -183,14 +183,17 @@ def test_the_input_is_safe_under_another_name(command, frame, link):
 def test_a_fault_while_writing_leaves_the_earlier_output(command, frame, monkeypatch, out, fault):
     normalized = normalize_file._normalized
 
-    def failing(model, job, chunk, **options):
-        if chunk.lines[0] > 2:
-            raise fault
-        return normalized(model, job, chunk, **options)
+    def failing(*arguments, **options):
+        yield next(normalized(*arguments, **options))
+        raise fault
 
     monkeypatch.setattr(normalize_file, "_normalized", failing)
     Path(out).write_text("earlier")
-    assert command(f"{BY_SITE} --out {out}").code in (2, 130)
+    finished = command(f"{BY_SITE} --out {out}")
+    assert finished.code == 130 or (finished.code, finished.err) == (
+        2,
+        f"Error: {out}: Disk full.\n",
+    )
     assert sorted(os.listdir()) == ["in.csv", out]
     assert Path(out).read_text() == "earlier"
 
@@ -214,7 +217,7 @@ def test_any_format_into_any_other(command, frame, source, out):
     if out.endswith("parquet"):
         written = pd.read_parquet(out)
     elif out.endswith("xlsx"):
-        written = pd.read_excel(out, dtype={"id": str})
+        written = pd.read_excel(out, engine="openpyxl", dtype={"id": str})
     else:
         written = pd.read_csv(out, sep="\t" if "tsv" in out else ",", dtype={"id": str})
     pd.testing.assert_frame_equal(written, frame.assign(**zscores(frame, frame)), rtol=1e-9)
@@ -255,18 +258,18 @@ def test_a_table_that_cannot_be_normalized(command, text, message):
 
 
 @pytest.mark.parametrize("flags", ["", "--split part", "--context age --bins 2 --split part"])
-def test_the_file_is_read_twice_and_learned_a_chunk_at_a_time(command, frame, monkeypatch, flags):
+def test_the_file_is_read_once_and_learned_a_chunk_at_a_time(command, frame, monkeypatch, flags):
     passes, sizes = [], []
-    blocks, moments = DelimitedFile.blocks, streaming.grouped_moments
-    monkeypatch.setattr(DelimitedFile, "blocks", lambda file: passes.append(1) or blocks(file))
+    blocks, moments = DelimitedFile.grids, streaming.grouped_moments
+    monkeypatch.setattr(DelimitedFile, "grids", lambda file: passes.append(1) or blocks(file))
     monkeypatch.setattr(
         streaming, "grouped_moments", lambda X, *rest: sizes.append(len(X)) or moments(X, *rest)
     )
     finished = command(f"{BY_SITE} {flags}")
     assert finished.code == 0
     assert "only one value" not in finished.err
-    assert len(passes) == 2
-    assert max(sizes) <= formats.block_rows(frame.shape[1]) < sum(sizes)
+    assert len(passes) == 1
+    assert max(sizes) < sum(sizes)
 
 
 def test_with_a_split_the_intervals_come_from_the_training_rows(command, frame):
@@ -276,12 +279,12 @@ def test_with_a_split_the_intervals_come_from_the_training_rows(command, frame):
     assert_written(command(f"{NORMALIZE} --context age --bins 2 --split part"), frame, expected)
 
 
-def test_a_file_that_changes_between_the_passes_is_refused(command, frame, monkeypatch):
-    def late(*arguments, **options):
+def test_a_file_that_changes_while_it_is_read_is_refused(command, frame, monkeypatch):
+    def grids(file, original=DelimitedFile.grids):
+        yield from original(file)
         frame.assign(id="other").to_csv("in.csv", index=False)
-        write_table(*arguments, **options)
 
-    monkeypatch.setattr(normalize_file, "write_table", late)
+    monkeypatch.setattr(DelimitedFile, "grids", grids)
     assert "changed while it was being read" in command(BY_SITE).err
     assert os.listdir() == ["in.csv"]
 
@@ -295,3 +298,43 @@ def test_written_cells_come_back_from_the_csv_module(tmp_path, sep, decimal):
     with (tmp_path / "o.csv").open(newline="", encoding="utf-8") as file:
         rows = list(csv.reader(file, delimiter=sep, skipinitialspace=True))
     assert rows == [[f"w{sep}", "x"], *([word, f"-1{decimal}5"] for word in words[:-1]), ["", ""]]
+
+
+def test_it_lists_what_it_changes_and_warns_of_an_id(command):
+    rows = np.arange(40)
+    table = {"id": rows + 1, "plate": rows % 2, "Metadata_dose": rows % 5, "u": np.sin(rows)}
+    pd.DataFrame(table).to_csv("in.csv", index=False)
+    line = "normalize in.csv --context plate --out out.csv"
+    told = command(line).err
+    assert "'id' looks like a row id" in told
+    assert "Normalized 3 columns: 'id', 'Metadata_dose', 'u'." in told
+    for flags in ("--ignore metadata_* --ignore i?", "--features u*", "--features * --ignore *d*"):
+        assert command(f"{line} {flags}").err.startswith("Normalized 1 column: 'u'.")
+    assert "'x*' is not in the table" in command(f"{line} --ignore x*").err
+
+
+def test_a_class_that_equals_the_batch_draws_the_class_mix_warning(command):
+    Path("in.csv").write_text("plate,state,u\np1,well,1\np1,well,2\np2,ill,11\np2,ill,12\n")
+    line = "normalize in.csv --context plate --target state --out out.csv"
+    assert "class mix differs" in command(line).err
+    Path("in.csv").write_text("plate,state,u\np1,well,1\np1,ill,2\np2,well,11\np2,ill,12\n")
+    assert "Warning" not in command(line).err
+
+
+@pytest.mark.parametrize("unseen", ["estimate", "error"])
+def test_unseen_is_refused_where_it_could_not_act(command, unseen):
+    Path("old.csv").write_text("site,u\na,1\na,3\n")
+    Path("in.csv").write_text("site,u\na,2\nb,10\nb,20\n")
+    line = f"normalize in.csv --context site --baseline-file old.csv --unseen {unseen} --out o.csv"
+    assert f"--unseen {unseen} has no effect on 'b'" in command(line).err
+    Path("in.csv").write_text("site,u\na,2\n")
+    assert command(line).code == 0
+
+
+def test_numbers_come_back_exactly(command):
+    values = np.random.default_rng(0).normal(size=(200, 3)) * [1e-300, 1, 1e300]
+    pd.DataFrame(values).add_prefix("x").assign(site="a").to_csv("in.csv", index=False)
+    line = "normalize in.csv --context site --method center --out "
+    assert [command(line + out).code for out in ("o.csv", "o.parquet")] == [0, 0]
+    written = np.loadtxt("o.csv", delimiter=",", skiprows=1, usecols=range(3))
+    np.testing.assert_array_equal(written, pd.read_parquet("o.parquet").iloc[:, :3])

@@ -12,7 +12,7 @@ import ctxnorm
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    {"messages", "datasets", "compat"},
+    {"messages", "memory", "names", "datasets", "compat"},
     {"kernels"},
     {"columns", "context", "estimator_text", "statistics"},
     {"strategies", "classifiers"},

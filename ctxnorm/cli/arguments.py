@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ctxnorm.cli import flags
+from ctxnorm.cli.terminal import stages
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -31,6 +32,8 @@ def takes(*parameters: Parameter) -> Callable[[Command], Command]:
 
 def _given(values: dict[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in values.items() if value not in (None, [])}
+    if not given.get("transpose", True):
+        del given["transpose"]
     if "bins" in given:
         given["bins"] = flags.parse_bins(given["bins"])
     if "shrinkage" in given:
@@ -45,7 +48,7 @@ def pop_flags(given: dict[str, Any], group: list[Parameter]) -> dict[str, Any]:
 
 
 def read_file(
-    file: Path, reading: dict[str, Any], given: dict[str, Any]
+    file: Path, reading: dict[str, Any], given: dict[str, Any], *, whole_sheet: bool = False
 ) -> tuple["DataFrame", list[str]]:
     """The table, and the warnings of reading it, which are also shown."""
     from ctxnorm.columns import as_list
@@ -53,7 +56,7 @@ def read_file(
     from ctxnorm.tables import Reading, read_table
 
     roles = ("target", "context", "group", "split", "expand")
-    with collect_warnings() as warnings:
+    with collect_warnings() as warnings, stages() as progress:
         frame = read_table(
             file,
             Reading(**reading),
@@ -61,6 +64,8 @@ def read_file(
             ignored=given.get("ignore", ()),
             only=given.get("features", ()),
             outcome=None if given.get("task") == "classify" else given.get("target"),
+            whole_sheet=whole_sheet,
+            progress=progress,
         )
     for message in warnings.values():
         warn(message)

@@ -25,5 +25,5 @@ def diagnose(file: Path, **given: Any) -> None:
     from ctxnorm.diagnosis.text import as_text
 
     reading = pop_flags(given, flags.READING)
-    frame, _ = read_file(file, reading, given)
+    frame, _ = read_file(file, reading, given, whole_sheet=True)
     print(as_text(ctxnorm.diagnose(frame, **given), file, reading))

@@ -26,8 +26,13 @@ CONTEXT = flag(
 )
 BINS = flag("bins", "[COL=]N", "Cut a numeric context into N intervals of equal count.", Texts)
 EXPAND = flag("expand", "COL", "What expansion adds. By default the context. May repeat.", Texts)
-FEATURES = flag("features", "COL", "By default every column with no other role. May repeat.", Texts)
-IGNORE = flag("ignore", "COL", "A column that is no feature. May repeat.", Texts)
+FEATURES = flag(
+    "features",
+    "COL",
+    "By default every column with no other role. May repeat, and hold * or ?.",
+    Texts,
+)
+IGNORE = flag("ignore", "COL", "A column that is no feature. May repeat, and hold * or ?.", Texts)
 SEED = flag("seed", "N", "For everything that is drawn at random.", int, 0)
 
 SPLITTING = [
@@ -102,6 +107,10 @@ READING = [
     flag("skip_rows", "N", "The lines above the header.", int | None),
     flag("sheet", "NAME", "The sheet of an xlsx file."),
     flag("na", "TEXT", "More text that means a missing value. May repeat.", Texts),
+    flag("transpose", None, "The samples are in columns, and the variables in rows.", bool, False),
+    flag(
+        "samples", "FILE", "A sample sheet, joined by the names in its first column.", Path | None
+    ),
 ]
 
 

@@ -4,9 +4,10 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from ctxnorm.messages import ContextWarning, printable
+from ctxnorm.messages import ContextWarning, Stages, printable
 
 USER_MISTAKE = 2
 
@@ -41,14 +42,26 @@ def plain_messages() -> Iterator[None]:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Yield a function of the work done and the work in all. Only a terminal shows the bar."""
+def stages() -> Iterator[Stages]:
+    """Yield a function that shows how far a stage has come. Only a terminal shows the bar."""
+    if not sys.stderr.isatty():
+        yield lambda stage, done, total: None
+        return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import MofNCompleteColumn, Progress
 
-    console = Console(stderr=True)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(
-        console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
     ) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        task = bar.add_task("starting", total=None)
+        yield lambda stage, done, total: bar.update(
+            task, description=stage, completed=done, total=total
+        )
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """The same for a single stage."""
+    with stages() as show:
+        yield partial(show, label)

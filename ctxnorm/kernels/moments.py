@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from ctxnorm.kernels.features import Features, LooseColumns, is_large
 
@@ -64,21 +65,27 @@ def grouped_moments(values: Features, groups: np.ndarray, n_groups: int) -> Mome
         from ctxnorm.kernels.grouped.statistics import compiled_moments
 
         return Moments(*compiled_moments(LooseColumns.of(values), groups, n_groups), rounding)
-    shape = (n_groups, values.shape[1])
-    present = ~np.isnan(values)
-    cells = (groups[:, None] * shape[1] + np.arange(shape[1]))[present]
-    largest = np.fmax.reduce(np.abs(values), axis=0, initial=0).astype(np.float64)
-    unit = np.ldexp(0.5, np.frexp(largest)[1])
-    flat = (values / unit)[present]
-
-    def cell_sums(terms: np.ndarray | None) -> np.ndarray:
-        return np.bincount(cells, terms, minlength=shape[0] * shape[1]).astype(np.float64)
-
-    count = cell_sums(None)
-    mean = cell_sums(flat) / np.maximum(count, 1)
-    # A second look removes the first sum's rounding, so that equal values give exactly 0.
-    mean += cell_sums(flat - mean[cells]) / np.maximum(count, 1)
-    squares = cell_sums((flat - mean[cells]) ** 2)
-    return Moments(
-        count.reshape(shape), mean.reshape(shape) * unit, squares.reshape(shape), unit, rounding
+    absent = np.isnan(values)
+    largest = np.fmax(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0))
+    unit = np.ldexp(0.5, np.frexp(largest.astype(np.float64))[1])
+    scaled = np.divide(values, unit, order="C")
+    # Each sum runs over its rows in their order.
+    members = csc_array(
+        (np.ones(len(groups)), groups, np.arange(len(groups) + 1)), (n_groups, len(groups))
     )
+    has_gaps = absent.any()
+
+    def sums(terms: np.ndarray) -> np.ndarray:
+        return np.asarray(members @ (np.where(absent, 0.0, terms) if has_gaps else terms))
+
+    count = sums(np.ones_like(scaled) if has_gaps else np.ones((len(groups), 1))) + 0 * unit
+    mean = sums(scaled) / np.maximum(count, 1)
+    # A second look removes the first sum's rounding, so that equal values give exactly 0.
+    mean += sums(_less(scaled, mean, groups)) / np.maximum(count, 1)
+    gaps = _less(scaled, mean, groups)
+    return Moments(count, mean * unit, sums(np.square(gaps, out=gaps)), unit, rounding)
+
+
+def _less(values: np.ndarray, means: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    spread = means.take(groups, axis=0)
+    return np.asarray(np.subtract(values, spread, out=spread))

@@ -2,13 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from ctxnorm.tables.grid import TEXT, Grid
 
 GAPS = ("", "?", "NA", "N/A", "n/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>")
 PADDING = " \t\r\n\0\u00a0\u2009\u200b\u202f\u3000\ufeff"
@@ -48,32 +50,27 @@ _SPELLINGS = {
 }
 _SPACES = "[ '\u2019\u00a0\u2009\u202f]"
 _SPACED = rf"^{_LEAD}({_SPACES}\d{{3}})+([.,]\d+)?$"
+_PLAIN = rf"[+-]?(\d+\.?\d*|\.\d+){_EXPONENT}|(?i:nan)"
+_HEAD_ROWS = 4
+_MEASURE = (
+    "^(?P<sign>[$€£¥]?) ?[-\u2212+]?[0-9.,]*[0-9]"
+    "[ \u00a0\u202f]?(?P<unit>[^-+0-9 .,:/][^ ]{0,11}|)$"
+)
 _NUMBER = re.compile("|".join(form for kind, form in _SPELLINGS.items() if kind >= Kind.WHOLE))
 
 
-class Cells(NamedTuple):
-    """A stretch of one column. `values` reads 1.234 and 1,234 as fractions; NaN if no number."""
+class Block(NamedTuple):
+    """Rows of a table. `values` reads 1.234 and 1,234 as fractions, and is NaN for no number."""
 
-    stored: pa.Array
-    kinds: np.ndarray
+    grid: Grid
+    kinds: np.ndarray  # (rows, columns)
     values: np.ndarray
 
     def take(self, rows: np.ndarray) -> Self:
-        return type(self)(self.stored.take(rows), self.kinds[rows], self.values[rows])
+        return type(self)(self.grid.take(rows), self.kinds[rows], self.values[rows])
 
-    def text(self, row: int) -> str:
-        value = self.stored[row].as_py()
-        return "" if value is None else str(value)
-
-
-class Block(NamedTuple):
-    """Rows of a table, and the line of the file on which each starts."""
-
-    lines: np.ndarray
-    columns: list[Cells]
-
-    def take(self, rows: np.ndarray) -> Self:
-        return type(self)(self.lines[rows], [cells.take(rows) for cells in self.columns])
+    def text(self, row: int, column: int) -> str:
+        return self.grid.texts(np.array([row]), np.array([column]))[0]
 
 
 def looks_numeric(text: str) -> bool:
@@ -97,6 +94,13 @@ def matches(text: pa.Array, pattern: str) -> np.ndarray:
     return flags(pc.match_substring_regex(text, f"^(?:{pattern})$"))
 
 
+def as_text(column: pa.Array) -> pa.Array:
+    """Numbers get the fewest digits that give them back exactly."""
+    if is_string(column.type) or is_number(column.type):
+        return column.cast(TEXT)
+    return pa.array([None if value is None else str(value) for value in column.to_pylist()], TEXT)
+
+
 def tidy(text: pa.Array) -> pa.Array:
     """Text without padding, and with one spelling of each accented letter."""
     text = pc.utf8_trim(text, PADDING)
@@ -107,15 +111,69 @@ def tidy(text: pa.Array) -> pa.Array:
     return pa.array(composed, text.type).take(encoded.indices)
 
 
-def classify(stored: pa.Array, na: Sequence[str]) -> Cells:
+def classify(grid: Grid, na: Sequence[str], units: Mapping[int, str]) -> Block:
+    """`units` gives the unit that the numbers of some columns carry."""
+    shape = len(grid.lines), grid.starts[-1]
+    block = Block(grid, np.empty(shape, np.int8), np.empty(shape))
+    for part, start, width in zip(grid.parts, grid.starts, grid.widths, strict=False):
+        # Columns that start with numbers go apart from the rest, so that one cast serves them all.
+        head = part[: _HEAD_ROWS * width]
+        is_plain = np.ones(width, dtype=bool)
+        if width > 1:
+            is_plain = (matches(head, _PLAIN) | are_gaps(head, na)).reshape(-1, width).all(axis=0)
+        for chosen in filter(np.any, (is_plain, ~is_plain)):
+            cells = part if chosen.all() else part.filter(np.tile(chosen, shape[0]))
+            columns = as_slice(start + np.flatnonzero(chosen))
+            for whole, own in zip(block[1:], _classified(cells, na), strict=True):
+                whole[:, columns] = own.reshape(shape[0], -1)
+    for at, unit in units.items():
+        bare = pc.replace_substring_regex(tidy(grid.column(at)), _around(unit), "")
+        block.kinds[:, at], block.values[:, at] = _classified(bare, na)
+    return block
+
+
+def as_slice(positions: np.ndarray) -> np.ndarray | slice:
+    """A slice where the positions are a run, since NumPy copies one far faster."""
+    is_run = len(positions) and (np.diff(positions) == 1).all()
+    return slice(positions[0], positions[-1] + 1) if is_run else positions
+
+
+def shared_unit(words: pa.Array) -> str | None:
+    """The unit, if every word is a number with the same one, as in "39.1 mm" or "$5"."""
+    if not re.fullmatch(_MEASURE, words[0].as_py()) or not matches(words, _MEASURE).all():
+        return None
+    found = pc.extract_regex(words, _MEASURE)
+    units = pc.unique(
+        pc.binary_join_element_wise(
+            found.field("sign"), found.field("unit"), pa.scalar("", words.type)
+        )
+    )
+    # Without a space or a fraction, 1A and 2A are more likely codes.
+    is_code = matches(words, r"\d+\pL+").all()
+    return units[0].as_py() if len(units) == 1 and units[0].as_py() and not is_code else None
+
+
+def are_gaps(text: pa.Array, na: Sequence[str]) -> np.ndarray:
+    return flags(pc.is_in(text, pa.array([None, *GAPS, *na], text.type)))
+
+
+def _around(unit: str) -> str:
+    literal = "".join(f"\\x{{{ord(character):x}}}" for character in unit)
+    return rf"^{literal}[ \x{{a0}}]?|[ \x{{a0}}\x{{202f}}]?{literal}$"
+
+
+def _classified(stored: pa.Array, na: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     kinds = np.full(len(stored), Kind.GAP, dtype=np.int8)
     values = np.full(len(stored), np.nan)
     filled = flags(stored.is_valid())
     if is_string(stored.type):
         text = tidy(stored)
-        filled = filled & ~flags(pc.is_in(text, pa.array([*GAPS, *na], text.type)))
-        text = text if filled.all() else text.filter(filled)
-        kinds[filled], values[filled] = _plain_numbers(text) or _any_text(text)
+        filled = ~are_gaps(text, na)
+        if filled.all():
+            kinds, values = _plain_numbers(text) or _any_text(text)
+        else:
+            text = text.filter(filled)
+            kinds[filled], values[filled] = _plain_numbers(text) or _any_text(text)
     elif is_number(stored.type):
         # By way of text, because the direct cast of a decimal is not correctly rounded.
         exact = stored.cast(pa.string()) if pa.types.is_decimal(stored.type) else stored
@@ -128,7 +186,7 @@ def classify(stored: pa.Array, na: Sequence[str]) -> Cells:
         # --na -999 also means -999.0.
         is_code = np.isin(values, _any_text(pa.array(codes))[1])
         kinds[is_code], values[is_code] = Kind.GAP, np.nan
-    return Cells(stored, kinds, values)
+    return kinds, values
 
 
 def _plain_numbers(text: pa.Array) -> tuple[np.ndarray, np.ndarray] | None:
@@ -136,19 +194,21 @@ def _plain_numbers(text: pa.Array) -> tuple[np.ndarray, np.ndarray] | None:
     try:
         # A cast that fails is slow, so try a few cells first.
         text[:16].cast(pa.float64())
-        values = text.cast(pa.float64()).to_numpy()
+        values = text.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
     except pa.ArrowInvalid:
         return None
-    if not np.isfinite(values).all():
-        return None
     point = pc.find_substring(text, ".").to_numpy()
-    kinds = np.where(point < 0, Kind.UNMARKED, Kind.POINT)
-    if (point < 0).any():
-        kinds[flags(pc.ascii_is_decimal(pc.ascii_ltrim(text, "+-")))] = Kind.WHOLE
-    rows = np.flatnonzero((point > 0) & (pc.binary_length(text).to_numpy() - point == 4))
+    kinds = np.full(len(text), Kind.POINT, dtype=np.int8)
+    if len(rows := np.flatnonzero(point < 0)):
+        bare = text if len(rows) == len(text) else text.take(rows)
+        is_whole = flags(pc.ascii_is_decimal(pc.ascii_ltrim(bare, "+-")))
+        kinds[rows] = np.where(is_whole, Kind.WHOLE, Kind.UNMARKED)
+    rows = np.flatnonzero((pc.binary_length(text).to_numpy() - point == 4) & (point > 0))
     rows = rows[np.abs(values[rows]) >= 1]
     doubtful = matches(text.take(rows), _SPELLINGS[Kind.POINT_OR_THOUSANDS])
     kinds[rows[doubtful]] = Kind.POINT_OR_THOUSANDS
+    if len(rows := np.flatnonzero(np.isnan(values))):
+        kinds[rows] = _any_text(text.take(rows))[0]
     return kinds, values
 
 

@@ -1,11 +1,9 @@
-"""The format that a file's name stands for, and how large a file may be."""
+"""The format that a file's name stands for, and how much of a file is read at a time."""
 
 from pathlib import Path
 
-MAX_BYTES = 2**30
-MAX_COLUMNS = 50_000
 MAX_LINE = 2**24
-BLOCK_CELLS = 2**20
+BLOCK_CELLS = 2**19
 
 _FORMATS = {".csv": "csv", ".txt": "csv", ".tsv": "tsv", ".tab": "tsv"}
 _FORMATS |= {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx", ".xlsm": "xlsx"}
@@ -19,6 +17,8 @@ def is_gzipped(path: Path) -> bool:
 
 def input_format(path: Path) -> str:
     """'csv', 'tsv', 'parquet' or 'xlsx'. Text goes by many suffixes, so it is the default."""
+    if path.is_dir() and next(path.rglob("*.parquet"), None):
+        return "parquet"
     if not path.is_file():
         problem = "is not a regular file" if path.exists() else "does not exist"
         raise ValueError(f"{str(path)!r} {problem}.")
@@ -39,23 +39,9 @@ def output_format(path: Path) -> str:
     return kind
 
 
-def check_size(path: Path, size: int) -> None:
-    if size > MAX_BYTES:
-        raise ValueError(
-            f"{path.name!r} holds more than {MAX_BYTES / 2**30:g} GiB of uncompressed data, the "
-            "limit for a table in memory: use a sample of its rows."
-        )
-
-
-def check_width(n_columns: int) -> None:
-    if n_columns > MAX_COLUMNS:
-        raise ValueError(f"The table has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}.")
-
-
 def block_rows(n_columns: int) -> int:
     """How many rows to read at a time."""
-    # Each column of a block has a fixed cost, so a wide table needs larger blocks.
-    return max(BLOCK_CELLS * min(1 + n_columns // 500, 8) // max(n_columns, 1), 1)
+    return max(BLOCK_CELLS // n_columns, 2)
 
 
 def format_suffix(path: Path) -> str:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ctxnorm.messages import listed
 from ctxnorm.tables.cells import PADDING, looks_numeric
-from ctxnorm.tables.formats import check_width
+from ctxnorm.tables.grid import TEXT, Grid
 from ctxnorm.tables.non_samples import is_note
 from ctxnorm.tables.reading import NamedColumns
 
@@ -35,7 +35,6 @@ class Header(NamedTuple):
 def head_rows(rows: Iterable[tuple[int, Sequence[str]]]) -> Iterator[FileRow]:
     """The rows that hold something, without padding."""
     for line, cells in rows:
-        check_width(len(cells))
         cells = [unicodedata.normalize("NFC", cell.strip(PADDING)) for cell in cells]
         if any(cells):
             yield FileRow(line, cells)
@@ -44,12 +43,24 @@ def head_rows(rows: Iterable[tuple[int, Sequence[str]]]) -> Iterator[FileRow]:
 def find_header(head: list[FileRow], named: NamedColumns, *, is_first: bool, unit: str) -> Header:
     """The row with most of the named columns, or else the first as wide as the table."""
     row = head[0] if is_first else _likeliest(head, named, unit)
+    # A context's own row holds its name, but also each of its values several times.
+    is_header = named.count_in(row.cells) and not repeated_in(row.cells)
+    for other in head[1:] if not is_header and named.count_in(row.cells[1:]) == 0 else ():
+        if named.is_label(other.cells[0]) and all(other.cells[1:3]):
+            raise ValueError(
+                f"{other.cells[0]!r} heads {unit} {other.line} and no column, so the samples seem "
+                "to be in columns: give --transpose."
+            )
     check_names(row.cells, f"The header ({unit} {row.line})")
     return Header(row.line, row.cells)
 
 
+def repeated_in(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if name and count > 1]
+
+
 def check_names(names: Sequence[str], subject: str) -> None:
-    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+    if repeated := repeated_in(names):
         raise ValueError(
             f"{subject} has more than one column named {listed(repeated)}: give each its own "
             "name, or, if the names stand elsewhere, count the rows above them in --skip-rows."
@@ -58,33 +69,45 @@ def check_names(names: Sequence[str], subject: str) -> None:
 
 def as_columns(
     block: Iterable[tuple[int, list[str]]], names: Sequence[str], *, unit: str, may_be_short: bool
-) -> tuple[np.ndarray, list[pa.Array]]:
-    """The rows that hold something as one array for each name, with their lines."""
+) -> Grid:
     # Laid end to end as they come: a list kept for each row would keep the garbage collector busy.
-    numbers, sizes, flat = [], [], []
+    lines, sizes, flat = [], [], []
     for line, texts in block:
-        numbers.append(line)
+        lines.append(line)
         sizes.append(len(texts))
         flat += texts
-    lines, lengths = np.array(numbers), np.array(sizes)
-    cells = pc.utf8_trim(pa.array(flat, pa.string()), PADDING)
-    starts = np.cumsum(lengths) - lengths
-    filled_before = np.zeros(len(cells) + 1, dtype=np.int32)
-    np.cumsum(pc.binary_length(cells).to_numpy() > 0, out=filled_before[1:])
-    n_filled = filled_before[starts + lengths] - filled_before[starts]
-    is_long = filled_before[starts + np.minimum(lengths, len(names))] - filled_before[starts]
-    is_long = is_long < n_filled
+    rows = np.array(lines, dtype=int), np.array(sizes, dtype=int), pa.array(flat, TEXT)
+    return as_grid(*rows, names, unit=unit, may_be_short=may_be_short)
+
+
+def as_grid(
+    lines: np.ndarray,
+    lengths: np.ndarray,
+    cells: pa.Array,
+    names: Sequence[str],
+    *,
+    unit: str = "line",
+    may_be_short: bool = False,
+) -> Grid:
+    """The rows that hold something, from their cells laid end to end. Ragged ones are refused."""
+    cells, width, starts = pc.utf8_trim(cells, PADDING), len(names), np.cumsum(lengths) - lengths
+    bytes_before = np.frombuffer(cells.buffers()[1], np.int64)[cells.offset :]
+    kept = bytes_before[starts + lengths] > bytes_before[starts]
+    if kept.all() and (lengths == width).all():
+        return Grid(lines, [cells], [width])
+    is_long = bytes_before[starts + lengths] > bytes_before[starts + np.minimum(lengths, width)]
     n_named = max(at for at, name in enumerate(names) if name) + 1
-    is_short = (lengths < n_named) & (n_filled > 0) & (not may_be_short)
-    for row in np.flatnonzero(is_long | is_short):
+    for row in np.flatnonzero(is_long | ((lengths < n_named) & kept & (not may_be_short))):
         texts = cells[starts[row] : starts[row] + lengths[row]].to_pylist()
-        if is_long[row] or not (n_filled[row] == 1 and is_note(texts[0])):
-            raise _ragged(f"{unit.capitalize()} {lines[row]}", texts, len(names), unit)
-    kept = n_filled > 0
-    starts, lengths = starts[kept], lengths[kept]
-    return lines[kept], [
-        cells.take(pa.array(starts + at, mask=lengths <= at)) for at in range(len(names))
-    ]
+        if is_long[row] or any(texts[1:]) or not is_note(texts[0]):
+            raise _ragged(f"{unit.capitalize()} {lines[row]}", texts, width, unit)
+    places, is_absent = (
+        starts[kept, None] + np.arange(width),
+        lengths[kept, None] <= np.arange(width),
+    )
+    return Grid(
+        lines[kept], [cells.take(pa.array(places.ravel(), mask=is_absent.ravel()))], [width]
+    )
 
 
 def _ragged(place: str, cells: list[str], width: int, unit: str) -> ValueError:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ctxnorm.messages import listed, warn
-from ctxnorm.tables.cells import Block, Cells, Kind, flags, is_string, matches
+from ctxnorm.tables.cells import Block, Kind, flags, is_string, matches
 from ctxnorm.tables.reading import Role
 
 _TOTAL = (
@@ -23,6 +23,7 @@ _UNIT = re.compile(r"[(\[].*[)\]]|[-\u2013\u2014]+|(?i:units?:?)")
 # A word that heads this many rows that sum up nothing is a label.
 _LABEL_ROWS = 2
 _MOST_HELD = 10_000
+_MOST_COMPARED = 500
 
 
 class _Suspect(NamedTuple):
@@ -76,48 +77,49 @@ class Sieve:
 
     def _without(self, block: Block, rows: Sequence[int], reason: str) -> Block:
         for row in rows:
-            self._leave_out(int(block.lines[row]), reason)
-        return block.take(np.delete(np.arange(len(block.lines)), rows)) if rows else block
+            self._leave_out(int(block.grid.lines[row]), reason)
+        return block.take(np.delete(np.arange(len(block.grid.lines)), rows)) if rows else block
 
     def _leave_out(self, line: int, reason: str) -> None:
         self.left_out.append(line)
         self._reasons[reason].append(line)
 
     def _repeated_headers(self, block: Block) -> list[int]:
-        same = np.ones(len(block.lines), dtype=bool)
-        for name, cells in zip(self._names, block.columns, strict=True):
-            if not is_string(cells.stored.type) or not same.any():
-                return []
-            if name:
-                same &= flags(pc.equal(cells.stored, name))
-        return np.flatnonzero(same).tolist()
+        named = np.flatnonzero([bool(name) for name in self._names])
+        header = [name for name in self._names if name]
+        first = block.grid.column(named[0])
+        if not is_string(first.type):
+            return []
+        rows = np.flatnonzero(flags(pc.equal(first, header[0]))).tolist()
+        return [row for row in rows if block.grid.texts(np.full(len(named), row), named) == header]
 
     def _notes(self, block: Block) -> list[int]:
-        filled = np.array([cells.kinds != Kind.GAP for cells in block.columns])
-        first = block.columns[int(filled.any(axis=1).argmax())]
-        alone = (filled.sum(axis=0) == 1) & (first.kinds == Kind.WORD)
-        return [row for row in np.flatnonzero(alone).tolist() if is_note(first.text(row))]
+        filled = block.kinds != Kind.GAP
+        first = int(filled.any(axis=0).argmax())
+        rows = np.flatnonzero(block.kinds[:, first] == Kind.WORD)
+        rows = rows[np.count_nonzero(filled[rows], axis=1) == 1]
+        return [row for row in rows.tolist() if is_note(block.text(row, first))]
 
     def _starts_with_units(self, block: Block) -> bool:
         """Words above columns of numbers, in a row that has no number and no known label."""
-        if len(block.lines) < 2 or any(cells.kinds[0] >= Kind.WHOLE for cells in block.columns):
+        if len(block.kinds) < 2 or (block.kinds[0] >= Kind.WHOLE).any():
             return False
         n_units, is_labelled = 0, False
         for at in self._used:
-            cells = block.columns[at]
-            if cells.kinds[0] != Kind.WORD or not is_string(cells.stored.type):
+            kinds, cells = block.kinds[:, at], block.grid.column(at)
+            if kinds[0] != Kind.WORD or not is_string(cells.type):
                 continue
-            if (cells.kinds >= Kind.WHOLE).sum() >= (cells.kinds == Kind.WORD).sum():
+            if (kinds >= Kind.WHOLE).sum() >= (kinds == Kind.WORD).sum():
                 n_units += 1
-            elif flags(pc.equal(cells.stored[1:], cells.stored[0])).any():
+            elif flags(pc.equal(cells[1:], cells[0])).any():
                 return False
-            elif not _UNIT.fullmatch(cells.text(0)):
+            elif not _UNIT.fullmatch(block.text(0, at)):
                 is_labelled = True
         return n_units > is_labelled
 
     def _without_suspects(self, block: Block, *, is_last: bool) -> Block:
         headings = dict(_headings(block))
-        last = len(block.lines) - 1
+        last = len(block.grid.lines) - 1
         if is_last and last >= 0:
             headings.setdefault(last, (0, ""))
         held, start = [], 0
@@ -141,17 +143,16 @@ class Sieve:
     def _count(self, block: Block, start: int, stop: int) -> None:
         if start == stop:
             return
-        self._last_sample = int(block.lines[stop - 1])
-        for at, cells in enumerate(block.columns):
-            kinds = cells.kinds[start:stop]
-            numbers = cells.values[start:stop][kinds >= Kind.WHOLE]
-            with np.errstate(all="ignore"):
-                self._overall[:, at] += numbers.sum(), len(numbers)
-            self._n_words[at] += np.count_nonzero(kinds == Kind.WORD)
+        self._last_sample = int(block.grid.lines[stop - 1])
+        kinds, values = block.kinds[start:stop], block.values[start:stop]
+        is_number = kinds >= Kind.WHOLE
+        with np.errstate(all="ignore"):
+            self._overall += values.sum(axis=0, where=is_number), is_number.sum(axis=0)
+        self._n_words += (kinds == Kind.WORD).sum(axis=0)
 
     def _adds_up(self, row: Block, *, is_named: bool) -> bool:
         """Whether the row's numbers are, as far as they are shown, sums or means of those seen."""
-        values = np.array([cells.values[0] for cells in row.columns])
+        values = row.values[0]
         shown = np.flatnonzero(self._is_feature & np.isfinite(values))
         values, gaps = values[shown], self._label_gaps(row)
         # Without a word to go by, chance must be ruled out.
@@ -159,6 +160,9 @@ class Sieve:
         if np.count_nonzero(values) < least_columns:
             return False
         may_be_mean = is_named or (any(gaps) and all(gaps))
+        # A few hundred columns settle it, and each is looked at singly.
+        compared = np.argsort(values == 0, kind="stable")[:_MOST_COMPARED]
+        shown, values = shown[compared], values[compared]
         decimals = np.array([len(np.format_float_positional(v).partition(".")[2]) for v in values])
         rounding = np.maximum(0.51 * 10.0**-decimals, 1e-9 * np.abs(values))
         # Among small whole numbers, many an ordinary row is a rounded mean.
@@ -174,7 +178,7 @@ class Sieve:
         return False
 
     def _label_gaps(self, row: Block) -> list[bool]:
-        return [row.columns[at].kinds[0] == Kind.GAP for at in self._labels]
+        return (row.kinds[0, self._labels] == Kind.GAP).tolist()
 
     def _replaces_labels(self, row: Block, column: int, word: str) -> bool:
         """Whether a word such as "total" stands for one label, and the row lacks another."""
@@ -184,7 +188,7 @@ class Sieve:
         below_total = False
         for suspect in self._suspects:
             row, column, word, adds_up = suspect
-            line = int(row.lines[0])
+            line = int(row.grid.lines[0])
             is_total = not word or _is_total(word)
             # A total may also stand above the rows that it sums up.
             adds_up = adds_up or self._adds_up(row, is_named=True)
@@ -212,7 +216,7 @@ class Sieve:
     @staticmethod
     def _is_heading(suspect: _Suspect) -> bool:
         """Whether the word comes before the row's numbers; among them it is a stray word."""
-        return all(cells.kinds[0] < Kind.WHOLE for cells in suspect.row.columns[: suspect.column])
+        return bool((suspect.row.kinds[0, : suspect.column] < Kind.WHOLE).all())
 
 
 def _is_total(word: str) -> bool:
@@ -221,15 +225,10 @@ def _is_total(word: str) -> bool:
 
 def _headings(block: Block) -> Iterator[tuple[int, tuple[int, str]]]:
     """Each row that holds the name of a statistic, with its column and that word; leftmost last."""
-    for at, cells in reversed(list(enumerate(block.columns))):
-        for row, word in _statistics(cells):
-            yield row, (at, word)
-
-
-def _statistics(cells: Cells) -> Iterable[tuple[int, str]]:
-    rows = np.flatnonzero(cells.kinds == Kind.WORD)
-    if not len(rows) or not is_string(cells.stored.type):
-        return ()
-    words = cells.stored.take(rows).dictionary_encode()
-    found = matches(words.dictionary, f"{_TOTAL}|{_STATISTIC}")[words.indices.to_numpy()]
-    return zip(rows[found].tolist(), cells.stored.take(rows[found]).to_pylist(), strict=True)
+    is_word = block.kinds == Kind.WORD
+    for at in np.flatnonzero(is_word.any(axis=0))[::-1].tolist():
+        if is_string((cells := block.grid.column(at)).type):
+            words = cells.fill_null("").dictionary_encode()
+            found = matches(words.dictionary, f"{_TOTAL}|{_STATISTIC}")[words.indices.to_numpy()]
+            for row in np.flatnonzero(found & is_word[:, at]).tolist():
+                yield row, (at, cells[row].as_py())

@@ -1,59 +1,101 @@
-"""A Parquet file as blocks of typed columns."""
+"""A Parquet file, or a folder of them, as grids of typed columns."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
 
-from ctxnorm.tables.formats import block_rows, check_width
+from ctxnorm.tables.cells import are_gaps, is_string, tidy
+from ctxnorm.tables.formats import block_rows
+from ctxnorm.tables.grid import TEXT, Grid
 from ctxnorm.tables.header import check_names
 from ctxnorm.tables.reading import NamedColumns, Reading
 
+# Each column of a block has a fixed cost here, so a wide table needs more rows at a time.
+_FEWEST_ROWS = 256
+
 
 class ParquetFile:
+    """pandas' index gives the first columns, which are `row_names`."""
+
     unit = "row"
     sep: str | None = None
 
     def __init__(self, path: Path, reading: Reading, named: NamedColumns) -> None:
-        self._path = path
-        with _opened(path) as file:
-            names = file.schema_arrow.names
-        check_width(len(names))
-        # pandas stores an index without a name under this one.
-        self._kept = [name for name in names if not re.fullmatch(r"__index_level_\d+__", name)]
-        self.names = [name.strip() for name in self._kept]
+        self._path, self._na = path, reading.na
+        with _opened(path) as data:
+            schema = data.schema
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        # pandas notes an index of evenly spaced numbers, and stores no column for it.
+        self._ranges = [
+            each
+            for each in index
+            if isinstance(each, dict)
+            and (each["name"] is not None or (each["start"], each["step"]) != (0, 1))
+            and path.is_file()
+        ]
+        stored = [name for name in index if name in schema.names]
+        self._kept = [*stored, *(name for name in schema.names if name not in stored)]
+        names = [str(each["name"] or "") for each in self._ranges] + self._kept
+        self.names = [re.sub(r"^__index_level_\d+__$", "", name).strip() for name in names]
+        self.row_names = range(len(self._ranges) + len(stored))
         check_names(self.names, repr(path.name))
 
     @staticmethod
     def size(path: Path) -> int:
-        with _opened(path) as file:
-            meta = file.metadata
-            stored = sum(meta.row_group(at).total_byte_size for at in range(meta.num_row_groups))
+        with _opened(path) as data:
+            stored = sum(
+                group.total_byte_size for part in data.get_fragments() for group in part.row_groups
+            )
             # Repeated values are stored once, but each takes its place in memory.
-            return int(max(stored, 8 * meta.num_rows * meta.num_columns))
+            return int(max(stored, 8 * data.count_rows() * len(data.schema)))
 
-    def blocks(self) -> Iterator[tuple[np.ndarray, list[pa.Array]]]:
-        done = 0
-        with _opened(self._path) as file:
-            for batch in file.iter_batches(batch_size=block_rows(len(self.names))):
-                yield np.arange(len(batch)) + done + 1, [_plain(batch[n]) for n in self._kept]
+    def grids(self) -> Iterator[Grid]:
+        done, n_rows = 0, max(block_rows(len(self.names)), _FEWEST_ROWS)
+        with _opened(self._path) as data:
+            for batch in data.to_batches(
+                self._kept, batch_size=n_rows, batch_readahead=1, fragment_readahead=1
+            ):
+                rows = np.arange(len(batch)) + done
+                index = [pa.array(each["start"] + each["step"] * rows) for each in self._ranges]
+                yield Grid(
+                    rows + 1,
+                    [*index, *(_plain(each, self._na) for each in batch.columns)],
+                    [1] * len(self.names),
+                )
                 done += len(batch)
 
 
-def _plain(column: pa.Array) -> pa.Array:
+def _plain(column: pa.Array, na: Sequence[str]) -> pa.Array:
+    kind = column.type
+    if pa.types.is_dictionary(kind) and is_string(kind.value_type):
+        # Categories stay categories, in their order, but under the rules for text.
+        words = tidy(column.dictionary)
+        kept = pc.unique(words.filter(~are_gaps(words, na)))
+        codes = pc.index_in(words, kept).take(column.indices)
+        return pa.DictionaryArray.from_arrays(codes, kept, ordered=kind.ordered)
+    if getattr(kind, "extension_name", "") in ("pandas.period", "pandas.interval"):
+        values = kind.to_pandas_dtype().__from_arrow__(column)
+        return pa.array(np.asarray(values.astype(str), dtype=object), TEXT, mask=values.isna())
     # Few of Arrow's functions take views.
-    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
+    return column.cast(TEXT) if pa.types.is_string_view(kind) else column
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[pq.ParquetFile]:
-    with path.open("rb") as handle:
-        try:
-            yield pq.ParquetFile(handle, pre_buffer=False, buffer_size=2**16)
-        except (pa.ArrowException, OSError) as error:
-            cause = str(error).partition("\n")[0].partition(". ")[0]
-            raise ValueError(f"{path.name!r} is damaged or not a Parquet file ({cause}).") from None
+def _opened(path: Path) -> Iterator[Any]:
+    # The first registers pandas' own types, without which a period is read as a bare number.
+    import pandas.core.arrays.arrow.extension_types  # noqa: F401
+    from pyarrow import dataset
+
+    try:
+        yield dataset.dataset(
+            path, format="parquet", partitioning="hive" if path.is_dir() else None
+        )
+    except (pa.ArrowException, OSError) as error:
+        cause = str(error).partition("\n")[0].rpartition("': ")[2].partition(". ")[0]
+        raise ValueError(f"{path.name!r} is damaged or not a Parquet file ({cause}).") from None

@@ -1,12 +1,13 @@
 """What the user said about a file and its columns."""
 
 import io
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from ctxnorm.messages import check_choice, check_count
+from ctxnorm.names import folded, matching_names
 
 Role = Literal["label", "feature", "unused"]
 
@@ -23,6 +24,8 @@ class Reading:
     skip_rows: int | None = None
     sheet: str | None = None
     na: Sequence[str] = ()
+    transpose: bool = False
+    samples: Path | None = None
 
     def __post_init__(self) -> None:
         if self.sep is not None:
@@ -45,10 +48,6 @@ class Reading:
         object.__setattr__(self, "na", tuple(text.strip() for text in na))
 
 
-def folded(name: object) -> str:
-    return unicodedata.normalize("NFC", str(name)).strip().casefold()
-
-
 class NamedColumns:
     """The column names that the user typed, in any letter case."""
 
@@ -58,7 +57,10 @@ class NamedColumns:
         ignored: Iterable[str] = (),
         only: Iterable[str] = (),
         outcome: str | None = None,
+        *,
+        wants_all: bool = False,
     ) -> None:
+        self.wants_all = wants_all
         self._outcome = set() if outcome is None else {str(outcome)}
         self._labels, self._ignored, self._only = (
             set(map(str, names)) for names in (labels, ignored, only)
@@ -67,6 +69,12 @@ class NamedColumns:
 
     def count_in(self, row: Iterable[str]) -> int:
         return len(self._folded.intersection(map(folded, row)))
+
+    def is_label(self, name: str) -> bool:
+        return folded(name) in map(folded, self._labels)
+
+    def chosen(self, names: Sequence[str]) -> set[str]:
+        return _matching(self._only, names)
 
     def outcomes(self, names: Sequence[str]) -> set[str]:
         return _matching(self._outcome, names)
@@ -82,6 +90,5 @@ class NamedColumns:
 
 
 def _matching(typed: set[str], names: Sequence[str]) -> set[str]:
-    """An exact spelling means that column alone, since a table may have both 't' and 'T'."""
-    inexact = set(map(folded, typed.difference(names)))
-    return {name for name in names if name in typed or folded(name) in inexact}
+    known = set(names)
+    return {name for each in typed for name in matching_names(each, known)}

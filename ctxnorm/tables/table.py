@@ -2,194 +2,304 @@
 
 import pickle
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from ctxnorm.messages import warn
-from ctxnorm.tables.cells import Block, classify, is_number, is_string
-from ctxnorm.tables.column_types import Survey
+from ctxnorm.kernels.threads import count_threads, map_in_threads
+from ctxnorm.memory import check_memory
+from ctxnorm.messages import Stages, collect_warnings, listed, warn
+from ctxnorm.tables.cells import (
+    Block,
+    Kind,
+    as_slice,
+    as_text,
+    classify,
+    is_number,
+    is_string,
+    shared_unit,
+    tidy,
+)
+from ctxnorm.tables.column_types import Column, ColumnType, shown_marks, with_thousands
 from ctxnorm.tables.delimited import DelimitedFile
-from ctxnorm.tables.formats import check_size, input_format
+from ctxnorm.tables.formats import input_format
 from ctxnorm.tables.non_samples import Sieve
 from ctxnorm.tables.parquet import ParquetFile
 from ctxnorm.tables.reading import NamedColumns, Reading, Role
+from ctxnorm.tables.samples import Joined, Source, Transposed
+from ctxnorm.tables.survey import Survey
 from ctxnorm.tables.workbook import Workbook
 
-_SOURCES: dict[str, type[DelimitedFile | ParquetFile | Workbook]] = {
-    "csv": DelimitedFile,
-    "tsv": DelimitedFile,
-    "parquet": ParquetFile,
-    "xlsx": Workbook,
-}
+_SOURCES: dict[str, Any] = {"parquet": ParquetFile, "xlsx": Workbook}
+# Bytes of memory for each byte of a file that is read whole.
+_MEMORY_PER_BYTE = 4
 # What pandas calls a column without a name, and then writes to the next file.
 _PLACEHOLDER = re.compile(r"(Unnamed: \d+(\.\d+)?)?")
 
 
 class Chunk(NamedTuple):
-    """Rows with their lines in the file: typed in `values`, and as the file has them."""
+    """Rows with their lines in the file. `stored` has the cells of all but numeric features."""
 
     lines: np.ndarray
-    values: pa.Table
-    stored: dict[str, pa.Array]
+    kinds: np.ndarray
+    values: np.ndarray
+    stored: dict[int, pa.Array]
 
 
 class Table:
-    """The samples of a file.
-
-    With a `spool`, an empty temporary file, the table is not held in memory. Its numbers and
-    labels are noted there during the survey, and only `chunks` reads the file again.
+    """The samples of a file, which is read once. With a `spool` they are kept there, not in memory.
 
     Attributes
     ----------
     types : dict
         The type of each column that holds data.
     header : dict
-        The file's own heading for each of those, and for a column of row numbers.
+        The file's own heading for each of its columns, also for those of row names.
+    positions : dict
+        Each column's place in a chunk.
+    n_index : int
+        How many of the first columns were the index of a pandas table.
     sep, decimal, unit
-        The separator, if the file has one, its decimal mark, and "line" or "row".
+        The separator, if the file has one, its decimal mark, and "line", "row" or "column".
     """
 
     def __init__(
-        self, path: Path, reading: Reading, named: NamedColumns, *, spool: IO[bytes] | None = None
+        self,
+        path: Path,
+        reading: Reading,
+        named: NamedColumns,
+        *,
+        spool: IO[bytes] | None = None,
+        progress: Stages | None = None,
     ) -> None:
-        self.format = input_format(path)
-        self._path, self._stamp = path, _stamp(path)
-        source = _SOURCES[self.format]
-        if spool is None or source is Workbook:
-            check_size(path, source.size(path))
-        if reading.sheet is not None and source is not Workbook:
-            raise ValueError(f"--sheet is for xlsx workbooks, and {path.name!r} is not one.")
-        self._source = source(path, reading, named)
-        self._na = reading.na
-        self.sep, self.unit = self._source.sep, self._source.unit
-        headings = self._source.names
-        self._names = [name or f"column {at + 1}" for at, name in enumerate(headings)]
-        if len(set(self._names)) < len(headings):
-            self._names = [name or f"unnamed column {at + 1}" for at, name in enumerate(headings)]
-        self._spool, self._spooled_at = spool, list[int]()
-        self._blocks = list(self._read()) if spool is None else None
-        surveys = self._survey(named)
-        if not self.n_rows:
-            raise ValueError(f"{path.name!r} has column names but no rows of data.")
-        self._decide(surveys, reading.decimal)
+        stamp, self._spool, self._na, self._progress = _stamp(path), spool, reading.na, progress
+        source = _source(path, reading, named, is_whole=spool is None)
+        self._n_own = len(source.names)
+        self.n_index = len(source.row_names) if isinstance(source, ParquetFile) else 0
+        if reading.samples is not None:
+            own = Reading(encoding=reading.encoding)
+            sheet = _source(Path(reading.samples), own, named, is_whole=True)
+            source = Joined(source, sheet, Path(reading.samples).name)
+        self._source, self.sep, self.unit = source, source.sep, source.unit
+        self._names = [name or f"column {at + 1}" for at, name in enumerate(source.names)]
+        if len(set(self._names)) < len(self._names):
+            self._names = [
+                name or f"unnamed column {at + 1}" for at, name in enumerate(source.names)
+            ]
+        self.positions = {name: at for at, name in enumerate(self._names)}
+        roles = self._roles(named)
+        self._keeps = np.array(roles) != "feature"
+        self._decide(self._survey(roles), named, reading.decimal, path.name)
+        is_text = [
+            at
+            for at, name in enumerate(self._names)
+            if name in self.types and not is_number(self.types[name].dtype)
+        ]
+        if self._dropped[is_text].any():
+            # Its first words came late, after its text was taken for numbers and let go.
+            self._keeps[is_text] = True
+            with collect_warnings():
+                self._survey(roles)
+        if _stamp(path) != stamp:
+            raise ValueError(f"{path.name!r} changed while it was being read: try again.")
 
     def chunks(self) -> Iterator[Chunk]:
-        """Every column."""
-        blocks = self._read_again() if self._blocks is None else self._blocks
-        return self._chunks(blocks, self.types, self.header)
+        for chunk in self._chunks:
+            if self._spool is not None:
+                self._spool.seek(chunk)
+                chunk = pickle.load(self._spool)
+            if not (kept := ~np.isin(chunk.lines, self._left_out)).all():
+                stored = {at: cells.filter(kept) for at, cells in chunk.stored.items()}
+                chunk = Chunk(chunk.lines[kept], chunk.kinds[kept], chunk.values[kept], stored)
+            if len(chunk.lines):
+                yield chunk
 
-    def spooled_chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
-        """The values of some labels and numeric features, without another look at the file."""
-        return self._chunks(self._unspooled(), names, ())
+    def numbers(self, chunk: Chunk, positions: np.ndarray) -> np.ndarray:
+        """Numeric columns as one array of floats."""
+        at = as_slice(positions)
+        return with_thousands(chunk.kinds[:, at], chunk.values[:, at], self._has_comma[at])
 
-    def _chunks(
-        self, blocks: Iterable[Block], typed: Collection[str], plain: Collection[str]
-    ) -> Iterator[Chunk]:
-        for block in blocks:
-            if not (kept := ~np.isin(block.lines, self._left_out)).all():
-                block = block.take(np.flatnonzero(kept))
-            if len(block.lines):
-                cells = dict(zip(self._names, block.columns, strict=True))
-                values = {name: self.types[name].convert(cells[name]) for name in typed}
-                stored = {name: cells[name].stored for name in plain}
-                yield Chunk(block.lines, pa.table(values), stored)
+    def column(self, chunk: Chunk, name: str) -> pa.Array:
+        at, dtype = self.positions[name], self.types[name].dtype
+        gaps, stored = chunk.kinds[:, at] == Kind.GAP, chunk.stored.get(at)
+        if is_string(dtype):
+            return pc.if_else(gaps, pa.scalar(None, dtype), tidy(as_text(stored)).cast(dtype))
+        if stored is not None and (
+            not is_number(dtype) or (stored.type == dtype and not gaps.any())
+        ):
+            return stored
+        return pa.array(self.numbers(chunk, np.array([at]))[:, 0], from_pandas=True).cast(dtype)
 
-    def _spooling(self, roles: Sequence[Role]) -> Iterator[Block]:
-        assert self._spool is not None
-        for block in self._read():
-            columns = [
-                cells
-                if role == "label" or (role == "feature" and not is_string(cells.stored.type))
-                else cells._replace(stored=pa.nulls(len(block.lines)))
-                for role, cells in zip(roles, block.columns, strict=True)
+    def unchanged(self, chunk: Chunk, name: str, *, is_text: bool) -> pa.Array:
+        """A column as the file has it. For a format with types, exact numbers are numbers."""
+        stored, kind = chunk.stored[self.positions[name]], self.types.get(name)
+        is_typed = not is_text and kind is not None and kind.is_exact and is_string(stored.type)
+        return self.column(chunk, name) if is_typed else stored
+
+    def frame(self) -> pd.DataFrame:
+        chunks, pieces, rest = list(self.chunks()), [], dict(self.types)
+        for dtype in (pa.float64(), pa.int64()):
+            # Whole numbers that the file stores as such may have more digits than a float.
+            names = [
+                name
+                for name, kind in rest.items()
+                if kind.dtype == dtype and self.positions[name] not in chunks[0].stored
             ]
-            self._spooled_at.append(self._spool.tell())
-            pickle.dump(Block(block.lines, columns), self._spool, pickle.HIGHEST_PROTOCOL)
+            positions = np.array([self.positions[name] for name in names], dtype=int)
+            values = np.concatenate([self.numbers(chunk, positions) for chunk in chunks])
+            pieces.append(
+                pd.DataFrame(
+                    values.astype(dtype.to_pandas_dtype(), copy=False), columns=names, copy=False
+                )
+            )
+            rest = {name: rest[name] for name in rest.keys() - names}
+        others = pa.table(
+            {name: pa.chunked_array(self.column(each, name) for each in chunks) for name in rest}
+        )
+        return pd.concat([*pieces, others.to_pandas()], axis=1)[list(self.types)]
+
+    def _roles(self, named: NamedColumns) -> list[Role]:
+        roles, chosen = named.roles(self._names), named.chosen(self._names)
+        #: Columns that are no data unless they are named: row names, and those of a sample sheet.
+        self._aside = {at for at in self._source.row_names if self._names[at] not in chosen}
+        for at, heading in enumerate(self._source.names):
+            if not _PLACEHOLDER.fullmatch(heading) or roles[at] == "label":
+                break
+            self._aside.add(at)
+        if not named.wants_all:
+            self._aside |= {
+                at for at in range(self._n_own, len(roles)) if self._names[at] not in chosen
+            }
+        self._aside = {at for at in self._aside if roles[at] != "label"}
+        self._ignored = {at for at in self._aside if roles[at] == "unused"}
+        return ["unused" if at in self._aside else role for at, role in enumerate(roles)]
+
+    def _survey(self, roles: list[Role]) -> Survey:
+        survey, sieve = Survey(roles), Sieve(self._source.names, roles, self.unit)
+        self._chunks: list[Any] = []
+        self._dropped, self.n_rows = np.zeros(len(roles), dtype=bool), 0
+        for block in sieve.samples(self._kept(self._blocks(roles))):
+            if len(block.kinds):
+                self.n_rows += len(block.kinds)
+                survey.add(block)
+                if self._progress is not None:
+                    self._progress("reading", self.n_rows, None)
+        self._left_out = sieve.left_out
+        return survey
+
+    def _blocks(self, roles: list[Role]) -> Iterator[Block]:
+        grids = (grid for grid in self._source.grids() if len(grid.lines))
+        if (first := next(grids, None)) is None:
+            return
+        block = classify(first, self._na, {})
+        units = _units(block, roles)
+        for unit in dict.fromkeys(units.values()):
+            names = [self._names[at] for at in units if units[at] == unit]
+            warn(f"Column {listed(names)} is read as numbers, without the unit {unit!r}.")
+        yield classify(first, self._na, units) if units else block
+        yield from map_in_threads(
+            partial(classify, na=self._na, units=units), grids, count_threads()
+        )
+
+    def _kept(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        for block in blocks:
+            grid, kinds, values = block
+            keeps = self._keeps | (kinds == Kind.WORD).any(axis=0)
+            for part, start in zip(grid.parts, grid.starts, strict=False):
+                keeps[start] |= pa.types.is_integer(part.type) or not (
+                    is_string(part.type) or is_number(part.type)
+                )
+            self._dropped |= ~keeps
+            stored = {at: grid.column(at) for at in np.flatnonzero(keeps).tolist()}
+            chunk = Chunk(grid.lines, kinds, values, stored)
+            self._chunks.append(chunk if self._spool is None else self._spool.tell())
+            if self._spool is not None:
+                pickle.dump(chunk, self._spool, pickle.HIGHEST_PROTOCOL)
             yield block
 
-    def _unspooled(self) -> Iterator[Block]:
-        assert self._spool is not None
-        for position in self._spooled_at:
-            self._spool.seek(position)
-            yield pickle.load(self._spool)
-
-    def _read_again(self) -> Iterator[Block]:
-        """The cells' text from the file, and what they are from the spool."""
-        texts = (columns for lines, columns in self._source.blocks() if len(lines))
-        for columns, block in zip(texts, self._unspooled(), strict=False):
-            self._check_unchanged()
-            pairs = zip(block.columns, columns, strict=True)
-            yield Block(block.lines, [cells._replace(stored=text) for cells, text in pairs])
-        self._check_unchanged()
-
-    def _check_unchanged(self) -> None:
-        if _stamp(self._path) != self._stamp:
-            raise ValueError(f"{self._path.name!r} changed while it was being read: try again.")
-
-    def _read(self) -> Iterator[Block]:
-        for lines, columns in self._source.blocks():
-            if len(lines):
-                yield Block(lines, [classify(column, self._na) for column in columns])
-
-    def _survey(self, named: NamedColumns) -> list[Survey]:
-        headings, roles = self._source.names, named.roles(self._names)
-        self._row_names = set()
-        for name, heading, role in zip(self._names, headings, roles, strict=True):
-            if not _PLACEHOLDER.fullmatch(heading) or role == "label":
-                break
-            self._row_names.add(name)
-        outcomes = named.outcomes(self._names)
-        surveys = [
-            Survey(
-                name,
-                "unused" if name in self._row_names else role,
-                self.unit,
-                is_outcome=name in outcomes,
-            )
-            for name, role in zip(self._names, roles, strict=True)
-        ]
-        sieve = Sieve(headings, [survey.role for survey in surveys], self.unit)
-        self.n_rows = 0
-        for block in sieve.samples(self._spooling(roles) if self._blocks is None else self._blocks):
-            self.n_rows += len(block.lines)
-            for survey, cells in zip(surveys, block.columns, strict=True):
-                survey.add(block.lines, cells)
-        self._left_out = sieve.left_out
-        self._ignored = {n for n, role in zip(self._names, roles, strict=True) if role == "unused"}
-        return surveys
-
-    def _decide(self, surveys: list[Survey], given: str | None) -> None:
-        numeric = [survey for survey in surveys if not survey.has_words]
-        shown = {mark for survey in numeric if survey.role == "feature" for mark in survey.marks}
+    def _decide(self, survey: Survey, named: NamedColumns, given: str | None, file: str) -> None:
+        if not self.n_rows:
+            raise ValueError(f"{file!r} has column names but no rows of data.")
+        shown, outcomes = shown_marks(survey), named.outcomes(self._names)
         # Semicolons come from countries where 1.234 is over a thousand.
         usual = shown or (set() if self.sep == ";" else {"."})
-        self.header, self.types = {}, {}
-        for heading, survey in zip(self._source.names, surveys, strict=True):
-            if survey.is_empty and _PLACEHOLDER.fullmatch(heading):
+        self.header: dict[str, str] = {}
+        self.types: dict[str, ColumnType] = {}
+        # Numeric features with the same kinds of cells have the same type.
+        looks = np.column_stack([survey.counts > 0, survey.largest < 2**53]) @ 2 ** np.arange(
+            len(Kind) + 1
+        )
+        decided: dict[Any, ColumnType] = {}
+        has_words, n_filled = survey.counts[:, Kind.WORD], survey.counts[:, Kind.NAN :].sum(axis=1)
+        for at, (name, heading) in enumerate(zip(self._names, self._source.names, strict=True)):
+            if not n_filled[at] and _PLACEHOLDER.fullmatch(heading):
                 continue
-            self.header[survey.name] = heading
-            if survey.name in self._row_names and survey.name not in self._ignored:
-                if survey.has_words:
-                    warn(f"{survey.place()}, which has no name and is taken for row names.")
-                continue
-            if not heading and survey.role == "feature":
-                raise ValueError(
-                    f"{survey.place()}, which has no name: mend that {self.unit} or the header, "
-                    f"or give --ignore {survey.name!r}."
-                )
-            self.types[survey.name] = survey.decide(given=given, usual=usual)
+            if at < self._n_own:
+                self.header[name] = heading
+            role = survey.roles[at]
+            look = (
+                (looks[at], survey.stored[at].id)
+                if role == "feature" and heading and not has_words[at]
+                else at
+            )
+            if look not in decided:
+                column = Column(survey, at, name, self.unit, is_outcome=name in outcomes)
+                if at in self._aside and at not in self._ignored:
+                    if has_words[at] and at < self._n_own and at not in self._source.row_names:
+                        warn(f"{column.place()}, which has no name and is taken for row names.")
+                    continue
+                if not heading and role == "feature":
+                    raise ValueError(
+                        f"{column.place()}, which has no name: mend that {self.unit} or the "
+                        f"header, or give --ignore {name!r}."
+                    )
+                decided[look] = column.decide(given=given, usual=usual)
+            self.types[name] = decided[look]
         marks = shown or {kind.decimal for kind in self.types.values() if is_number(kind.dtype)}
         self.decimal = given or ("," if "," in marks and "." not in shown else ".")
+        self._has_comma = np.array(
+            [name in self.types and self.types[name].decimal == "," for name in self._names]
+        )
 
 
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
+def _source(path: Path, reading: Reading, named: NamedColumns, *, is_whole: bool) -> Source:
+    kind = _SOURCES.get(input_format(path), DelimitedFile)
+    if is_whole or reading.transpose or kind is Workbook:
+        check_memory(
+            _MEMORY_PER_BYTE * kind.size(path), f"Reading {path.name!r}", "use a sample of its rows"
+        )
+    if reading.sheet is not None and kind is not Workbook:
+        raise ValueError(f"--sheet is for xlsx workbooks, and {path.name!r} is not one.")
+    if reading.transpose:
+        return Transposed(kind(path, reading, NamedColumns()))
+    return kind(path, reading, named)
+
+
+def _units(block: Block, roles: list[Role]) -> dict[int, str]:
+    """The features whose every cell in these rows is a number with the same unit."""
+    is_word = block.kinds == Kind.WORD
+    has_only_words = is_word.any(axis=0) & ~(block.kinds > Kind.WORD).any(axis=0)
+    columns = {
+        at: block.grid.column(at)
+        for at in np.flatnonzero(has_only_words).tolist()
+        if roles[at] == "feature"
+    }
+    units = {
+        at: shared_unit(tidy(cells.filter(is_word[:, at])))
+        for at, cells in columns.items()
+        if is_string(cells.type)
+    }
+    return {at: unit for at, unit in units.items() if unit}
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_size, path.stat().st_mtime_ns) if path.is_file() else None
 
 
 def read_table(
@@ -200,6 +310,8 @@ def read_table(
     ignored: Iterable[str] = (),
     only: Iterable[str] = (),
     outcome: str | None = None,
+    whole_sheet: bool = False,
+    progress: Stages | None = None,
 ) -> pd.DataFrame:
     """The samples in a CSV, TSV, Parquet or xlsx file. An ambiguous file raises a ValueError.
 
@@ -207,6 +319,7 @@ def read_table(
     never merged. No complaint is made of the cells in `ignored` columns, nor, if `only` names any,
     in those outside `only` and `labels`. Names may be in any letter case, and need not exist.
     `outcome` names a label that is read as a measurement if it has many numbers, with fractions.
+    A sample sheet gives only the columns that are named, unless `whole_sheet` is set.
     """
-    table = Table(Path(path), reading, NamedColumns(labels, ignored, only, outcome))
-    return pa.concat_tables(chunk.values for chunk in table.chunks()).to_pandas()
+    named = NamedColumns(labels, ignored, only, outcome, wants_all=whole_sheet)
+    return Table(Path(path), reading, named, progress=progress).frame()

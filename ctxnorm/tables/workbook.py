@@ -4,17 +4,15 @@ import datetime
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
 from ctxnorm.messages import listed, nearest_names
 from ctxnorm.tables.formats import block_rows
+from ctxnorm.tables.grid import Grid
 from ctxnorm.tables.header import HEAD_ROWS, as_columns, find_header, head_rows
 from ctxnorm.tables.reading import NamedColumns, Reading, folded
 
@@ -22,6 +20,7 @@ from ctxnorm.tables.reading import NamedColumns, Reading, folded
 class Workbook:
     unit = "row"
     sep: str | None = None
+    row_names: Sequence[int] = ()
 
     def __init__(self, path: Path, reading: Reading, named: NamedColumns) -> None:
         valueless: set[tuple[int, int]] = set()
@@ -44,7 +43,7 @@ class Workbook:
         with _explained(path), zipfile.ZipFile(path) as archive:
             return sum(member.file_size for member in archive.infolist())
 
-    def blocks(self) -> Iterator[tuple[np.ndarray, list[pa.Array]]]:
+    def grids(self) -> Iterator[Grid]:
         n_rows = block_rows(len(self.names))
         for start in range(0, len(self._rows), n_rows):
             block = self._rows[start : start + n_rows]

@@ -1,23 +1,31 @@
 """Writing a table in chunks, so that the file appears whole or not at all."""
 
+import codecs
 import gzip
+import json
 import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from ctxnorm.tables.cells import is_number, is_string
+from ctxnorm.kernels.threads import count_threads, map_in_threads
+from ctxnorm.messages import blaming
+from ctxnorm.tables.cells import as_text, is_number
 from ctxnorm.tables.formats import is_gzipped, output_format
+from ctxnorm.tables.grid import TEXT, turned
 
 SHEET_ROWS, SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+#: Some rows: for each column its cells, or for several neighbouring ones an array of floats.
+Columns = Sequence[pa.Array | np.ndarray]
 
 
 def check_output(out: Path, *, source: Path) -> None:
@@ -48,19 +56,26 @@ def check_fits(out: Path, *, n_rows: int, n_columns: int) -> None:
 def write_table(
     out: Path,
     header: Sequence[str],
-    chunks: Iterable[list[pa.Array]],
+    chunks: Iterable[Columns],
     *,
     sep: str = ",",
     decimal: str = ".",
     encoding: str | None = None,
+    transpose: bool = False,
+    n_index: int = 0,
 ) -> None:
-    """Write in the format that the name of `out` gives. The keywords are for text formats."""
+    """Write in the format that the name of `out` gives.
+
+    The first three keywords are for text. Parquet marks `n_index` columns as pandas' index.
+    """
     kind, target = output_format(out), out.resolve()
+    if transpose:
+        header, chunks = _transposed(header, chunks, decimal if kind in ("csv", "tsv") else None)
     # A folder, because a temporary file would not get the user's usual permissions.
-    with tempfile.TemporaryDirectory(prefix=".ctxnorm-", dir=target.parent) as folder:
+    with blaming(out), tempfile.TemporaryDirectory(prefix=".ctxnorm-", dir=target.parent) as folder:
         staged = Path(folder, out.name)
         if kind == "parquet":
-            _write_parquet(staged, header, chunks)
+            _write_parquet(staged, header, chunks, n_index)
         elif kind == "xlsx":
             _write_sheet(staged, header, chunks)
         else:
@@ -77,20 +92,75 @@ def write_table(
 def _write_text(
     path: Path,
     header: Sequence[str],
-    chunks: Iterable[list[pa.Array]],
+    chunks: Iterable[Columns],
     sep: str,
     decimal: str,
     encoding: str,
 ) -> None:
-    with (
-        gzip.open(path, "wt", compresslevel=6, encoding=encoding, newline="")
-        if is_gzipped(path)
-        else path.open("w", encoding=encoding, newline="")
-    ) as file:
-        for columns in chain([[pa.array([name]) for name in header]], chunks):
-            cells = [_quoted(column, sep, decimal).cast(pa.large_string()) for column in columns]
-            lines = pc.binary_join_element_wise(*cells, pa.scalar(sep, pa.large_string()))
-            file.write("\n".join([*lines.to_pylist(), ""]))
+    names = _quoted(pa.array(header, TEXT), sep, decimal).to_pylist()
+    lines = partial(_lines, sep=sep, decimal=decimal)
+    with gzip.open(path, "wb", compresslevel=6) if is_gzipped(path) else path.open("wb") as raw:
+        file: Any = raw if encoding == "utf-8" else codecs.EncodedFile(raw, "utf-8", encoding)
+        file.write(sep.join(names).encode())
+        for text in map_in_threads(lines, chunks, count_threads()):
+            file.write(b"\n")
+            file.write(text if file is raw else text.to_pybytes())
+        file.write(b"\n")
+
+
+def _lines(columns: Columns, sep: str, decimal: str) -> pa.Buffer:
+    """A run of numbers is written as one array, so that width costs nothing."""
+
+    def joined(cells: pa.Array, width: int, by: str) -> pa.Array:
+        rows = pa.LargeListArray.from_arrays(np.arange(0, len(cells) + 1, width), cells)
+        return pc.binary_join(rows, pa.scalar(by, TEXT))
+
+    runs = [
+        joined(_quoted(_numbers(run), sep, decimal), run.shape[1], sep)
+        if isinstance(run, np.ndarray)
+        else _quoted(run, sep, decimal)
+        for run in columns
+    ]
+    rows = pc.binary_join_element_wise(*runs, pa.scalar(sep, TEXT))
+    return joined(rows, len(rows), "\n")[0].as_buffer()
+
+
+def _numbers(values: np.ndarray) -> pa.Array:
+    return pa.array(values.ravel(), from_pandas=True)
+
+
+def _singly(columns: Columns) -> list[pa.Array]:
+    return [
+        column
+        for run in columns
+        for column in (map(_numbers, run.T) if isinstance(run, np.ndarray) else [run])
+    ]
+
+
+def _transposed(
+    header: Sequence[str], chunks: Iterable[Columns], decimal: str | None
+) -> tuple[list[str], list[Columns]]:
+    """A header and chunks with the first column as the header, and the samples in columns.
+
+    `decimal` is None for a format with types, where columns of numbers alone get them back.
+    """
+    blocks, mark = [], decimal or "."
+    for columns in chunks:
+        runs = [
+            turned(_as_text(_numbers(run), mark), run.shape[1])
+            if isinstance(run, np.ndarray)
+            else _as_text(run, mark)
+            for run in columns
+        ]
+        cells = pa.concat_arrays(runs)
+        blocks.append(turned(cells, len(cells) // len(header)))
+    cells, width = pa.concat_arrays([pa.array(header, TEXT), *blocks]), len(header)
+    names, *samples = (cells[start : start + width] for start in range(0, len(cells), width))
+    columns = [each[1:] for each in samples]
+    if decimal is None:
+        with suppress(pa.ArrowInvalid):
+            columns = [each.cast(pa.float64()) for each in columns]
+    return [each[0].as_py() or "" for each in (names, *samples)], [[names[1:], *columns]]
 
 
 def _quoted(column: pa.Array, sep: str, decimal: str) -> pa.Array:
@@ -111,25 +181,31 @@ def _quoted(column: pa.Array, sep: str, decimal: str) -> pa.Array:
 
 
 def _as_text(column: pa.Array, decimal: str) -> pa.Array:
-    if is_string(column.type):
-        return column
-    if is_number(column.type):
-        text = column.cast(pa.string())
-        return text if decimal == "." else pc.replace_substring(text, ".", decimal)
-    values = column.to_pylist()
-    return pa.array([None if value is None else str(value) for value in values], pa.string())
+    has_mark = decimal != "." and is_number(column.type)
+    return pc.replace_substring(as_text(column), ".", decimal) if has_mark else as_text(column)
 
 
-def _write_parquet(path: Path, header: Sequence[str], chunks: Iterable[list[pa.Array]]) -> None:
+def _write_parquet(
+    path: Path, header: Sequence[str], chunks: Iterable[Columns], n_index: int
+) -> None:
+    import pyarrow.parquet as pq
+
     names = [name or f"Unnamed: {at}" for at, name in enumerate(header)]
-    tables = (pa.table(columns, names=names) for columns in chunks)
+    names[:n_index] = [name or f"__index_level_{at}__" for at, name in enumerate(header[:n_index])]
+    types = {"pandas_type": "object", "numpy_type": "object", "metadata": None}
+    index = [
+        {"name": header[at] or None, "field_name": names[at], **types} for at in range(n_index)
+    ]
+    pandas = {"pandas": json.dumps({"index_columns": names[:n_index], "columns": index})}
+    notes = pandas if n_index else None
+    tables = (pa.table(_singly(columns), names=names, metadata=notes) for columns in chunks)
     first = next(tables)
     with path.open("wb") as file, pq.ParquetWriter(file, first.schema) as writer:
         for table in chain([first], tables):
             writer.write_table(table)
 
 
-def _write_sheet(path: Path, header: Sequence[str], chunks: Iterable[list[pa.Array]]) -> None:
+def _write_sheet(path: Path, header: Sequence[str], chunks: Iterable[Columns]) -> None:
     from openpyxl import Workbook
 
     book = Workbook(write_only=True)
@@ -137,7 +213,7 @@ def _write_sheet(path: Path, header: Sequence[str], chunks: Iterable[list[pa.Arr
     with closing(sheet):
         sheet.append([_cell(sheet, name) for name in header])
         for columns in chunks:
-            for row in zip(*(column.to_pylist() for column in columns), strict=True):
+            for row in zip(*(column.to_pylist() for column in _singly(columns)), strict=True):
                 sheet.append([_cell(sheet, value) for value in row])
     book.save(path)
 

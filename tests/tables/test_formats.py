@@ -3,14 +3,15 @@
 import datetime
 import gzip
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 
-from ctxnorm import ContextWarning
-from ctxnorm.tables import Reading, formats, read_table
+from ctxnorm import ContextWarning, memory
+from ctxnorm.tables import Reading, read_table
 
 FRAME = pd.DataFrame(
     {"site": list("aabb"), "x": [0.25, 1.234, np.nan, -4e-9], "n": [1000, 20, 3, 4]}
@@ -109,27 +110,60 @@ def test_a_missing_file_and_a_folder(tmp_path):
         read(tmp_path)
 
 
-def test_a_file_past_the_limit_is_refused_unread(tmp_path):
-    with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(2**30 + 1)
-    with pytest.raises(ValueError, match="more than 1 GiB"):
-        read(tmp_path / "huge.csv")
-
-
-@pytest.mark.parametrize("name", ["t.csv.gz", "t.parquet", "t.xlsx"])
-def test_the_limit_counts_uncompressed_bytes(tmp_path, monkeypatch, name):
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.parquet", "t.xlsx"])
+def test_a_file_too_large_for_memory_is_refused_unread(tmp_path, monkeypatch, name):
     path, frame = tmp_path / name, pd.DataFrame({"site": ["a" * 20] * 1500, "x": 1})
-    writer = {".gz": frame.to_csv, ".parquet": frame.to_parquet, ".xlsx": frame.to_excel}
-    writer[path.suffix](path, index=False)
-    monkeypatch.setattr(formats, "MAX_BYTES", path.stat().st_size + 1)
-    with pytest.raises(ValueError, match="GiB of uncompressed data"):
+    writer = {".parquet": frame.to_parquet, ".xlsx": frame.to_excel}
+    writer.get(path.suffix, frame.to_csv)(path, index=False)
+    monkeypatch.setattr(memory, "available_memory", lambda: 2 * path.stat().st_size)
+    with pytest.raises(ValueError, match=f"Reading '{name}' needs about .* GB of memory"):
         read(path)
 
 
-def test_too_many_columns(tmp_path):
-    (tmp_path / "wide.csv").write_text(",".join(f"c{at}" for at in range(50_001)))
-    with pytest.raises(ValueError, match="50,001 columns; the limit is 50,000"):
-        read(tmp_path / "wide.csv")
+def test_any_number_of_columns(tmp_path):
+    values = np.arange(120_000).reshape(2, -1) / 4
+    lines = [
+        ",".join(f"c{at}" for at in range(60_000)),
+        *(",".join(map(str, row)) for row in values),
+    ]
+    (tmp_path / "wide.csv").write_text("\n".join(lines))
+    np.testing.assert_array_equal(read(tmp_path / "wide.csv"), values)
+
+
+@pytest.mark.parametrize("ids", [[1, 2, 3, 4], [90, 3, 57, 4], list("pqrs")])
+@pytest.mark.parametrize("name", ["patient", None])
+def test_pandas_index_is_no_feature_and_comes_out_unchanged(command, ids, name):
+    frame = pd.DataFrame({"site": list("aabb"), "x": [1.0, 3, 10, 30]}, pd.Index(ids, name=name))
+    stored = frame.set_axis(pd.RangeIndex(1, 5, name=name)) if ids[0] == 1 else frame
+    stored.to_parquet("in.parquet")
+    assert list(read(Path("in.parquet"))) == ["site", "x"]
+    assert command("normalize in.parquet --context site --method center --out o.parquet").code == 0
+    pd.testing.assert_frame_equal(pd.read_parquet("o.parquet"), frame.assign(x=[-1.0, 1, -10, 10]))
+
+
+def test_an_index_that_is_named_has_its_role(tmp_path):
+    FRAME.set_index("site").to_parquet(tmp_path / "t.parquet")
+    pd.testing.assert_frame_equal(read(tmp_path / "t.parquet"), FRAME)
+
+
+@pytest.mark.parametrize(
+    ("sites", "expected"),
+    [
+        ([Decimal(10**17), Decimal(10**17 + 1)], ["100000000000000000", "100000000000000001"]),
+        (pd.Categorical(["NA", "a ", "a"]), [None, "a", "a"]),
+        (pd.period_range("2020-01", periods=2, freq="M"), ["2020-01", "2020-02"]),
+    ],
+    ids=["decimal", "category", "period"],
+)
+def test_parquet_labels_follow_the_rules_for_text(tmp_path, sites, expected):
+    pd.DataFrame({"site": sites, "x": 1}).to_parquet(tmp_path / "t.parquet")
+    found = read(tmp_path / "t.parquet")["site"]
+    assert [None if pd.isna(site) else site for site in found] == expected
+
+
+def test_a_partitioned_folder_is_one_table(tmp_path):
+    FRAME.to_parquet(tmp_path / "parts", partition_cols=["site"])
+    pd.testing.assert_frame_equal(read(tmp_path / "parts")[list(FRAME)], FRAME)
 
 
 def test_an_endless_line_is_refused_before_it_is_split(tmp_path):

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import warnings
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -85,12 +86,17 @@ SAME = {
     "heading over two columns": ",,size,\n" + CLEAN,
     "pandas index": EXPECTED.to_csv(),
     "R row names": HEADER + "".join(f'"{n}",{row}\n' for n, row in enumerate(BODY.split())),
+    "R row names without quotes": (
+        HEADER + "".join(f"s{n},{row}\n" for n, row in enumerate(BODY.split()))
+    ).replace(",", "\t"),
+    "quotes and CRLF": each_line(lambda line: '"' + line.replace(",", '",', 1) + "\r"),
     "decomposed accent": CLEAN.replace("ü", "u\u0308", 1),
     "typographic minus": CLEAN.replace("-", "\u2212"),
     "exponent": CLEAN.replace("1.5", "15E-1"),
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*'s0'.* taken for row names")
 @pytest.mark.parametrize("text", cases(SAME))
 def test_a_file_as_people_save_it_gives_the_clean_table(read, blocks, text):
     pd.testing.assert_frame_equal(read(text), EXPECTED)
@@ -170,10 +176,28 @@ def test_a_stray_word_never_makes_categories(read, blocks, word):
 
 @pytest.mark.parametrize(
     ("cells", "message"),
-    [(["1", "2", "more", "more"], "mixes words and numbers"), (["5%", "7%"], "remove the unit")],
+    [(["1", "2", "more", "more"], "mixes words and numbers"), (["5 mg", "7 g"], "remove the unit")],
 )
 def test_doubtful_categories_draw_a_warning(read, cells, message):
     with pytest.warns(ContextWarning, match=message):
+        assert read(with_x(*cells))["x"].tolist() == cells
+
+
+@pytest.mark.parametrize("form", ["{} mm", "{}mm", "{}%", "${}", "{}\u00a0mg/dL", "{} °C"])
+def test_a_unit_in_every_cell_is_dropped_aloud(read, blocks, form):
+    cells = [form.format(number) for number in (39.1, 40, 2.5, 7.25)] + ["NA"]
+    with pytest.warns(ContextWarning, match="'x' is read as numbers, without the unit"):
+        np.testing.assert_array_equal(read(with_x(*cells))["x"], [39.1, 40, 2.5, 7.25, np.nan])
+
+
+@pytest.mark.parametrize("cells", [["1A", "2A"], ["2020-01", "2020-02"], ["10:30", "11:30"]])
+def test_codes_that_start_with_a_number_have_no_unit(read, cells):
+    assert read(with_x(*cells))["x"].tolist() == cells
+
+
+def test_a_column_that_turns_to_words_late_keeps_its_early_spelling(read, blocks):
+    cells = ["01", "02"] * 8 + ["more"] * 8
+    with pytest.warns(ContextWarning, match="mixes words and numbers"):
         assert read(with_x(*cells))["x"].tolist() == cells
 
 
@@ -275,12 +299,13 @@ ROWS = st.lists(
 
 
 @settings(max_examples=80, derandomize=True, deadline=None, database=None)
-@given(rows=ROWS, sep=st.sampled_from(",;\t|"))
-def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, sep):
+@given(rows=ROWS, sep=st.sampled_from(",;\t|"), block=st.sampled_from([1, 2**19]))
+def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, sep, block):
     path = tmp_path_factory.getbasetemp() / "written.csv"
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=sep).writerows([("site", "x", "n"), *rows])
-    frame = read_table(path, Reading(decimal="."), labels=["site"])
+    with mock.patch.object(formats, "BLOCK_CELLS", block):
+        frame = read_table(path, Reading(decimal="."), labels=["site"])
     assert list(frame.itertuples(index=False, name=None)) == rows
 
 

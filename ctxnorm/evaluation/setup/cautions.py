@@ -32,7 +32,10 @@ class Association(NamedTuple):
 
 def class_mix(contexts: np.ndarray, y: np.ndarray) -> Association:
     """How much the shares of the classes differ between contexts."""
-    counts = stats.contingency.crosstab(contexts, y).count
+    return _association(stats.contingency.crosstab(contexts, y).count)
+
+
+def _association(counts: np.ndarray) -> Association:
     if min(counts.shape) < 2:
         return Association(0.0, 1.0)
     test = stats.chi2_contingency(counts, correction=False)
@@ -46,11 +49,7 @@ def warn_of_pitfalls(problem: Problem, splits: list[Split], *, trusts_mix: bool)
     classes = problem.strata
     for name in dict.fromkeys([roles.target, *roles.carried, *roles.group, *roles.features]):
         warn_of_letter_case(frame[name])
-    if ids := [name for name in roles.features if looks_like_row_id(frame[name])]:
-        warn(
-            f"The feature {listed(ids)} looks like a row id, from which a classifier learns the "
-            "order of the rows: leave it out with ignore (--ignore)."
-        )
+    warn_of_row_ids([name for name in roles.features if looks_like_row_id(frame[name])])
     gives_away = _is_the_outcome if problem.classes is None else _gives_away
     truth = problem.y if problem.classes is None else classes
     if copies := [name for name in roles.features if gives_away(frame[name], truth)]:
@@ -61,7 +60,16 @@ def warn_of_pitfalls(problem: Problem, splits: list[Split], *, trusts_mix: bool)
         )
     _warn_of_shared_contexts(problem, classes, splits)
     if trusts_mix:
-        _warn_of_class_mix(problem, classes)
+        counts = stats.contingency.crosstab(problem.contexts.codes, classes).count
+        warn_of_class_mix(counts, roles.context, is_numeric=problem.classes is None)
+
+
+def warn_of_row_ids(ids: list[str]) -> None:
+    if ids:
+        warn(
+            f"The feature {listed(ids)} looks like a row id, from which a classifier learns the "
+            "order of the rows: leave it out with ignore (--ignore)."
+        )
 
 
 def looks_like_row_id(column: pd.Series) -> bool:
@@ -132,11 +140,18 @@ def _warn_of_shared_contexts(problem: Problem, classes: np.ndarray, splits: list
         )
 
 
-def _warn_of_class_mix(problem: Problem, classes: np.ndarray) -> None:
-    names = listed(problem.roles.context)
-    if not (mix := class_mix(problem.contexts.codes, classes)).is_clear:
+def warn_of_class_mix(counts: np.ndarray, context: list[str], *, is_numeric: bool = False) -> None:
+    """`counts` has a row for each context, and a column for each class or interval."""
+    names, mix = listed(context), _association(counts)
+    # Where each context holds a single class, that needs no test, however few the rows.
+    is_split = (
+        min(counts.shape) > 1
+        and counts.sum(axis=1).min() > 1
+        and ((counts > 0).sum(axis=1) == 1).all()
+    )
+    if not (mix.is_clear or is_split):
         return
-    if problem.classes is None:
+    if is_numeric:
         warn(
             f"The outcome differs between the contexts of {names} (Cramér's V = {mix.effect:.2f} "
             "for its intervals), so normalizing within them also removes some of what predicts it."

@@ -14,6 +14,7 @@ from ctxnorm.context import Bins, ContextEncoder, equal_count_edges, is_number_c
 from ctxnorm.evaluation.setup.options import Options
 from ctxnorm.evaluation.setup.target import class_labels, outcome_values, too_many_categories
 from ctxnorm.messages import listed, nearest_names, warn
+from ctxnorm.names import folded, matching_names
 from ctxnorm.statistics.measures import REGRESS
 from ctxnorm.strategies.expander import looks_continuous
 
@@ -99,8 +100,7 @@ def column_name(frame: pd.DataFrame, column: Any, argument: str) -> str:
         return str(column)
     if isinstance(column, Integral) and -frame.shape[1] <= int(column) < frame.shape[1]:
         return str(frame.columns[column])
-    folded = str(column).strip().casefold()
-    matches = [name for name in frame.columns if name.strip().casefold() == folded]
+    matches = [name for name in frame.columns if folded(name) == folded(column)]
     if len(matches) > 1:
         raise ValueError(f"The {argument} column {column!r} could be any of {listed(matches)}.")
     if not matches:
@@ -115,6 +115,16 @@ def column_names(frame: pd.DataFrame, columns: Any, argument: str) -> list[str]:
     return list(dict.fromkeys(column_name(frame, name, argument) for name in as_list(columns)))
 
 
+def chosen_names(frame: pd.DataFrame, columns: Any, argument: str) -> list[str]:
+    """As `column_names`, but a name with * or ? stands for all the columns that it matches."""
+    names: list[str] = []
+    for each in as_list(columns):
+        is_pattern = isinstance(each, str) and ("*" in each or "?" in each)
+        found = matching_names(each, frame.columns) if is_pattern else []
+        names += found or [column_name(frame, each, argument)]
+    return list(dict.fromkeys(names))
+
+
 def named_bins(frame: pd.DataFrame, bins: Bins) -> Bins:
     if isinstance(bins, Mapping):
         return {column_name(frame, name, "bins"): count for name, count in bins.items()}
@@ -125,10 +135,17 @@ def feature_names(
     frame: pd.DataFrame, taken: Mapping[str, list[str]], features: Any, ignore: Any
 ) -> list[str]:
     """The columns chosen as features, or else all that have no other role."""
-    ignored = column_names(frame, ignore, "ignore")
-    chosen = column_names(frame, features, "features")
+    ignored = chosen_names(frame, ignore, "ignore")
+    chosen = chosen_names(frame, features, "features")
+    # A pattern leaves the columns with another role alone.
+    spelled = set(map(folded, as_list(features)))
+    spelled |= {
+        folded(column_name(frame, at, "features"))
+        for at in as_list(features)
+        if not isinstance(at, str)
+    }
     for role, names in taken.items():
-        if both := [name for name in names if name in chosen]:
+        if both := [name for name in names if name in chosen and folded(name) in spelled]:
             raise ValueError(f"Column {listed(both)} cannot be both a feature and the {role}.")
     excluded = {*ignored, *(name for names in taken.values() for name in names)}
     names = [name for name in chosen or frame.columns if name not in excluded]

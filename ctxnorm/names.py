@@ -1,0 +1,26 @@
+"""The columns that a name stands for, as a user types it."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+
+
+def folded(name: object) -> str:
+    return unicodedata.normalize("NFC", str(name)).strip().casefold()
+
+
+def matching_names(typed: str, names: Collection[str]) -> list[str]:
+    """By exact spelling; else in any letter case; else as a pattern with * and ?.
+
+    An exact spelling means that column alone, since a table may have both 't' and 'T'.
+
+    >>> matching_names("meta*", ["Meta_a", "u", "meta_b"]), matching_names("t", ["T", "t"])
+    (['Meta_a', 'meta_b'], ['t'])
+    """
+    if typed in names:
+        return [typed]
+    wanted = folded(typed)
+    # Unlike in fnmatch, brackets stand for themselves: they often hold a unit.
+    pattern = re.compile(re.escape(wanted).replace(r"\*", ".*").replace(r"\?", "."), re.DOTALL)
+    equal = [name for name in names if folded(name) == wanted]
+    return equal or [name for name in names if pattern.fullmatch(folded(name))]
