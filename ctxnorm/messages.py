@@ -25,13 +25,16 @@ class ContextWarning(UserWarning):
 _collected: ContextVar[dict[str, str] | None] = ContextVar("collected", default=None)
 
 
-def warn(message: str, *, topic: str | None = None) -> None:
-    """Issue a ContextWarning. Inside `collect_warnings`, keep the first of each topic instead."""
+def warn(message: str, *, topic: str | None = None, is_repeat: bool = False) -> None:
+    """Issue a ContextWarning. Inside `collect_warnings`, keep the first of each topic instead.
+
+    A repeat is only ever collected, since an earlier collection may have been thrown away.
+    """
     collected = _collected.get()
-    if collected is None:
-        warnings.warn(message, ContextWarning, stacklevel=3)
-    else:
+    if collected is not None:
         collected.setdefault(topic or message, message)
+    elif not is_repeat:
+        warnings.warn(message, ContextWarning, stacklevel=3)
 
 
 @contextmanager
