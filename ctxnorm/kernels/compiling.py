@@ -1,7 +1,8 @@
 """The one way in which kernels are compiled.
 
 Importing this module imports Numba. So import a module of kernels inside the function that has
-found its job large enough, and keep a NumPy path for small jobs.
+found its job large enough, and call that through `fallback.compiled_or_plain`, with the NumPy
+path that small jobs take.
 """
 
 import os

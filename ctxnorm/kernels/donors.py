@@ -1,8 +1,11 @@
 """The search for the rows that fill gaps."""
 
+from functools import partial
+
 import numpy as np
 
 from ctxnorm.kernels.blocks import TIED, NeighborBlock
+from ctxnorm.kernels.fallback import compiled_or_plain
 from ctxnorm.kernels.neighbors import NeighborIndex
 
 _BLOCK_CELLS = 1 << 18
@@ -18,8 +21,13 @@ def donor_values(donors: NeighborIndex, queries: np.ndarray, values: np.ndarray)
     The distance is L1, with a difference of 1 where either side is NaN. Cells that are no gap,
     or that no donor can fill, are NaN in the result.
     """
+    plain = partial(_search_plainly, donors.train, queries, values)
     if not donors.repays_compiling(len(queries), _SHARED_NEIGHBORS, _SLOWNESS):
-        return _search_plainly(donors.train, queries, values)
+        return plain()
+    return compiled_or_plain(partial(_search_compiled, donors, queries, values), plain)
+
+
+def _search_compiled(donors: NeighborIndex, queries: np.ndarray, values: np.ndarray) -> np.ndarray:
     found = np.full(queries.shape, np.nan)
     for block in donors.search_compiled(queries, _SHARED_NEIGHBORS, "gaps", n_jobs=-1):
         gaps, owners = np.isnan(queries[block.rows]), block.owners()

@@ -36,5 +36,12 @@ class LooseColumns:
     def shape(self) -> tuple[int, int]:
         return len(self.columns[0]), len(self.columns)
 
+    def stacked(self) -> np.ndarray:
+        """A new matrix, looked through for infinities."""
+        matrix = np.array(self.columns, self.dtype).T
+        if np.isinf(matrix).any():
+            self.refuse_infinity()
+        return matrix
+
 
 Features = np.ndarray | LooseColumns

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from ctxnorm.kernels.blocks import Method, NeighborBlock, search_in_blocks
+from ctxnorm.kernels.fallback import compiled_or_plain
 from ctxnorm.kernels.threads import count_threads, map_in_threads
 
 METRICS = ("manhattan", "euclidean", "chebyshev", "minkowski")
@@ -56,9 +57,17 @@ class NeighborIndex:
         block_size: int = BLOCK_SIZE,
     ) -> Iterator[NeighborBlock]:
         """As `search_neighbors`."""
+
+        def plain(start: int) -> Iterator[NeighborBlock]:
+            return _search_plainly(self.train, queries, k, metric, p, n_jobs, block_size, start)
+
         if metric == "minkowski" or callable(metric) or not self.repays_compiling(len(queries), k):
-            return _search_plainly(self.train, queries, k, metric, p, n_jobs, block_size)
-        return self.search_compiled(queries, k, metric, n_jobs, block_size)
+            return plain(0)
+
+        def compiled() -> Iterator[NeighborBlock]:
+            yield from self.search_compiled(queries, k, metric, n_jobs, block_size)
+
+        return _resumed(compiled(), plain)
 
     def repays_compiling(self, n_queries: int, k: int, slowness: int = 1) -> bool:
         """Count a job, whose plain form is `slowness` times slower than `cdist`, and judge it."""
@@ -122,6 +131,17 @@ def search_neighbors(
     return NeighborIndex(train).search(queries, k, metric, p, n_jobs, block_size)
 
 
+def _resumed(
+    compiled: Iterator[NeighborBlock], plain: Callable[[int], Iterator[NeighborBlock]]
+) -> Iterator[NeighborBlock]:
+    """A kernel is compiled when a block first needs it, so the plain search may take over late."""
+    done = 0
+    while block := compiled_or_plain(lambda: next(compiled, None), lambda: None):
+        done = block.rows.stop
+        yield block
+    yield from plain(done)
+
+
 def _search_plainly(
     train: NDArray[np.float64],
     queries: NDArray[np.float64],
@@ -130,10 +150,11 @@ def _search_plainly(
     p: float,
     n_jobs: int | None,
     block_size: int,
+    start: int,
 ) -> Iterator[NeighborBlock]:
     options = _cdist_options(metric, p)
     step = max(1, block_size // len(train))
-    blocks = [slice(i, min(i + step, len(queries))) for i in range(0, len(queries), step)]
+    blocks = [slice(i, min(i + step, len(queries))) for i in range(start, len(queries), step)]
 
     def search(rows: slice) -> NeighborBlock:
         return _keep_nearest(cdist(np.ascontiguousarray(queries[rows]), train, **options), k, rows)

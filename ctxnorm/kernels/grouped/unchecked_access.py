@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from ctxnorm.kernels.compiling import read_only
+from ctxnorm.kernels.fallback import BadCodes
 from ctxnorm.kernels.features import LooseColumns
 from ctxnorm.kernels.threads import count_threads, map_in_threads
 
@@ -36,7 +37,7 @@ def checked_codes(codes: np.ndarray, n_rows: int, n_groups: int) -> np.ndarray:
     # Read without its sign, a negative code is too large.
     unsigned = codes.view(f"u{codes.itemsize}")
     if codes.shape != (n_rows,) or unsigned.max() >= n_groups:
-        raise IndexError(f"Expected {n_rows} codes from 0 to {n_groups - 1}.")
+        raise BadCodes(f"Expected {n_rows} codes from 0 to {n_groups - 1}.")
     return read_only(np.ascontiguousarray(unsigned, dtype=np.uint32))
 
 
