@@ -9,6 +9,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype
 
 from ctxnorm.columns import feature_matrix, holds_times, locate
+from ctxnorm.kernels.fallback import compiled_or_plain
 from ctxnorm.kernels.features import is_large
 from ctxnorm.messages import check_count, listed, quoted
 
@@ -160,11 +161,16 @@ class ContextEncoder:
 
 def factorize(values: Any, table_shape: tuple[int, int]) -> tuple[np.ndarray, Any]:
     """``pd.factorize(values, sort=True)``, faster for a column of a large table, maybe as int32."""
-    if not is_large(table_shape):
-        return pd.factorize(values, sort=True)
-    from ctxnorm.kernels.grouped.numbering import sorted_codes
 
-    return sorted_codes(values)
+    def compiled() -> tuple[np.ndarray, Any]:
+        from ctxnorm.kernels.grouped.numbering import sorted_codes
+
+        return sorted_codes(values)
+
+    def plain() -> tuple[np.ndarray, Any]:
+        return pd.factorize(values, sort=True)
+
+    return compiled_or_plain(compiled, plain) if is_large(table_shape) else plain()
 
 
 def rows_by_context(codes: np.ndarray) -> dict[int, np.ndarray]:

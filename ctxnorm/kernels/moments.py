@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csc_array
 
+from ctxnorm.kernels.fallback import compiled_or_plain
 from ctxnorm.kernels.features import Features, LooseColumns, is_large
 
 # A deviation this small beside the mean is rounding, not spread. Float32 has few digits to spare.
@@ -61,10 +62,23 @@ class Moments(NamedTuple):
 def grouped_moments(values: Features, groups: np.ndarray, n_groups: int) -> Moments:
     """The moments of `values` (rows, features) in the groups 0 to `n_groups` - 1."""
     rounding = _ROUNDING_32 if values.dtype == np.float32 else _ROUNDING_64
-    if isinstance(values, LooseColumns) or is_large(values.shape):
+    if not isinstance(values, LooseColumns) and not is_large(values.shape):
+        return _plain_moments(values, groups, n_groups, rounding)
+    loose = LooseColumns.of(values)
+
+    def compiled() -> Moments:
         from ctxnorm.kernels.grouped.statistics import compiled_moments
 
-        return Moments(*compiled_moments(LooseColumns.of(values), groups, n_groups), rounding)
+        return Moments(*compiled_moments(loose, groups, n_groups), rounding)
+
+    return compiled_or_plain(
+        compiled, lambda: _plain_moments(loose.stacked(), groups, n_groups, rounding)
+    )
+
+
+def _plain_moments(
+    values: np.ndarray, groups: np.ndarray, n_groups: int, rounding: float
+) -> Moments:
     absent = np.isnan(values)
     largest = np.fmax(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0))
     unit = np.ldexp(0.5, np.frexp(largest.astype(np.float64))[1])

@@ -11,6 +11,7 @@ from ctxnorm.columns import Columns
 from ctxnorm.context import Bins, equal_count_edges, factorize
 from ctxnorm.kernels.features import Features, LooseColumns
 from ctxnorm.kernels.moments import Moments, grouped_moments
+from ctxnorm.kernels.rescaling import rescaled
 from ctxnorm.messages import check_count, listed, warn
 from ctxnorm.strategies.base import ContextualTransformer, EstimateList
 
@@ -186,8 +187,6 @@ class ContextualWeighter(ContextualTransformer):
         weights = weights.astype(features.dtype)
         if not isinstance(features, LooseColumns):
             return features * (weights if codes is None else weights[codes])
-        from ctxnorm.kernels.grouped.transform import rescaled
-
         if codes is None:
             weights, codes = weights[None], np.zeros(features.shape[0], np.int32)
         return rescaled(features, codes, np.zeros_like(weights), weights, divides=False)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from ctxnorm.kernels.fallback import compiled_or_plain
 from ctxnorm.kernels.features import is_large
 from ctxnorm.kernels.moments import Moments, grouped_moments
 from ctxnorm.strategies.normalizing.scales import Pool, Scales, ScalesInPlace, Summary
@@ -82,9 +83,13 @@ class ZScore(Form):
     def fit_moments(self, moments: Moments) -> Scales:
         """Fit to moments, which the form takes over: get them back from `moments`."""
         self._moments: Moments | ScalesInPlace = moments
-        if self.shrinkage or not is_large(moments.mean.shape):
+        if not self.shrinkage and is_large(moments.mean.shape):
+            in_place = compiled_or_plain(
+                lambda: ScalesInPlace(moments, self.spare_scale), lambda: None
+            )
+            self._moments = in_place or moments
+        if isinstance(self._moments, Moments):
             return self.fit_summary(Summary.of(moments))
-        self._moments = ScalesInPlace(moments, self.spare_scale)
         self.pool, self.prior = self._moments.pool, None
         self.overall = self.finish(self.pool.overall)
         return self.finish(self._moments.scales)

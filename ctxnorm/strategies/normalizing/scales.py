@@ -6,6 +6,7 @@ import numpy as np
 
 from ctxnorm.kernels.features import Features, LooseColumns, is_large
 from ctxnorm.kernels.moments import Moments
+from ctxnorm.kernels.rescaling import rescaled
 
 
 class Scales(NamedTuple):
@@ -21,8 +22,6 @@ class Scales(NamedTuple):
     def apply(self, X: Features, codes: np.ndarray) -> np.ndarray:
         # With a context for each row, as from a regressor, there is nothing to look up.
         if isinstance(X, LooseColumns) or (is_large(X.shape) and len(self.scale) < len(X)):
-            from ctxnorm.kernels.grouped.transform import rescaled
-
             return rescaled(LooseColumns.of(X), codes, self.location, self.scale, divides=True)
         scale = self.scale[codes]
         divisor = np.where(scale > 0, scale, np.inf)
