@@ -1,6 +1,7 @@
 """Running tasks on a Dask cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from typing import Any
 
 from joblib import parallel_config
@@ -13,9 +14,10 @@ _SECONDS_TO_CONNECT = 10
 def run_on_cluster(
     address: str, function: Callable[..., Any], shared: Any, tasks: Sequence[tuple[Any, ...]]
 ) -> Iterator[Any]:
-    """Yield ``function(shared, *task)`` in the tasks' order. `shared` is sent only once."""
+    """Yield ``function(shared, *task)`` in the tasks' order. `shared` is sent once a worker."""
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
+        from distributed.comm import CommClosedError
     except ImportError:
         raise ValueError(
             "A scheduler needs Dask: install ctxnorm with its extra, as in pip install '.[dask]'."
@@ -26,10 +28,19 @@ def run_on_cluster(
         raise ValueError(f"No Dask scheduler answers at {address!r}: {error}.") from None
     with client:
         _check_workers(client, address)
-        [sent] = client.scatter([shared], hash=False)
-        futures = [client.submit(_on_one_core, function, sent, *task, pure=False) for task in tasks]
-        for future in futures:
-            yield future.result()
+        try:
+            # Dask repeats a lost worker's tasks, but only while another worker has their data.
+            [sent] = client.scatter([shared], hash=False, broadcast=True)
+            futures = [
+                client.submit(_on_one_core, function, sent, *task, pure=False) for task in tasks
+            ]
+            for future in futures:
+                yield future.result()
+        except (CancelledError, KilledWorker, CommClosedError) as error:
+            raise ConnectionError(
+                f"The Dask cluster at {address!r} lost its workers or its scheduler before the "
+                "work was done: see its logs, and check that a worker has memory enough."
+            ) from error
 
 
 def _check_workers(client: Any, address: str) -> None:

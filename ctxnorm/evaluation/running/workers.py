@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from joblib import Parallel, delayed
+from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 
 class WorkerTraceback(Exception):
@@ -37,11 +38,17 @@ def run_in_workers(
         except Exception as error:
             drawing_errors.append(error)
 
-    for result in Parallel(jobs, return_as="generator")(calls()):
-        if isinstance(result, _Failure):
-            failures.append(result)
-        elif not failures:
-            yield result
+    try:
+        for result in Parallel(jobs, return_as="generator")(calls()):
+            if isinstance(result, _Failure):
+                failures.append(result)
+            elif not failures:
+                yield result
+    except TerminatedWorkerError as loss:
+        raise ChildProcessError(
+            "A worker process ended before its work was done, perhaps for lack of memory: try "
+            "fewer jobs (--jobs)."
+        ) from loss
     if failures:
         error, trace = failures[0]
         if error.__traceback__ is None:

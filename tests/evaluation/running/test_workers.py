@@ -1,3 +1,4 @@
+import os
 import time
 import traceback
 from itertools import count
@@ -60,3 +61,8 @@ def test_a_failure_kills_no_worker(monkeypatch, text, error):
     with pytest.raises(error):
         list(run_in_workers(2, answer, then_broken(*[(text,)] * 3)))
     assert aborted == []
+
+
+def test_a_lost_worker_is_one_sentence():
+    with pytest.raises(ChildProcessError, match="fewer jobs"):
+        list(run_in_workers(2, os._exit, [(1,)]))
