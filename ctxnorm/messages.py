@@ -2,6 +2,8 @@
 
 import difflib
 import re
+import shlex
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -66,6 +68,15 @@ def printable(value: Any) -> str:
     a\x1b[2J\nb
     """
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(value))
+
+
+def shell_line(words: Sequence[str]) -> str:
+    """A command as it is typed here: into cmd.exe on Windows, or else into a POSIX shell."""
+    if sys.platform == "win32":
+        import mslex
+
+        return mslex.join(list(words))
+    return shlex.join(words)
 
 
 def quoted(value: Any) -> str:

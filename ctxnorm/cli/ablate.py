@@ -1,6 +1,5 @@
 """The command `ctxnorm ablate`."""
 
-import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import ctxnorm
 from ctxnorm.cli import flags
 from ctxnorm.cli.arguments import pop_flags, read_baseline, read_file, takes
 from ctxnorm.cli.terminal import progress_bar, say
+from ctxnorm.messages import shell_line
 
 
 @takes(
@@ -36,7 +36,7 @@ def ablate(file: Path, out: Path, **given: Any) -> None:
     read_baseline(reading, given)
     with progress_bar("ablate") as progress:
         result = ctxnorm.ablate(frame, progress=progress, **given)
-    result.run["command"] = shlex.join(["ctxnorm", *sys.argv[1:]])
+    result.run["command"] = shell_line(["ctxnorm", *sys.argv[1:]])
     result.run["warnings"][:0] = warnings
     try:
         say(f"Saved {result.save(out) / 'report.html'}")

@@ -1,6 +1,5 @@
 """The ablation to run next, as keywords and as a command line."""
 
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from ctxnorm.diagnosis.roles import FoundRoles
 from ctxnorm.diagnosis.sample import Names, Sample
 from ctxnorm.diagnosis.variables import FEW_VALUES
 from ctxnorm.evaluation.setup.roles import is_text
+from ctxnorm.messages import shell_line
 from ctxnorm.strategies.expander import looks_continuous
 
 # With fewer, a test by group can never reach 0.05.
@@ -86,8 +86,8 @@ def suggest(
 
 def command_line(file: Path, keywords: Mapping[str, Any]) -> str:
     """
-    >>> command_line(Path("a b.csv"), {"target": "y", "context": ["age"], "bins": {"age": 5}})
-    "ctxnorm ablate 'a b.csv' --target y --context age --bins age=5 --out ablation"
+    >>> command_line(Path("ab.csv"), {"target": "y", "context": ["age"], "bins": {"age": 5}})
+    'ctxnorm ablate ab.csv --target y --context age --bins age=5 --out ablation'
     """
     words = ["ctxnorm", "ablate", f"./{file}" if str(file).startswith("-") else str(file)]
     for keyword, value in keywords.items():
@@ -98,7 +98,7 @@ def command_line(file: Path, keywords: Mapping[str, Any]) -> str:
             words += [word for name, count in value.items() for word in (flag, f"{name}={count}")]
         else:
             words += [word for item in as_list(value) for word in (flag, str(item))]
-    return shlex.join([*words, "--out", "ablation"])
+    return shell_line([*words, "--out", "ablation"])
 
 
 def _marks_split(column: pd.Series) -> bool:
