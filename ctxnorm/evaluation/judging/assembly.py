@@ -53,7 +53,7 @@ def run_ablation(frame: pd.DataFrame, options: Options, running: Running) -> tup
         problem = define_problem(frame, options)
         splits = make_splits(problem, options)
         grid = Grid(problem, options, splits)
-        check_size(problem, expands="expand" in grid.strategies)
+        check_size(problem, grid.strategies, len(splits), running)
         trusts_mix = any(grid.estimators[name].assumes_class_mix for name in grid.strategies)
         warn_of_pitfalls(problem, splits, trusts_mix=trusts_mix)
         for name, plugin in grid.plugins.items():

@@ -2,8 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ctxnorm import ablate
-from ctxnorm.evaluation.setup import limits
+from ctxnorm import ablate, memory
 from ctxnorm.evaluation.setup.cautions import class_mix
 from ctxnorm.messages import collect_warnings
 
@@ -62,11 +61,19 @@ def test_class_mix_by_hand():
 
 
 def test_an_expansion_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(limits, "MOST_CELLS", 120 * 10)
+    monkeypatch.setattr(memory, "available_memory", lambda: 120 * 8 * 50)
     frame = TABLE.assign(site=ROWS // 4)
     with pytest.raises(ValueError, match="'site' alone has 30 categories"):
         run(frame, strategy="expand")
     assert len(run(frame).table) == 7
+
+
+@pytest.mark.parametrize(("room", "jobs", "more"), [(200, 1, "them.$"), (300, 2, "fewer jobs")])
+def test_the_limit_counts_copies_and_workers_and_names_the_column(monkeypatch, room, jobs, more):
+    monkeypatch.setattr(memory, "available_memory", lambda: 120 * 8 * room)
+    frame = TABLE.assign(postcode=[f"p{row % 30}" for row in ROWS])
+    with pytest.raises(ValueError, match=f"GB .* 'postcode' alone has 30 categories.*{more}"):
+        run(frame, jobs=jobs)
 
 
 def test_the_class_mix_is_no_pitfall_for_the_mixture():
