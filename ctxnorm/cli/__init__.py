@@ -10,7 +10,7 @@ from ctxnorm.cli.diagnose import diagnose
 from ctxnorm.cli.normalize import normalize
 from ctxnorm.cli.report import report
 from ctxnorm.cli.reproduce import reproduce
-from ctxnorm.cli.terminal import plain_messages
+from ctxnorm.cli.terminal import orderly_termination, plain_messages, write_utf8
 
 app = typer.Typer(
     add_completion=False,
@@ -41,5 +41,7 @@ for _command in (reproduce, ablate, normalize, diagnose, report):
 
 
 def main() -> None:
-    with plain_messages():
-        app(prog_name="ctxnorm")
+    write_utf8()
+    with orderly_termination(), plain_messages():
+        # On Windows, Click would turn --na "*" or --ignore "Metadata_*" into names of files.
+        app(prog_name="ctxnorm", windows_expand_args=False)

@@ -1,5 +1,7 @@
-"""What the commands write to standard error: progress, warnings and a user's mistakes."""
+"""A command's dealings with its terminal: progress, warnings, a user's mistakes and signals."""
 
+import io
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -17,6 +19,29 @@ def say(message: str) -> None:
     print(printable(" ".join(message.splitlines())), file=sys.stderr)
 
 
+def write_utf8() -> None:
+    """Windows gives redirected output a code page, which lacks the letters of many a name."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+@contextmanager
+def orderly_termination() -> Iterator[None]:
+    """Let SIGTERM unwind the stack as Ctrl-C does, which ends workers and removes partial files."""
+
+    def leave(number: int, frame: Any) -> None:
+        # `timeout` signals twice, and the second must not cut the cleaning short.
+        if not isinstance(sys.exception(), SystemExit):
+            sys.exit(128 + number)
+
+    before = signal.signal(signal.SIGTERM, leave)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
 @contextmanager
 def plain_messages() -> Iterator[None]:
     """Show each warning once without its source line, and a mistake without a traceback."""
@@ -30,6 +55,8 @@ def plain_messages() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.showwarning = show
         warnings.simplefilter("always", ContextWarning)
+        # Advice to a programmer, which joblib gives when a run is interrupted.
+        warnings.filterwarnings("ignore", ".*adjusting the input task iterator")
         try:
             yield
         except OSError as error:
@@ -38,6 +65,9 @@ def plain_messages() -> Iterator[None]:
             sys.exit(USER_MISTAKE)
         except ValueError as error:
             say(f"Error: {error}")
+            sys.exit(USER_MISTAKE)
+        except MemoryError:
+            say("Error: The memory ran out: use fewer rows, columns or jobs.")
             sys.exit(USER_MISTAKE)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 from ctxnorm.evaluation.judging.findings import Findings
-from ctxnorm.messages import listed
+from ctxnorm.messages import blaming, listed
 from ctxnorm.report.markup import as_latex, as_markdown
 from ctxnorm.report.stored import (
     RUN_FILE,
@@ -121,7 +121,7 @@ def _check_free(folder: Path, names: Iterable[str]) -> set[str]:
 
 def _replace(folder: Path, *, old: set[str], new: Mapping[str, bytes]) -> None:
     """run.json leaves first and arrives last, so that no mixture ever reads as a result."""
-    with _created(folder):
+    with _created(folder), blaming(folder):
         stage = Path(tempfile.mkdtemp(prefix=".ctxnorm-", dir=folder))
         moves = [
             (folder / name, stage / f"old-{name}")
@@ -133,10 +133,12 @@ def _replace(folder: Path, *, old: set[str], new: Mapping[str, bytes]) -> None:
         begun = []
         try:
             for name, content in new.items():
-                _write(stage / f"new-{name}", content)
+                with blaming(folder / name):
+                    _write(stage / f"new-{name}", content)
             for source, target in moves:
                 begun.append((source, target))
-                os.replace(source, target)
+                with blaming(source if source.parent == folder else target):
+                    os.replace(source, target)
         except BaseException:
             # Should this fail too, the stage stays, and the old files in it.
             for source, target in reversed(begun):

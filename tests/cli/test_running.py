@@ -1,0 +1,121 @@
+"""The command among signals, limits and the habits of Windows."""
+
+import errno
+import io
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+import ctxnorm
+from ctxnorm import cli, messages
+from ctxnorm.diagnosis.suggestion import command_line
+from ctxnorm.report import page
+
+ABLATE = "ablate t.csv --target y --context site --strategy normalize --classifier nn --out out"
+NORMALIZE = "normalize t.csv --context site --target y --out out.csv"
+posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
+
+# The process signals itself from within a chosen function, so no test waits for the right moment.
+TERMINATED = """
+import os, signal, sys, psutil, {module} as module
+from ctxnorm.cli import main
+
+def terminate(*arguments, **keywords):
+    workers = [each.pid for each in psutil.Process().children() if "Loky" in str(each.cmdline())]
+    print(*workers, file=open("workers", "w"), flush=True)
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    finally:
+        signal.raise_signal(signal.SIGTERM)
+
+{replacement}
+main()
+"""
+
+
+@pytest.fixture(autouse=True)
+def _table(command, monkeypatch):
+    rows, noise = np.arange(60), np.random.default_rng(0).normal(size=60)
+    table = {"site": rows % 3, "y": rows % 2, "β-amyloid": rows % 2 * 3 + noise}
+    pd.DataFrame(table).to_csv("t.csv", index=False)
+    monkeypatch.setattr(page, "page_files", lambda findings: {"report.html": b" " * 5000})
+
+
+@posix
+@pytest.mark.parametrize(
+    ("line", "module", "replacement"),
+    [
+        (NORMALIZE, "os", "module.fsync = terminate"),
+        (
+            f"{ABLATE} --jobs 2",
+            "ctxnorm.cli.terminal",
+            "module.partial = lambda *arguments: terminate",
+        ),
+    ],
+    ids=["normalize", "ablate"],
+)
+def test_sigterm_leaves_no_worker_and_no_partial_file(line, module, replacement):
+    code = TERMINATED.format(module=module, replacement=replacement)
+    done = subprocess.run(
+        [sys.executable, "-c", code, *line.split()],
+        env=os.environ | {"PYTHONPATH": str(Path(ctxnorm.__file__).parents[1])},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert (done.returncode, done.stderr) == (143, "")
+    workers = Path("workers").read_text().split()
+    assert len(workers) == (2 if "--jobs" in line else 0)
+    assert not any(psutil.pid_exists(int(pid)) for pid in workers)
+    assert sorted(os.listdir()) == ["t.csv", "workers"]
+
+
+@posix
+def test_sigterm_while_saving_leaves_no_folder(command, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda file: signal.raise_signal(signal.SIGTERM))
+    assert command(ABLATE).code == 143
+    assert os.listdir() == ["t.csv"]
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
+def test_a_failed_write_names_the_file(command, monkeypatch):
+    def fail(file):
+        raise OSError(errno.EFBIG, "File too large")
+
+    monkeypatch.setattr(os, "fsync", fail)
+    code, _, err = command(ABLATE)
+    assert (code, err) == (2, f"Error: {Path('out/report.html')}: File too large.\n")
+    assert os.listdir() == ["t.csv"]
+
+
+def test_output_redirected_under_a_code_page(command, monkeypatch):
+    stream = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
+    monkeypatch.setattr(sys, "stdout", stream)
+    assert command("diagnose t.csv --target y").code == 0
+    assert "β-amyloid" in stream.buffer.getvalue().decode()
+
+
+def test_click_expands_no_pattern_on_windows(monkeypatch):
+    given = {}
+    monkeypatch.setattr(cli, "app", given.update)
+    cli.main()
+    assert given["windows_expand_args"] is False
+
+
+def test_commands_are_quoted_for_cmd_on_windows(command, monkeypatch):
+    monkeypatch.setattr(messages, "sys", SimpleNamespace(platform="win32"))
+    keywords = {"target": "R&D", "context": ["my site", "%TEMP%", "it's"]}
+    assert command_line(Path("a b.csv"), keywords) == (
+        'ctxnorm ablate "a b.csv" --target R^&D --context "my site" --context ^%TEMP^% '
+        "--context it's --out ablation"
+    )
+    assert command(ABLATE, "--na", "not done").code == 0
+    assert ctxnorm.load_result("out").run["command"] == f'ctxnorm {ABLATE} --na "not done"'
