@@ -1,5 +1,6 @@
 """Timing contenders in turn, with their answers checked and their memory watched."""
 
+import contextlib
 import ctypes
 import gc
 import platform
@@ -36,7 +37,8 @@ class Contender:
     """`run(prepare())` gives the answer. Both are timed.
 
     A slow contender may run only a `share` of the job; the time of `run` is scaled up to match.
-    A very slow one `runs_once`, and is timed in the run that checks its answer.
+    A very slow one `runs_once`, and is timed in the run that checks its answer. For one that
+    `is_process`, the memory is that of the process which it starts.
     """
 
     name: str
@@ -45,6 +47,7 @@ class Contender:
     share: float = 1.0
     least_agreement: float = 1.0
     runs_once: bool = False
+    is_process: bool = False
 
 
 @dataclass
@@ -126,10 +129,14 @@ def _with_peak_memory(contender: Contender) -> tuple[tuple[Any, float], int]:
     before = peak = process.memory_info().rss
     finished = threading.Event()
 
+    def family() -> list[psutil.Process]:
+        return [process, *process.children()] if contender.is_process else [process]
+
     def watch() -> None:
         nonlocal peak
-        while not finished.wait(0.001):
-            peak = max(peak, process.memory_info().rss)
+        while not finished.wait(0.02 if contender.is_process else 0.001):
+            with contextlib.suppress(psutil.Error):
+                peak = max(peak, sum(each.memory_info().rss for each in family()))
 
     threading.Thread(target=watch).start()
     try:

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, compress, groupby
+from itertools import chain, compress, filterfalse, groupby
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -169,7 +169,7 @@ def normalize_file(
 
 
 def _job(table: Table, given: Mapping[str, Columns], features: Columns, ignore: Columns) -> _Job:
-    empty = pd.DataFrame(columns=list(table.types))
+    empty = _without_rows(table)
     taken = {role: column_names(empty, names, role) for role, names in given.items()}
     if both := [name for name in taken["target"] if name in taken["context"] + taken["split"]]:
         raise ValueError(f"Column {both[0]!r} cannot be both the target and the context or split.")
@@ -183,11 +183,17 @@ def _job(table: Table, given: Mapping[str, Columns], features: Columns, ignore: 
     )
 
 
+def _without_rows(table: Table) -> pd.DataFrame:
+    return pd.DataFrame(
+        np.empty((0, len(table.types))), columns=pd.Index(table.types, dtype=object)
+    )
+
+
 def _learned(
     job: _Job, bins: Bins, settings: Mapping[str, Any]
 ) -> tuple[_Job, ContextualNormalizer]:
     model = _normalizer(job, settings)
-    bins = named_bins(pd.DataFrame(columns=list(job.table.types)), bins)
+    bins = named_bins(_without_rows(job.table), bins)
     if hasattr(model, "partial_fit") and not _needs_classes(model):
         job = replace(job, edges=_edges(job, bins))
         for X, _ in job.training_rows(labelled=False):
@@ -235,7 +241,7 @@ def _edges(job: _Job, bins: Bins) -> dict[str, np.ndarray]:
 
 def _numeric(table: Table, names: list[str]) -> list[str]:
     numeric = [name for name in names if is_number(table.types[name].dtype)]
-    others = [name for name in names if not is_number(table.types[name].dtype)]
+    others = list(filterfalse(set(numeric).__contains__, names))
     if not numeric:
         raise ValueError(f"There is nothing to normalize: no numbers stand in {listed(others)}.")
     if others:

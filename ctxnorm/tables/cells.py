@@ -83,7 +83,7 @@ def is_string(kind: pa.DataType) -> bool:
 
 def is_number(kind: pa.DataType) -> bool:
     types = pa.types
-    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
+    return bool(types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind))
 
 
 def flags(array: pa.Array) -> np.ndarray:
@@ -165,15 +165,19 @@ def _around(unit: str) -> str:
 def _classified(stored: pa.Array, na: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     kinds = np.full(len(stored), Kind.GAP, dtype=np.int8)
     values = np.full(len(stored), np.nan)
-    filled = flags(stored.is_valid())
+    filled = flags(stored.is_valid()).copy()
     if is_string(stored.type):
-        text = tidy(stored)
-        filled = ~are_gaps(text, na)
+        # Only short cells can be gaps, and plain numbers need no tidying.
+        longest = max(len(text.encode()) for text in (*GAPS, *na))
+        short = np.flatnonzero(pc.binary_length(stored).fill_null(0).to_numpy() <= longest)
+        filled[short] = ~are_gaps(stored.take(short), na)
+        if (found := _plain_numbers(stored if filled.all() else stored.filter(filled))) is None:
+            filled = ~are_gaps(text := tidy(stored), na)
+            found = _plain_numbers(text := text.filter(filled)) or _any_text(text)
         if filled.all():
-            kinds, values = _plain_numbers(text) or _any_text(text)
+            kinds, values = found
         else:
-            text = text.filter(filled)
-            kinds[filled], values[filled] = _plain_numbers(text) or _any_text(text)
+            kinds[filled], values[filled] = found
     elif is_number(stored.type):
         # By way of text, because the direct cast of a decimal is not correctly rounded.
         exact = stored.cast(pa.string()) if pa.types.is_decimal(stored.type) else stored

@@ -32,7 +32,7 @@ _HEAD_BYTES = 2**16
 _SAMPLED_BYTES = 2**24
 # A wide table has shown its layout after fewer rows.
 _MOST_HEAD_CHARACTERS = 2**20
-_FEWEST_HEAD_ROWS = 6
+_FEWEST_HEAD_ROWS = 5
 
 
 class _BadCell(ValueError):
@@ -126,17 +126,17 @@ def _explained(path: Path, encoding: str | None) -> Iterator[None]:
 
 
 def _whole_lines(file: Any, size: int) -> Iterator[bytes]:
-    rest = file.read(3).removeprefix(codecs.BOM_UTF8)
-    while more := file.read(size):
+    rest, more = b"", file.read(max(size, 3)).removeprefix(codecs.BOM_UTF8)
+    while following := file.read(size):
         # A return at the very end may be half of a line end.
         cut = more.rfind(b"\n") + 1 or more.rfind(b"\r", 0, -1) + 1
-        if len(rest) + (0 if cut else len(more)) > formats.MAX_LINE:
-            raise ValueError(f"The file has a line of over {formats.MAX_LINE:,} characters.")
         if cut:
             yield rest + memoryview(more)[:cut]
-        rest = more[cut:] if cut else rest + more
-    if rest:
-        yield rest + b"\n" * (not rest.endswith(b"\n"))
+        rest, more = more[cut:] if cut else rest + more, following
+        if len(rest) > formats.MAX_LINE - len(more) and not re.search(b"[\r\n]", more):
+            raise ValueError(f"The file has a line of over {formats.MAX_LINE:,} characters.")
+    if last := rest + more:
+        yield last + b"\n" * (not last.endswith(b"\n"))
 
 
 def _below(pieces: Iterator[bytes], skipped: int) -> Iterator[bytes]:
@@ -145,7 +145,8 @@ def _below(pieces: Iterator[bytes], skipped: int) -> Iterator[bytes]:
             above = list(islice(re.finditer(b"\r\n?|\n", piece), skipped))
             piece, skipped = piece[above[-1].end() :], skipped - len(above)
             # The first rows are judged together, so they must not be a mere remainder.
-            piece += b"" if skipped else next(pieces, b"")
+            if not skipped and len(piece) < above[-1].end():
+                piece += next(pieces, b"")
         if piece:
             yield piece
 
@@ -266,7 +267,7 @@ def _likeliest_separator(lines: list[str]) -> str:
             return 0
         rows = [row.cells for row in _sound_rows(lines, sep)]
         # A tab at the end of each line is padding, and separates nothing.
-        widths = Counter(len(row) for row in rows if sum(bool(cell.strip()) for cell in row) > 1)
+        widths = Counter(len(row) for row in rows if len([*islice(filter(str.strip, row), 2)]) > 1)
         # All rows that it cuts count too, or a ragged file would go to its decimal commas.
         return max(widths.values(), default=0) + widths.total()
 

@@ -41,7 +41,8 @@ def output_format(path: Path) -> str:
 
 def block_rows(n_columns: int) -> int:
     """How many rows to read at a time."""
-    return max(BLOCK_CELLS // n_columns, 2)
+    # Each column of a block has a fixed cost, so a wide table needs larger blocks.
+    return max(BLOCK_CELLS * min(1 + n_columns // 5000, 8) // n_columns, 2)
 
 
 def format_suffix(path: Path) -> str:

@@ -35,7 +35,9 @@ class Header(NamedTuple):
 def head_rows(rows: Iterable[tuple[int, Sequence[str]]]) -> Iterator[FileRow]:
     """The rows that hold something, without padding."""
     for line, cells in rows:
-        cells = [unicodedata.normalize("NFC", cell.strip(PADDING)) for cell in cells]
+        cells = [cell.strip(PADDING) for cell in cells]
+        if not all(map(str.isascii, cells)):
+            cells = [unicodedata.normalize("NFC", cell) for cell in cells]
         if any(cells):
             yield FileRow(line, cells)
 
