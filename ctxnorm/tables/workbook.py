@@ -1,12 +1,13 @@
 """A sheet of an xlsx workbook as blocks of text cells."""
 
 import datetime
+import re
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import islice
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,16 @@ from ctxnorm.messages import listed, nearest_names
 from ctxnorm.tables.formats import block_rows
 from ctxnorm.tables.grid import Grid
 from ctxnorm.tables.header import HEAD_ROWS, as_columns, find_header, head_rows
+from ctxnorm.tables.merged_cells import Area, Rows, cell_at, join_header, spread
 from ctxnorm.tables.reading import NamedColumns, Reading, folded
+
+Places = set[tuple[int, int]]
+
+_MERGED = re.compile(rb"mergeCell\s+ref=.([A-Z]+\d+:[A-Z]+\d+).\s*/?>")
+_FORMULA = re.compile(rb"<(\w+:)?f[\s/>]")
+_RECALCULATE = re.compile(rb"fullCalcOnLoad=.(1|true)")
+# As #N/A is a gap, it is not among these.
+_ERROR = re.compile(r"#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!)")
 
 
 class Workbook:
@@ -23,18 +33,26 @@ class Workbook:
     row_names: Sequence[int] = ()
 
     def __init__(self, path: Path, reading: Reading, named: NamedColumns) -> None:
-        valueless: set[tuple[int, int]] = set()
+        valueless: Places = set()
         with _opened(path, formulas=False) as book:
             title = _chosen_title(book, reading, named)
-            rows = list(_rows(book[title], reading, valueless))
-        if valueless:
-            _refuse_uncomputed(path, title, valueless)
-        head = list(islice(head_rows(rows), HEAD_ROWS))
+            rows = dict(_rows(book[title], reading, valueless))
+            # openpyxl tells of merged cells only if it holds the whole workbook as objects.
+            with book[title]._get_source() as source:
+                xml = source.read()
+        if _FORMULA.search(xml):
+            _refuse_uncomputed(path, title, rows, valueless)
+        areas = [_area(found.decode()) for found in _MERGED.findall(xml)]
+        join_header(rows, areas, named)
+        head = list(islice(head_rows(rows.items()), HEAD_ROWS))
         if not head:
             raise ValueError(f"Sheet {title!r} of {path.name!r} holds no table.")
         is_first = reading.skip_rows is not None
         line, names = find_header(head, named, is_first=is_first, unit=self.unit)
-        self._rows = [row for row in rows if row[0] > line]
+        rows = {number: cells for number, cells in rows.items() if number > line}
+        spread(rows, areas)
+        _refuse_errors(rows, names, named, reading)
+        self._rows = list(rows.items())
         width = max((len(cells) for _, cells in self._rows), default=0)
         self.names = names + [""] * (width - len(names))
 
@@ -68,7 +86,16 @@ def _opened(path: Path, *, formulas: bool) -> Iterator[Any]:
     with _explained(path), warnings.catch_warnings(), path.open("rb") as file:
         # They are about styles and extensions, which hold no data.
         warnings.filterwarnings("ignore", module="openpyxl")
-        with closing(load_workbook(file, read_only=True, data_only=not formulas)) as book:
+        try:
+            book = load_workbook(file, read_only=True, data_only=not formulas)
+        except (TypeError, ValueError, IndexError, AttributeError, OSError):
+            book = None
+        if book is None or not book.worksheets:
+            raise ValueError(
+                f"{path.name!r} is in a form that cannot be read, such as Strict Open XML: open "
+                "it in a spreadsheet program, and save it as an ordinary workbook or as CSV."
+            )
+        with closing(book):
             yield book
 
 
@@ -97,9 +124,7 @@ def _chosen_title(book: Any, reading: Reading, named: NamedColumns) -> str:
     return (best or shown)[0]
 
 
-def _rows(
-    sheet: Any, reading: Reading, valueless: set[tuple[int, int]]
-) -> Iterator[tuple[int, list[str]]]:
+def _rows(sheet: Any, reading: Reading, valueless: Places) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold something. Cells that are stored without a value go into `valueless`."""
     from openpyxl.cell.read_only import EMPTY_CELL
 
@@ -129,17 +154,50 @@ def _text(cell: Any, decimal: str) -> str:
         return repr(value).replace(".", decimal)
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
-    return str(value)
+    # How Excel stores a carriage return, which openpyxl leaves as it is.
+    return str(value).replace("_x000D_", "\r")
 
 
-def _refuse_uncomputed(path: Path, title: str, valueless: set[tuple[int, int]]) -> None:
-    """A formula that no spreadsheet has yet computed would pass for a gap."""
+def _area(reference: str) -> Area:
+    from openpyxl.utils import range_boundaries
+
+    left, top, right, bottom = range_boundaries(reference)
+    return range(top, bottom + 1), range(left - 1, right)
+
+
+def _awaits_computing(path: Path) -> bool:
+    """openpyxl takes this flag as set where the file leaves it out, as Excel's own do."""
+    with zipfile.ZipFile(path) as archive:
+        parts = (archive.read(name) for name in archive.namelist() if name.endswith("workbook.xml"))
+        return any(map(_RECALCULATE.search, parts))
+
+
+def _refuse_uncomputed(path: Path, title: str, rows: Rows, valueless: Places) -> None:
+    """A formula that no spreadsheet has yet computed would pass for a gap, or for a zero."""
+    has_stand_ins = _awaits_computing(path)
+    if not valueless and not has_stand_ins:
+        return
     with _opened(path, formulas=True) as book:
         book[title].reset_dimensions()
-        for cells in book[title].iter_rows():
-            for cell in cells:
-                if cell.data_type == "f" and (cell.row, cell.column) in valueless:
-                    raise ValueError(
-                        f"Cell {cell.coordinate} of sheet {title!r} holds a formula without its "
-                        "value: open the workbook in a spreadsheet program and save it."
-                    )
+        cells = chain.from_iterable(book[title].iter_rows())
+        formulas = {(c.row, c.column): c.coordinate for c in cells if c.data_type == "f"}
+    # Such a writer stores 0 for each result, unless it was handed a column's true ones.
+    stored = [(at, text) for line, at in formulas if (text := cell_at(rows, line, at - 1))]
+    zeros = {at for at, _ in stored} - {at for at, text in stored if text.strip("0")}
+    for place, name in formulas.items():
+        if place in valueless or (has_stand_ins and place[0] in rows and place[1] in zeros):
+            raise ValueError(
+                f"Cell {name} of sheet {title!r} holds a formula without its value: open the "
+                "workbook in a spreadsheet program, let it recalculate, and save it."
+            )
+
+
+def _refuse_errors(rows: Rows, names: list[str], named: NamedColumns, reading: Reading) -> None:
+    """Among numbers an error is refused like any word, but among labels it would be one more."""
+    labels = [at for at, name in enumerate(names) if named.is_label(name)]
+    for line, at in product(rows, labels):
+        if _ERROR.fullmatch(text := cell_at(rows, line, at)) and text not in reading.na:
+            raise ValueError(
+                f"Row {line} has the error {text} in column {names[at]!r}: mend that cell, or "
+                f'make it a missing value with --na "{text}".'
+            )
