@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from ctxnorm.columns import Columns
+from ctxnorm.containers import familiar, inner_output
 from ctxnorm.context import Bins
 from ctxnorm.evaluation.judging.assembly import run_ablation
 from ctxnorm.evaluation.judging.findings import Findings
@@ -80,7 +81,12 @@ class AblationResult(Findings):
         """
         if self._grid is None:
             raise ValueError("A result read from a folder has no pipelines: run ablate again.")
-        return self._grid.pipeline(variant, classifier)
+        pipeline = self._grid.pipeline(variant, classifier)
+        # The steps hand each other pandas tables, whatever set_config says.
+        for _, step in pipeline.steps[:-1]:
+            if hasattr(step, "set_output"):
+                step.set_output(transform="default")
+        return pipeline
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write the result folder, whole or not at all. Other files in it are left alone.
@@ -123,7 +129,7 @@ class AblationResult(Findings):
 
 
 def ablate(
-    frame: pd.DataFrame,
+    frame: Any,
     *,
     target: str | int,
     context: Columns,
@@ -164,7 +170,8 @@ def ablate(
     Parameters
     ----------
     frame : DataFrame of shape (n_samples, n_columns)
-        The features, the class and the context. A column is given by its name or position.
+        The features, the class and the context, from pandas, Polars or Arrow. A column is given
+        by its name or position.
     target : column
         The class, or a numeric outcome.
     context : column or list of columns
@@ -251,9 +258,11 @@ def ablate(
     .. [3] S. Holm (1979). "A simple sequentially rejective multiple test procedure".
        Scandinavian Journal of Statistics 6(2), 65-70.
     """
+    frame, baseline = familiar(frame), familiar(baseline)
     arguments = locals()
     options = Options(**{field.name: arguments[field.name] for field in fields(Options)})
-    findings, grid = run_ablation(frame, options, Running(jobs, scheduler, progress))
+    with inner_output():
+        findings, grid = run_ablation(frame, options, Running(jobs, scheduler, progress))
     findings.run["command"] = _python_call(options)
     return AblationResult(**vars(findings), _grid=grid)
 

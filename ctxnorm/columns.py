@@ -11,6 +11,7 @@ from pandas.api.types import infer_dtype
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import check_array, validate_data
 
+from ctxnorm.containers import familiar
 from ctxnorm.kernels.features import Features, LooseColumns, is_large
 from ctxnorm.messages import listed, nearest_names, quoted
 
@@ -29,6 +30,7 @@ def as_list(value: Any) -> list[Any]:
 
 def as_frame(estimator: Any, X: Any, *, reset: bool) -> pd.DataFrame:
     """X as a DataFrame, checked against the columns that the estimator was fitted on."""
+    X = familiar(X)
     if isinstance(X, pd.DataFrame):
         if X.columns.has_duplicates:
             repeated = X.columns[X.columns.duplicated()].unique()

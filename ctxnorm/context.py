@@ -1,6 +1,6 @@
 """Context columns as integer codes: categories, their combinations, equal-count intervals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype
 from ctxnorm.columns import feature_matrix, holds_times, locate
 from ctxnorm.kernels.fallback import compiled_or_plain
 from ctxnorm.kernels.features import is_large
+from ctxnorm.labels import respellings
 from ctxnorm.messages import check_count, listed, quoted
 
 Bins = int | Mapping[Any, int] | Sequence[int | None] | None
@@ -141,7 +142,15 @@ class ContextEncoder:
             raise _missing_context(frame, position, codes < 0)
         if isinstance(distinct, pd.CategoricalIndex):
             distinct = distinct.astype(distinct.categories.dtype)
+        if changes := respellings(distinct, self._known_values(position)):
+            spelled = pd.Index([changes.get(label, label) for label in distinct])
+            merged, distinct = pd.factorize(spelled, sort=True)
+            codes = merged.astype(codes.dtype)[codes]
         return codes, pd.Index(distinct)
+
+    def _known_values(self, position: int) -> Iterator[Any]:
+        if len(self):
+            yield from self.known.get_level_values(self.positions.index(position))
 
     def _refuse_changed_type(self, new: pd.Index) -> None:
         for level, name in enumerate(self.names):

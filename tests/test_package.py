@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"messages", "memory", "names", "datasets", "compat"},
     {"kernels"},
-    {"columns", "context", "estimator_text", "statistics"},
+    {"columns", "containers", "context", "labels", "estimator_text", "statistics"},
     {"strategies", "classifiers"},
     {"auto"},
     {"evaluation"},

@@ -29,7 +29,9 @@ from ctxnorm.auto.folds import (
 from ctxnorm.auto.guests import Guest, UsersTable, check_candidates
 from ctxnorm.auto.leaderboard import COLUMNS, Leaderboard
 from ctxnorm.auto.validation import validate
+from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.columns import Columns, feature_matrix
+from ctxnorm.containers import as_array, inner_output
 from ctxnorm.context import UNSEEN, Bins
 from ctxnorm.estimator_text import seeded
 from ctxnorm.messages import check_choice, collect_warnings, quoted, warn
@@ -120,6 +122,8 @@ class AutoContextClassifier(ContextualWrapper):
         self.random_state = random_state
         self.candidates = candidates
 
+    @whole_or_unfitted
+    @inner_output()
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Validate the pipelines, and fit the chosen ones on all rows.
 
@@ -160,6 +164,7 @@ class AutoContextClassifier(ContextualWrapper):
             warn(failure)
         return self
 
+    @inner_output()
     def adapt(self, X: Any) -> Self:
         """Learn the new contexts of unlabelled rows, so that single rows of them can follow.
 
@@ -212,6 +217,7 @@ class AutoContextClassifier(ContextualWrapper):
         """
         return self._routed(X, lambda pipeline, rows: pipeline.predict(rows))
 
+    @inner_output()
     def predict_blind(self, X: Any) -> np.ndarray:
         """What the best context-blind pipeline says, to measure what the context adds.
 
@@ -239,7 +245,7 @@ class AutoContextClassifier(ContextualWrapper):
     def _as_fitted(self, frame: pd.DataFrame) -> Any:
         """The table in the form that `fit` was given: a DataFrame, or an array."""
         has_names = hasattr(self, "feature_names_in_") or self._other_names
-        return frame if has_names else frame.to_numpy(copy=True)
+        return frame if has_names else as_array(frame)
 
     def _in_order_of_content(
         self, frame: pd.DataFrame, X: Any, contexts: Any, classes: Any, groups: Any
@@ -327,6 +333,7 @@ class AutoContextClassifier(ContextualWrapper):
         is_new = is_adapted | (self._can_be_learned(codes) & (self.unseen == "estimate"))
         return np.select([is_known, is_new], ["known", "new"], "fallback"), codes
 
+    @inner_output()
     def _routed(self, X: Any, ask: Any) -> np.ndarray:
         """What ``ask(pipeline, rows)`` gives, for the rows of each kind of context."""
         kinds, codes = self._kinds(X)

@@ -1,6 +1,5 @@
 """Cascade-correlation (Fahlman and Lebiere, 1990): a network that grows its own hidden units."""
 
-from functools import cache
 from numbers import Integral
 from typing import Self
 
@@ -9,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
-from threadpoolctl import ThreadpoolController
 
+from ctxnorm.classifiers.fitting import one_blas_thread, whole_or_unfitted
 from ctxnorm.classifiers.inputs import read_queries, read_training
 from ctxnorm.classifiers.quickprop import Floats, Quickprop
 
@@ -101,6 +100,7 @@ class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
         self.patience = patience
         self.random_state = random_state
 
+    @whole_or_unfitted
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Grow the network on the rows of `X` and their classes `y`.
 
@@ -126,7 +126,7 @@ class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
         targets = (codes == np.arange(len(self.classes_))[:, None]) - 0.5
         if len(self.classes_) == 2:
             targets = targets[1:]
-        with _thread_pools().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             self._grow(self._input_units(features), targets)
         self.n_hidden_ = len(self.hidden_weights_)
         return self
@@ -243,7 +243,7 @@ class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
 
     def _class_scores(self, X: ArrayLike) -> Floats:
         units = self._input_units(read_queries(self, X))
-        with _thread_pools().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             for weights in self.hidden_weights_:
                 units = _add_unit(weights, units)
             scores = (self.output_weights_ @ units).T
@@ -264,12 +264,6 @@ class _Stall:
         if abs(score - self._reference) > self._change * self._reference:
             self._reference, self._quiet_epochs = score, 0
         return self._quiet_epochs >= self._patience
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    # Finding the loaded libraries takes longer than a small fit.
-    return ThreadpoolController()
 
 
 def _offset_and_scale(features: Floats) -> tuple[Floats, float]:

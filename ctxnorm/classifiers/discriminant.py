@@ -8,6 +8,7 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.covariance import ledoit_wolf_shrinkage
 
+from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.inputs import read_queries, read_training
 
 _FEW_VALUES = 5
@@ -53,6 +54,7 @@ class Discriminant(ClassifierMixin, BaseEstimator):
     def __init__(self, own_share: float = 0.0) -> None:
         self.own_share = own_share
 
+    @whole_or_unfitted
     def fit(self, X: Any, y: Any) -> Self:
         """Learn each class's mean and covariance.
 

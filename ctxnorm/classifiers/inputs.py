@@ -11,6 +11,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from ctxnorm.columns import check_columns, holds_times
+from ctxnorm.containers import familiar
+from ctxnorm.labels import one_spelling
 
 
 def read_training(
@@ -33,7 +35,7 @@ def read_classes(
     model: BaseEstimator, y: Any, n_rows: int
 ) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The sorted classes, and each row's class number."""
-    labels = _one_per_row(model, y, n_rows, "a class")
+    labels = one_spelling(_one_per_row(model, y, n_rows, "a class"))
     if labels.dtype.kind not in "biuU":
         check_classification_targets(labels)
     return np.unique(labels, return_inverse=True)
@@ -51,6 +53,7 @@ def read_outcomes(model: BaseEstimator, y: Any, n_rows: int) -> NDArray[np.float
 def read_queries(model: BaseEstimator, X: Any) -> NDArray[np.float64]:
     """Check rows to classify against what the model was fitted on."""
     check_is_fitted(model)
+    X = familiar(X)
     features = _as_floats(X)
     check_columns(model, X, reset=False)
     _check_finite(features, X)
@@ -63,6 +66,7 @@ def holds_numbers(column: pd.Series) -> bool:
 
 
 def _training_features(model: BaseEstimator, X: Any, y: Any) -> NDArray[np.float64]:
+    X = familiar(X)
     features = _as_floats(X)
     check_columns(model, X, reset=True, y=y)
     _check_finite(features, X)
@@ -74,7 +78,7 @@ def _one_per_row(model: BaseEstimator, y: Any, n_rows: int, what: str) -> NDArra
         raise ValueError(
             f"{type(model).__name__} requires y to be passed, but the target y is None."
         )
-    labels = np.asarray(y)
+    labels = np.asarray(familiar(y))
     if labels.ndim != 1:
         labels = column_or_1d(labels, warn=True)
     if len(labels) != n_rows:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import qr_multiply
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
+from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.inputs import read_queries, read_regression, read_training
 
 __all__ = ["LeastSquaresRegressor", "LinearRegressionClassifier"]
@@ -86,6 +87,7 @@ class LinearRegressionClassifier(ClassifierMixin, _LinearModel):
     [[0.3, 0.7]]
     """
 
+    @whole_or_unfitted
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit one regression with an intercept for each class.
 
@@ -188,6 +190,7 @@ class LeastSquaresRegressor(RegressorMixin, _LinearModel):
     [9.0]
     """
 
+    @whole_or_unfitted
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit the regression, with an intercept.
 

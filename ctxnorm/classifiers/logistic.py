@@ -5,6 +5,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
+from ctxnorm.classifiers.fitting import whole_or_unfitted
+
 __all__ = ["logistic"]
 
 # The Hessian's memory grows with the square of this number, and its factoring with the cube.
@@ -20,6 +22,7 @@ class NewtonLogisticRegression(LogisticRegression):
 
     solver: str
 
+    @whole_or_unfitted
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """As `LogisticRegression.fit`."""
         asked = self.solver

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.inputs import read_queries, read_regression, read_training
 from ctxnorm.kernels.neighbors import METRICS, Metric, NeighborBlock, NeighborIndex
 
@@ -115,6 +116,7 @@ class NearestNeighborClassifier(ClassifierMixin, _NeighborModel):
     ['a', 'b']
     """
 
+    @whole_or_unfitted
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Store the training rows. A float64 array is not copied: fit again if it changes.
 
@@ -305,6 +307,7 @@ class NearestNeighborRegressor(RegressorMixin, _NeighborModel):
     [10.0, 15.0]
     """
 
+    @whole_or_unfitted
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Store the training rows. A float64 array is not copied: fit again if it changes.
 

@@ -12,7 +12,7 @@ from ctxnorm.messages import check_count, listed, warn
 
 
 def diagnose(
-    frame: pd.DataFrame,
+    frame: Any,
     *,
     target: Any,
     context: Any = None,
@@ -29,7 +29,7 @@ def diagnose(
     Parameters
     ----------
     frame : DataFrame of shape (n_samples, n_columns)
-        Numbers, booleans and categories.
+        Numbers, booleans and categories, from pandas, Polars or Arrow.
     target : column
         The class.
     context : column or list, optional

@@ -18,6 +18,7 @@ from ctxnorm.evaluation.setup.roles import (
     usable_features,
 )
 from ctxnorm.evaluation.setup.target import class_labels, refuse_measurement
+from ctxnorm.labels import as_text
 from ctxnorm.messages import listed, warn
 
 MOST_COLUMNS = 5000
@@ -157,7 +158,7 @@ def _without_row_ids(frame: pd.DataFrame, names: list[str]) -> list[str]:
 def _group_codes(frame: pd.DataFrame, names: list[str]) -> np.ndarray | None:
     if not names:
         return None
-    codes = frame[names].astype(str).groupby(names).ngroup().to_numpy()
+    codes = frame[names].apply(as_text).groupby(names).ngroup().to_numpy()
     n_groups = codes.max() + 1
     if n_groups < 2:
         raise ValueError(f"The group {listed(names)} has only one value.")

@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 from ctxnorm.columns import feature_matrix
 from ctxnorm.context import equal_count_edges, has_fractions, nearly_all_distinct
 from ctxnorm.evaluation.setup.roles import is_text
+from ctxnorm.labels import as_text
 from ctxnorm.messages import warn
 from ctxnorm.strategies.expander import looks_continuous
 
@@ -86,7 +87,7 @@ class Variable:
 def as_variable(column: pd.Series, *, is_context: bool) -> Variable:
     text = is_text(column) or (is_context and _are_ids(column))
     if text:
-        codes = pd.factorize(column.astype(str).where(column.notna()), sort=True)[0]
+        codes = pd.factorize(as_text(column), sort=True)[0]
     else:
         codes = pd.factorize(feature_matrix(column.to_frame(), [0])[:, 0], sort=True)[0]
     counts = np.bincount(codes[codes >= 0])

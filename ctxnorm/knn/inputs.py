@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from ctxnorm.columns import holds_times
+from ctxnorm.containers import familiar
 from ctxnorm.messages import quoted
 
 
 def numeric_table(X: Any, *, argument: str = "X") -> pd.DataFrame:
     """X as a table of finite floats, with its row and column names."""
+    X = familiar(X)
     if np.ndim(X) != 2 or 0 in np.shape(X):
         raise ValueError(f"{argument} must be a table of rows; got shape {np.shape(X)}.")
     table = pd.DataFrame(X)

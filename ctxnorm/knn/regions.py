@@ -9,6 +9,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from sklearn.base import clone
 
+from ctxnorm.containers import familiar
 from ctxnorm.knn.drawing import MARKERS, add_legend, canvas, look
 from ctxnorm.knn.inputs import numeric_table
 from ctxnorm.knn.voters import find_voters, query_row, split_model
@@ -61,6 +62,7 @@ def plot_regions(
     check_count("resolution", resolution, least=2)
     if resolution > _MAX_RESOLUTION:
         raise ValueError(f"resolution must be at most {_MAX_RESOLUTION}; got {resolution}.")
+    X = familiar(X)
     if np.ndim(X) != 2 or np.shape(X)[1] != 2:
         raise ValueError(f"X must have exactly two columns to be drawn; got shape {np.shape(X)}.")
     table = numeric_table(X)

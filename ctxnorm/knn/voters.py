@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
+from ctxnorm.containers import familiar
 from ctxnorm.messages import listed
 
 
@@ -66,6 +67,7 @@ def split_model(model: Any) -> tuple[list[Any], NearestNeighborClassifier]:
 
 def query_row(query: Any, columns: Any) -> pd.DataFrame | np.ndarray:
     """One query as a one-row table, with the columns named if the training rows' were."""
+    query = familiar(query)
     if isinstance(query, dict | pd.Series):
         query = pd.DataFrame([query])
     is_named = isinstance(query, pd.DataFrame)

@@ -1,12 +1,10 @@
 """Tests and intervals for a score, or for a difference between scores on the same predictions."""
 
-import gc
 from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar
-from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 from ctxnorm.statistics.measures import MEASURES, Measure
@@ -235,12 +233,11 @@ class Design:
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
-    # multipletests runs a full garbage collection, which takes longer than a small ablation.
-    gc.freeze()
-    try:
-        return np.asarray(multipletests(p_values, method="holm")[1])
-    finally:
-        gc.unfreeze()
+    # statsmodels' own runs a full garbage collection, which takes longer than a small ablation.
+    values = np.asarray(p_values, dtype=np.float64)
+    order, adjusted = np.argsort(values), np.empty(len(values))
+    adjusted[order] = np.maximum.accumulate(values[order] * np.arange(len(values), 0, -1))
+    return np.minimum(adjusted, 1)
 
 
 def _mcnemar(row_totals: np.ndarray) -> float:

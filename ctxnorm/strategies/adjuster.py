@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import log_softmax, softmax
 from sklearn.base import clone
 
+from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.scores import (
     fit_sharpness,
     gives_probabilities,
@@ -30,7 +31,7 @@ from ctxnorm.strategies.adjusting.class_shares import (
 from ctxnorm.strategies.adjusting.smoothing import smoothed
 from ctxnorm.strategies.base import warn_of_second_adapt
 from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclose
-from ctxnorm.strategies.wrapper import ContextualWrapper, take_rows
+from ctxnorm.strategies.wrapper import ContextualWrapper, FitArguments, take_rows
 
 METHODS = ("known", "em", "match", "none")
 _CALIBRATION_FOLDS = 3
@@ -120,6 +121,7 @@ class ContextualAdjuster(ContextualWrapper):
     max_training_rows: int | None = None
     # The codes of the contexts whose corrections `adapt` has fixed.
     _adapted: tuple[int, ...] = ()
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"sample_weight": None}
 
     def __init__(
         self,
@@ -164,7 +166,8 @@ class ContextualAdjuster(ContextualWrapper):
         """Whether it relies on every context's holding the training mix of classes."""
         return self.method == "match"
 
-    def fit(self, X: Any, y: Any) -> Self:
+    @whole_or_unfitted
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
         """Fit the classifier, and count each context's classes.
 
         Parameters
@@ -173,6 +176,9 @@ class ContextualAdjuster(ContextualWrapper):
             The features and the context columns.
         y : array of shape (n_rows,)
             The classes.
+        **fit_params
+            For the `fit` of `estimator`. With ``sample_weight``, a row also counts as that many
+            in the class shares.
 
         Returns
         -------
@@ -184,11 +190,13 @@ class ContextualAdjuster(ContextualWrapper):
         self._measured = [at for at in self._features if at not in left_out]
         rows = _thinned(classes, self.max_training_rows)
         features, labels = take_rows(self._handed_on(frame), rows), self.classes_[classes[rows]]
-        self.estimator_ = clone(self._wrapped()).fit(features, labels)
-        self._fit_corrections(contexts, classes)
+        arguments = FitArguments(fit_params, len(frame))
+        self.estimator_ = clone(self._wrapped()).fit(features, labels, **arguments.of(rows))
+        self._fit_corrections(contexts, classes, arguments.weights)
         self._adapted = ()
         if self.sharpness is None and not gives_probabilities(self.estimator_):
-            self._calibrate(frame.iloc[rows], contexts[rows], classes[rows])
+            kept = FitArguments(arguments.of(rows), len(labels))
+            self._calibrate(frame.iloc[rows], contexts[rows], classes[rows], kept)
         if self.shares is not None:
             self._add_given_shares()
         return self
@@ -274,16 +282,26 @@ class ContextualAdjuster(ContextualWrapper):
             if getattr(self, argument) is not None:
                 check_count(argument, getattr(self, argument), least=1)
 
-    def _fit_corrections(self, contexts: np.ndarray, classes: np.ndarray) -> None:
+    def _fit_corrections(
+        self, contexts: np.ndarray, classes: np.ndarray, weights: np.ndarray | None = None
+    ) -> None:
         """With `_corrected`, the work on codes alone: many adjusters can share one classifier."""
-        counts = class_counts(contexts, classes)
-        self.mix_ = counts.sum(axis=0) / len(classes)
+        counts = class_counts(contexts, classes, weights)
+        self.mix_ = counts.sum(axis=0) / counts.sum()
+        if not self.mix_.all():
+            raise ValueError(
+                f"sample_weight is 0 for all rows of the class "
+                f"{listed(self.classes_[self.mix_ == 0])}: leave those rows out."
+            )
         self._sharpness, self._prior = self.sharpness or 1.0, self.mix_
         # A row of NaN marks a context whose factors come from the rows of each call.
         self._factors = np.full(counts.shape, np.nan)
         if self.method == "known":
-            rows = fitted_pseudo_rows(counts) if self.shrinkage == "auto" else float(self.shrinkage)
-            self._factors = shrunk_shares(counts, self.mix_, rows) / self.mix_
+            # A context whose rows have no weight stays uncorrected.
+            own = counts[counted := counts.any(axis=1)]
+            rows = fitted_pseudo_rows(own) if self.shrinkage == "auto" else float(self.shrinkage)
+            self._factors[:] = 1
+            self._factors[counted] = shrunk_shares(own, self.mix_, rows) / self.mix_
 
     def _corrected(self, scores: np.ndarray, features: Any, codes: np.ndarray) -> np.ndarray:
         probabilities = self._probabilities(scores, features, codes)
@@ -292,7 +310,13 @@ class ContextualAdjuster(ContextualWrapper):
         factors = self._estimated(factors, probabilities, codes)
         return corrected(probabilities, np.nan_to_num(factors, nan=1.0)[codes])
 
-    def _calibrate(self, frame: pd.DataFrame, contexts: np.ndarray, classes: np.ndarray) -> None:
+    def _calibrate(
+        self,
+        frame: pd.DataFrame,
+        contexts: np.ndarray,
+        classes: np.ndarray,
+        arguments: FitArguments,
+    ) -> None:
         features, labels = self._handed_on(frame), self.classes_[classes]
         # Ordered by content, so that the folds do not follow the order of the rows.
         order = np.lexsort([classes, *(pd.factorize(c, sort=True)[0] for _, c in frame.items())])
@@ -300,18 +324,24 @@ class ContextualAdjuster(ContextualWrapper):
             folds = contexts[order] % _CALIBRATION_FOLDS
         else:
             folds = deal(order, classes, _CALIBRATION_FOLDS)[order]
-        scores, truth = [], []
+        has_weight = arguments.weights[order] > 0
+        order, folds = order[has_weight], folds[has_weight]
+        scores, truth, weights = [], [], []
         for fold in range(_CALIBRATION_FOLDS):
             train, test = order[folds != fold], order[folds == fold]
             test = test[:: 1 + len(test) // _MOST_CALIBRATION_ROWS]
             if len(test) and len(np.unique(classes[train])) > 1:
-                model = clone(self._wrapped()).fit(take_rows(features, train), labels[train])
+                model = clone(self._wrapped()).fit(
+                    take_rows(features, train), labels[train], **arguments.of(train)
+                )
                 scores.append(scores_for_classes(model, take_rows(features, test), self.classes_))
                 truth.append(classes[test])
+                weights.append(arguments.weights[test])
         if scores:
             self._sharpness = fit_sharpness(np.vstack(scores), np.concatenate(truth))
             # EM must find no shift in rows like the training rows, however biased the scores.
-            mean = softmax(self._sharpness * np.vstack(scores), axis=1).mean(axis=0)
+            shares = softmax(self._sharpness * np.vstack(scores), axis=1)
+            mean = np.average(shares, axis=0, weights=np.concatenate(weights))
             self._prior = np.where(mean > 0, mean, self.mix_)
 
     def _add_given_shares(self) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from ctxnorm import compat
+from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.columns import Columns
 from ctxnorm.context import Bins, ContextEncoder, rows_by_context
 from ctxnorm.messages import listed, warn
@@ -186,6 +187,7 @@ class ContextualTransformer(TableTransformer):
             for code, rows in rows_by_context(context).items()
         )
 
+    @whole_or_unfitted
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the training rows.
 

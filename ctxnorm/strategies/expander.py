@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.columns import Columns, as_frame, as_list, feature_matrix, input_names, locate
 from ctxnorm.context import (
     Bins,
@@ -94,6 +95,7 @@ class ContextualExpander(ContextualTransformer):
     def needs_known_contexts(self) -> bool:
         return self.joint or self.continuous is False or not as_list(self.continuous)
 
+    @whole_or_unfitted
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the categories, or the scale, of each context column."""
         if self._overrides(*CONTEXT_HOOKS):
@@ -141,10 +143,7 @@ class ContextualExpander(ContextualTransformer):
             one_hot = _codes(encoder, frame, self.unseen)[:, None] == np.arange(len(encoder))
             kept = frame.iloc[:, [at for at in range(frame.shape[1]) if self._keeps(at)]]
             pieces = [kept, pd.DataFrame(one_hot.astype(code_type), index=frame.index)]
-        output = pd.concat(pieces, axis=1)
-        if isinstance(X, pd.DataFrame):
-            return output.set_axis(self._names(frame.columns), axis=1)
-        return output.to_numpy(copy=True)
+        return self._like(X, pd.concat(pieces, axis=1).set_axis(self._names(frame.columns), axis=1))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the output columns."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.columns import Columns
 from ctxnorm.context import Bins, ContextEncoder, context_numbers
 from ctxnorm.kernels.moments import grouped_moments
@@ -206,6 +207,7 @@ class ContextualNormalizer(MomentNormalizer):
         """Normalize rows with one context's statistics."""
         return estimate.apply(X, one_context(X))
 
+    @whole_or_unfitted
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """`fit`, then `transform`, reading the columns and contexts once where that can be."""
         if not self._uses_moments() or self._overrides("fit", "transform"):
@@ -248,7 +250,7 @@ class ContextualNormalizer(MomentNormalizer):
         values = model._statistics().invert(self._matrix(frame), codes)
         if self._regression is not None:
             values = self._regression.scales(frame, codes).invert(values, np.arange(len(frame)))
-        return self._output(X, frame, values)
+        return self._output(X, frame, values, inverse=True)
 
     def _statistics(self) -> Any:
         estimates = self._context_estimates

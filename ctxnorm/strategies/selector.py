@@ -1,7 +1,7 @@
 """Strategy 3: contextual classifier selection."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin, clone
@@ -9,13 +9,14 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.inputs import read_outcomes
 from ctxnorm.classifiers.neighbors import NearestNeighborRegressor
 from ctxnorm.classifiers.scores import scores_for_classes
 from ctxnorm.columns import Columns
 from ctxnorm.context import UNSEEN, Bins, rows_by_context
 from ctxnorm.messages import check_choice, check_count, listed, warn
-from ctxnorm.strategies.wrapper import ContextualWrapper, take_rows
+from ctxnorm.strategies.wrapper import ContextualWrapper, FitArguments, take_rows
 
 
 class ContextualSelector(ContextualWrapper):
@@ -65,6 +66,7 @@ class ContextualSelector(ContextualWrapper):
 
     needs_known_contexts = True
     _kind = "classifier"
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"sample_weight": None}
 
     def __init__(
         self,
@@ -83,7 +85,8 @@ class ContextualSelector(ContextualWrapper):
         self.min_rows = min_rows
         self.keep_context = keep_context
 
-    def fit(self, X: Any, y: Any) -> Self:
+    @whole_or_unfitted
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
         """Fit the pooled classifier, then one for each context.
 
         Parameters
@@ -91,6 +94,9 @@ class ContextualSelector(ContextualWrapper):
         X : DataFrame or array-like of shape (n_rows, n_columns)
             The features and the context columns.
         y : array-like of shape (n_rows,)
+        **fit_params
+            For the `fit` of `estimator`, such as ``sample_weight``. Each classifier gets the
+            values of its own rows.
 
         Returns
         -------
@@ -100,9 +106,10 @@ class ContextualSelector(ContextualWrapper):
         check_count("min_rows", self.min_rows, least=1)
         frame, contexts, targets = self._read_training(X, y)
         features, labels = self._handed_on(frame), self._labels(targets)
-        self.pooled_ = clone(self._wrapped()).fit(features, labels)
+        arguments = FitArguments(fit_params, len(frame))
+        self.pooled_ = clone(self._wrapped()).fit(features, labels, **arguments.given)
         self.estimators_ = [
-            self._fit_context(take_rows(features, rows), labels[rows])
+            self._fit_context(take_rows(features, rows), labels[rows], arguments, rows)
             for rows in rows_by_context(contexts).values()
         ]
         too_small = np.array([model is self.pooled_ for model in self.estimators_])
@@ -150,13 +157,15 @@ class ContextualSelector(ContextualWrapper):
     def _constant(self) -> Any:
         return DummyClassifier()
 
-    def _fit_context(self, features: Any, labels: np.ndarray) -> Any:
-        if len(labels) < self.min_rows:
+    def _fit_context(
+        self, features: Any, labels: np.ndarray, arguments: FitArguments, rows: np.ndarray
+    ) -> Any:
+        if np.count_nonzero(arguments.weights[rows]) < self.min_rows:
             return self.pooled_
         if (labels == labels[0]).all():
             return self._constant().fit(features, labels)
         try:
-            model = clone(self._wrapped()).fit(features, labels)
+            model = clone(self._wrapped()).fit(features, labels, **arguments.of(rows))
             model.predict(take_rows(features, np.arange(1)))
         except ValueError:
             # The same settings worked on all rows, so these are too few: under k, for example.

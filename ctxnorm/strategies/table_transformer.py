@@ -18,8 +18,10 @@ from ctxnorm.columns import (
     locate,
     replace_features,
 )
+from ctxnorm.containers import as_array, asks_for_table, familiar
 from ctxnorm.context import UNSEEN, Bins, ContextEncoder
 from ctxnorm.kernels.features import LEAST_ROWS, Features
+from ctxnorm.labels import one_spelling
 from ctxnorm.messages import check_choice, listed
 
 
@@ -97,7 +99,7 @@ class TableTransformer(TransformerMixin, BaseEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        y = column_or_1d(y, warn=True)
+        y = one_spelling(column_or_1d(familiar(y), warn=True))
         check_consistent_length(frame, y)
         if pd.isna(y).any():
             raise ValueError(f"y is missing (NaN) in row {listed(frame.index[pd.isna(y)])}.")
@@ -142,7 +144,9 @@ class TableTransformer(TransformerMixin, BaseEstimator):
     def _new_names(self) -> list[str]:
         return [f"{type(self).__name__.lower()}{at}" for at in range(self._new_width or 0)]
 
-    def _output(self, X: Any, frame: pd.DataFrame, values: np.ndarray) -> Any:
+    def _output(
+        self, X: Any, frame: pd.DataFrame, values: np.ndarray, *, inverse: bool = False
+    ) -> Any:
         if self._kept == self._features and not isinstance(X, pd.DataFrame):
             return values
         if self._new_width is None:
@@ -150,4 +154,10 @@ class TableTransformer(TransformerMixin, BaseEstimator):
         else:
             new = pd.DataFrame(values, index=frame.index, columns=self._new_names(), copy=False)
             table = pd.concat([frame.iloc[:, self._untouched()].rename(columns=str), new], axis=1)
-        return table if isinstance(X, pd.DataFrame) else table.to_numpy(copy=True)
+        return self._like(X, table, inverse=inverse)
+
+    def _like(self, X: Any, table: pd.DataFrame, *, inverse: bool = False) -> Any:
+        if isinstance(X, pd.DataFrame):
+            return table
+        # scikit-learn would give all columns of an array one type. It leaves an inverse alone.
+        return table.copy() if asks_for_table(self) and not inverse else as_array(table)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.inputs import read_outcomes
 from ctxnorm.columns import Columns
 from ctxnorm.context import Bins, equal_count_edges, factorize
@@ -142,6 +143,7 @@ class ContextualWeighter(ContextualTransformer):
         """Multiply rows by one context's weights."""
         return X * estimate
 
+    @whole_or_unfitted
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """`fit`, then `transform`, reading the columns and contexts once."""
         if self._overrides() or self._overrides("fit", "transform"):

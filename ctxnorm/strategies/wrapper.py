@@ -1,5 +1,6 @@
 """The base class of the strategies that wrap a classifier."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from ctxnorm.classifiers.inputs import read_classes
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
 from ctxnorm.columns import Columns, as_frame, locate
+from ctxnorm.containers import as_array
 from ctxnorm.context import Bins, ContextEncoder
 from ctxnorm.messages import listed
 
@@ -69,7 +71,35 @@ class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def _handed_on(self, frame: pd.DataFrame) -> Any:
         """What the wrapped classifier sees: an array, unless the columns have names."""
         columns = frame if self.keep_context else frame.iloc[:, self._features]
-        return columns if hasattr(self, "feature_names_in_") else columns.to_numpy()
+        return columns if hasattr(self, "feature_names_in_") else as_array(columns)
+
+
+class FitArguments:
+    """The keywords of a wrapper's `fit`, for the rows that each inner fit gets.
+
+    `fit` does not name `sample_weight`: bagging would take that for a promise, and hand weights
+    to a wrapped classifier that takes none.
+    """
+
+    def __init__(self, given: Mapping[str, Any], n_rows: int) -> None:
+        self.given = {name: value for name, value in given.items() if value is not None}
+        self.by_row = {
+            name: np.asarray(value)
+            for name, value in self.given.items()
+            if np.shape(value)[:1] == (n_rows,)
+        }
+        self.weights = np.ones(n_rows)
+        if "sample_weight" in self.given:
+            self.weights = weights = np.asarray(self.given["sample_weight"], dtype=np.float64)
+            is_usable = np.isfinite(weights).all() and (weights >= 0).all() and weights.any()
+            if weights.shape != (n_rows,) or not is_usable:
+                raise ValueError(
+                    f"sample_weight needs a number of at least 0 for each of the {n_rows} rows, "
+                    "and one above 0."
+                )
+
+    def of(self, rows: Any) -> dict[str, Any]:
+        return self.given | {name: values[rows] for name, values in self.by_row.items()}
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:

@@ -1,16 +1,17 @@
 """Fitting and predicting every variant on every split."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from joblib import effective_n_jobs
-from threadpoolctl import ThreadpoolController
+from joblib import effective_n_jobs, parallel_config
+from joblib.parallel import get_active_backend
 
+from ctxnorm.classifiers.fitting import one_blas_thread
 from ctxnorm.evaluation.judging.controls import (
     AUTO,
     AUTO_BLIND,
@@ -153,10 +154,12 @@ def run_grid(problem: Problem, grid: Grid, splits: list[Split], running: Running
     groups = None if problem.groups is None else problem.groups.codes
     engine = Engine(problem.frame[columns], problem.y, groups, grid)
     outcomes: list[Outcome] = []
-    for finished in _dispatch(engine, splits, running):
-        outcomes += finished
-        if running.progress is not None:
-            running.progress(len(outcomes), len(splits) * len(grid.tasks))
+    # Held throughout, so that a job in a thread cannot lift the limit under another.
+    with one_blas_thread(), _streaming_backend():
+        for finished in _dispatch(engine, splits, running):
+            outcomes += finished
+            if running.progress is not None:
+                running.progress(len(outcomes), len(splits) * len(grid.tasks))
     return outcomes
 
 
@@ -174,16 +177,17 @@ def _dispatch(engine: Engine, splits: list[Split], running: Running) -> Iterable
     return run_in_workers(running.jobs, engine.run_split, enumerate(splits))
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+def _streaming_backend() -> AbstractContextManager[Any]:
+    """The host's choice of joblib backend, unless it cannot hand results back as they come."""
+    can_stream = get_active_backend()[0].supports_return_generator
+    return nullcontext() if can_stream else parallel_config(backend="loky")
 
 
 @contextmanager
 def _working_on(outcome: Outcome, classifier: str | None = None) -> Iterator[None]:
     """Keep the warnings of a fit, name the place of its failure, and make its rounding repeat."""
-    # BLAS rounds differently with another number of threads, which follows the number of jobs.
-    with collect_warnings() as warnings, _thread_pools().limit(limits=1, user_api="blas"):
+    # BLAS's own number of threads follows the number of jobs.
+    with collect_warnings() as warnings, one_blas_thread():
         try:
             yield
         except Exception as error:

@@ -26,7 +26,7 @@ from ctxnorm.evaluation.running.twins import acts_alike, blinded, has_one_contex
 from ctxnorm.evaluation.setup.classifiers import choose_classifiers, columns_read, with_context
 from ctxnorm.evaluation.setup.encoding import ColumnDropper, FeatureEncoder
 from ctxnorm.evaluation.setup.options import Options
-from ctxnorm.evaluation.setup.roles import Problem
+from ctxnorm.evaluation.setup.roles import Problem, is_text
 from ctxnorm.evaluation.setup.strategy_order import WRAPPERS, choose_strategies
 from ctxnorm.evaluation.setup.strategy_settings import for_outcome, strategy_estimators
 from ctxnorm.messages import check_choice
@@ -70,8 +70,9 @@ class Grid:
         self._random = {name for name, item in self.classifiers.items() if open_seeds(item)}
         self.variants = _combinations(self.strategies) | CONTROLS
         self.estimators = strategy_estimators(problem, options, chosen)
+        text = [name for name in roles.features if is_text(problem.frame[name])]
         self.estimators |= {
-            "step:encode": FeatureEncoder(roles.features, carried=roles.carried),
+            "step:encode": FeatureEncoder(roles.features, carried=roles.carried, text=text),
             "step:impute": NearestNeighborImputer(roles.carried),
             "control:scale": ContextualNormalizer(passthrough=roles.carried),
             "control:weight": ContextualWeighter(passthrough=roles.carried, **for_outcome(problem)),

@@ -1,5 +1,6 @@
 """The first and last steps of every variant's pipeline."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from ctxnorm.evaluation.setup.roles import is_text, named_by_text
+from ctxnorm.labels import as_text
 from ctxnorm.messages import listed
 
 _YES_NO = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0}
@@ -17,18 +19,26 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
 
     Yes/no and other two-valued text becomes 0/1, and other text one column for each training
     value. A gap stays a gap. A value that training did not have is equally far from all others.
+    `text` names features that are text in the whole table, which some of its rows may not show.
     """
 
-    def __init__(self, features: list[str], *, carried: list[str]) -> None:
+    # What a pickle gets that is older than the argument.
+    text: Sequence[str] = ()
+
+    def __init__(
+        self, features: list[str], *, carried: list[str], text: Sequence[str] = ()
+    ) -> None:
         self.features = features
         self.carried = carried
+        self.text = text
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
         X = self._chosen(X)
+        text = set(self.text)
         self.categories_ = {
-            name: sorted(_as_text(X[name]).dropna().unique())
+            name: sorted(as_text(X[name]).dropna().unique())
             for name in self.features
-            if is_text(X[name])
+            if name in text or is_text(X[name])
         }
         return self
 
@@ -68,12 +78,8 @@ class ColumnDropper(TransformerMixin, BaseEstimator):
         return X.drop(columns=self.columns)
 
 
-def _as_text(column: pd.Series) -> pd.Series:
-    return column.astype(object).map(str, na_action="ignore").astype(object)
-
-
 def _indicators(column: pd.Series, categories: list[str]) -> dict[str, np.ndarray]:
-    text = _as_text(column)
+    text = as_text(column, categories)
     if all(value.casefold() in _YES_NO for value in categories):
         answers = text.map(lambda value: _YES_NO.get(value.casefold(), 0.5), na_action="ignore")
         return {column.name: answers.to_numpy(dtype=np.float64, na_value=np.nan)}

@@ -10,6 +10,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from ctxnorm.columns import as_list
+from ctxnorm.containers import familiar
 from ctxnorm.context import Bins, ContextEncoder, equal_count_edges, is_number_column
 from ctxnorm.evaluation.setup.options import Options
 from ctxnorm.evaluation.setup.target import class_labels, outcome_values, too_many_categories
@@ -84,9 +85,13 @@ def define_problem(frame: pd.DataFrame, options: Options) -> Problem:
     return Problem(frame, roles, y, classes, strata, contexts, groups, n_given)
 
 
-def named_by_text(frame: pd.DataFrame) -> pd.DataFrame:
+def named_by_text(frame: Any) -> pd.DataFrame:
+    frame = familiar(frame)
     if not isinstance(frame, pd.DataFrame):
-        raise ValueError(f"The table must be a pandas DataFrame; got {type(frame).__name__}.")
+        raise ValueError(
+            "The table must be a pandas DataFrame, a Polars DataFrame or an Arrow table; "
+            f"got {type(frame).__name__}."
+        )
     frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()].unique()

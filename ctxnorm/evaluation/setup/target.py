@@ -9,6 +9,7 @@ from pandas.api.types import infer_dtype
 from ctxnorm.classifiers.inputs import holds_numbers
 from ctxnorm.columns import holds_times
 from ctxnorm.context import has_fractions
+from ctxnorm.labels import as_text
 from ctxnorm.messages import listed
 
 # So many different numbers may still be doses, ratings or grades.
@@ -57,6 +58,9 @@ def class_labels(column: pd.Series, *, forced: bool = False) -> np.ndarray:
         refuse_measurement(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(column.dtype.categories.dtype)
+    column = column.infer_objects()
+    if column.dtype.kind == "O" and infer_dtype(column) in ("string", "mixed", "mixed-integer"):
+        column = as_text(column)
     n_classes = column.nunique()
     if n_classes < 2:
         raise ValueError(f"The target {column.name!r} has only one class.")

@@ -18,10 +18,12 @@ def corrected(probabilities: np.ndarray, factors: np.ndarray) -> np.ndarray:
     return np.divide(products, totals, out=probabilities.copy(), where=totals > 0)
 
 
-def class_counts(contexts: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The number of rows of each (context, class)."""
+def class_counts(
+    contexts: np.ndarray, classes: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """The number of rows, or their weight, in each (context, class)."""
     width = classes.max() + 1
-    cells = np.bincount(contexts * width + classes, minlength=(contexts.max() + 1) * width)
+    cells = np.bincount(contexts * width + classes, weights, minlength=(contexts.max() + 1) * width)
     return cells.reshape(-1, width).astype(np.float64)
 
 

@@ -8,15 +8,19 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
+from ctxnorm.containers import familiar
 from ctxnorm.context import ContextEncoder
+from ctxnorm.labels import composed
 from ctxnorm.messages import listed, nearest_names, quoted, warn
 
 
 def is_label(baseline: Any) -> bool:
-    return baseline is not None and not is_list_like(baseline)
+    return baseline is not None and not (is_list_like(baseline) or hasattr(baseline, "columns"))
 
 
 def rows_of_class(y: np.ndarray, label: Any) -> np.ndarray:
+    # `y` has one spelling of each class.
+    label = next((each for each in pd.unique(y) if composed(each) == composed(label)), label)
     chosen = y.astype(object) == label
     if not chosen.any():
         raise ValueError(
@@ -28,6 +32,7 @@ def rows_of_class(y: np.ndarray, label: Any) -> np.ndarray:
 
 def separate_rows(baseline: Any, frame: pd.DataFrame, needed: list[int]) -> pd.DataFrame:
     """The baseline with the columns of the training table. Only the `needed` ones must be there."""
+    baseline = familiar(baseline)
     if isinstance(baseline, pd.DataFrame):
         rows = baseline
     else:

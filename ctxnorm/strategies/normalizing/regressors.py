@@ -22,7 +22,7 @@ class LinearRegressor(RegressorMixin, BaseEstimator):
     """Least squares on standardized columns, so that none is lost for its small unit."""
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
-        self.scaler_ = StandardScaler().fit(X)
+        self.scaler_ = StandardScaler().set_output(transform="default").fit(X)
         self.model_ = LinearRegression().fit(self.scaler_.transform(X), y)
         return self
 
@@ -41,7 +41,7 @@ class NeighborRegressor(RegressorMixin, BaseEstimator):
     """
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
-        self.scaler_ = StandardScaler().fit(X)
+        self.scaler_ = StandardScaler().set_output(transform="default").fit(X)
         points, point = np.unique(self.scaler_.transform(X), axis=0, return_inverse=True)
         self.tree_ = KDTree(points)
         self.counts_, self.sums_ = np.bincount(point.ravel()), np.bincount(point.ravel(), y)

@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.columns import as_frame
 from ctxnorm.kernels.features import Features
 from ctxnorm.kernels.moments import Moments, grouped_moments
@@ -60,7 +61,15 @@ class MomentNormalizer(ContextualTransformer):
         self
         """
         self._check_arguments()
-        earlier = self._moment_form().moments() if getattr(self, "_n_rows", 0) else None
+        if not hasattr(self, "n_contexts_"):
+            return self._start_with(X)
+        return self._add_rows(X, self._moment_form().moments())
+
+    @whole_or_unfitted
+    def _start_with(self, X: Any) -> Self:
+        return self._add_rows(X, None)
+
+    def _add_rows(self, X: Any, earlier: Moments | None) -> Self:
         frame = self._learn_columns(X) if earlier is None else as_frame(self, X, reset=False)
         # A copy, so that a bad chunk changes nothing.
         encoder, n_earlier = copy(self._encoder), 0 if earlier is None else len(earlier.count)
