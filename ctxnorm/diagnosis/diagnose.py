@@ -53,6 +53,7 @@ def diagnose(
           all columns, all partners and each other. Above 0.05 the role is "irrelevant".
         - ``partner``: the column that a context helps most, or "".
         - ``sensitive_to``: a tuple of the contexts that move a primary feature within a class.
+          Where no column is contextual, also those that move most measurements, primary or not.
         - ``class_mix_differs``: whether the shares of the classes clearly differ by this column.
         - ``masked_by``: the column within which alone a primary feature shows, or "".
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ctxnorm.diagnosis.effects import INTERVALS, effect_size
+from ctxnorm.diagnosis.movers import find_movers
 from ctxnorm.diagnosis.sample import Sample
 from ctxnorm.diagnosis.searches import (
     Alone,
@@ -58,6 +59,15 @@ def find_roles(sample: Sample, declared: list[str], seed: int) -> FoundRoles:
         for name, other in within.items()
     ]
     table["sensitive_to"] = _sensitivities(table, sample, contexts, random)
+    if not found:
+        # Where the class is hard to predict, a site has no partner to help, but still shows.
+        idle = list(table.index[table["role"] == "irrelevant"])
+        movers = find_movers(sample, declared or idle, random, level=LEVEL)
+        contexts = list(dict.fromkeys([*contexts, *movers]))
+        table["sensitive_to"] = [
+            tuple(other for other in contexts if other in known or name in movers.get(other, ()))
+            for name, known in table["sensitive_to"].items()
+        ]
     # The mix test is neither corrected nor by group, so it needs the search's support or a request.
     is_asked = (table["p_alone"] <= LEVEL) | table.index.isin(declared)
     table["class_mix_differs"] = [

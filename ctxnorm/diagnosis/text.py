@@ -56,9 +56,13 @@ def _first_few(names: tuple[str, ...]) -> str:
 
 
 def _about_context(table: pd.DataFrame, name: str) -> str:
-    moved = sum(name in contexts for contexts in table["sensitive_to"])
+    moved = table["role"][[name in contexts for contexts in table["sensitive_to"]]]
+    n_moved = (moved == "primary").sum()
     n_primary = (table["role"].drop(name) == "primary").sum()
     mix = "no clear difference in class mix"
     if table.at[name, "class_mix_differs"]:
         mix = "the class mix differs by it, so normalizing by it can hurt"
-    return f"Context {name!r}: moves {moved} of {n_primary} primary features; {mix}."
+    moves = [f"{n_moved} of {n_primary} primary features"] * bool(n_primary or moved.empty)
+    if n_others := len(moved) - n_moved:
+        moves.append(f"{n_others} of the features that tell nothing clear about the class")
+    return f"Context {name!r}: moves {' and '.join(moves)}; {mix}."

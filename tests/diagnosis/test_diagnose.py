@@ -1,5 +1,7 @@
 """Planted roles are found, and noise is left alone."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from scipy import stats
 from ctxnorm import ContextWarning, diagnose
 from ctxnorm.diagnosis import budget
 from ctxnorm.diagnosis.multiplicity import step_down
+from ctxnorm.diagnosis.text import as_text
 
 PLANTED = {"x": "primary", "c": "contextual", "noise": "irrelevant", "word": "irrelevant"}
 CONTEXTS = {
@@ -210,3 +213,20 @@ def test_too_many_partners_are_cut_with_a_warning(monkeypatch):
 def test_refusals_name_the_cause(change, keywords, message):
     with pytest.raises(ValueError, match=message):
         diagnose(change(planted()), target="y", **keywords)
+
+
+@pytest.mark.parametrize("context", [None, "site"])
+@pytest.mark.parametrize("names", [list("abcd"), list(range(12))], ids=["text", "numbers"])
+def test_a_site_that_moves_every_feature_is_offered_though_the_class_is_noise(names, context):
+    random = np.random.default_rng(0)
+    site = np.arange(240) % len(names)
+    values = random.normal(size=(240, 3)) + 3 * random.normal(size=(len(names), 3))[site]
+    frame = pd.DataFrame(values, columns=list("uvw")).assign(
+        word=random.choice(["p", "q"], 240), site=np.array(names)[site], y=random.random(240) < 0.5
+    )
+    table = diagnose(frame, target="y", context=context)
+    assert set(table["role"]) == {"irrelevant"}
+    assert table["sensitive_to"].tolist() == [("site",)] * 3 + [(), ()]
+    assert table.attrs["ablate"]["context"] == ["site"]
+    assert "Context 'site': moves 3 of the features that" in as_text(table, Path("a.csv"), {})
+    assert diagnose(frame.drop(columns="site"), target="y").attrs["contexts"] == []
