@@ -1,5 +1,6 @@
 """Strategy 1: contextual normalization."""
 
+from copy import copy
 from functools import reduce
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -27,6 +28,7 @@ from ctxnorm.strategies.normalizing.regressors import REGRESSORS, choose_regress
 from ctxnorm.strategies.normalizing.scales import Scales
 from ctxnorm.strategies.normalizing.shrinkage import check_shrinkage
 from ctxnorm.strategies.normalizing.streaming import MOMENT_FORMS, MomentNormalizer
+from ctxnorm.strategies.normalizing.support import Support
 from ctxnorm.strategies.normalizing.wild_cells import widest_range, without_strays
 
 __all__ = ["FORMS", "REGRESSORS", "ContextualNormalizer"]
@@ -59,7 +61,7 @@ class ContextualNormalizer(MomentNormalizer):
 
     A context with one row gets the centre of all rows and the pooled scale of the others. A
     context with no spread keeps its centre and gets the pooled scale. A constant feature
-    gives 0.
+    gives 0. Without `shrinkage`, contexts with very few rows draw a warning.
 
     Parameters
     ----------
@@ -195,7 +197,7 @@ class ContextualNormalizer(MomentNormalizer):
         self._context_estimates, count = self._form.fit(X, context, self.n_contexts_, y)
         # A copy that is refitted to a new context has no table, and so no names to warn with.
         if hasattr(self, "_encoder"):
-            self._warn_of_single_rows(count, self._encoder.known)
+            self._warn_of_sizes(count, self._encoder.known)
         self._pooled_estimate = self._form.overall
         self._widest = widest_range(X, context) if self.ignore_wild_cells else None
 
@@ -221,7 +223,13 @@ class ContextualNormalizer(MomentNormalizer):
         """As `ContextualTransformer.adapt`. With separate baseline rows, pass new such rows."""
         check_is_fitted(self)
         baselines.refuse_label(self.baseline, "adapt")
-        return super().adapt(X)
+        before = copy(self._encoder)
+        super().adapt(X)
+        if (n_new := len(self._encoder) - len(before)) > 0:
+            frame = self._checked(X)
+            codes = before.encode(frame).codes - len(before)
+            self._add_support(_counts(self._matrix(frame)[codes >= 0], codes[codes >= 0], n_new))
+        return self
 
     def inverse_transform(self, X: Any) -> Any:
         """Restore the original units.
@@ -296,6 +304,7 @@ class ContextualNormalizer(MomentNormalizer):
             self._fit_features(frame, self._features_in_place(frame))
             return
         rows, self._n_rows = self._source(frame, y), len(frame)
+        self._support = Support.of(_counts(rows.features, rows.codes, self.n_contexts_))
         if self.regressor is not None:
             self._fit_regression(rows)
             if self._overrides():
@@ -360,9 +369,22 @@ class ContextualNormalizer(MomentNormalizer):
         codes, new = self._encoder.encode(frame, narrow=True)
         is_table = self._regression is None and isinstance(self._context_estimates, Scales)
         if is_table and not self._overrides() and not (len(new) and self.unseen == "estimate"):
-            model, codes = self._pooling(codes, new)
-            return self._clipped(model._table().apply(self._features_in_place(frame), codes))
-        return self._clipped(self._transform_encoded(frame, codes.astype(np.intp), new))
+            model, pooled = self._pooling(codes, new)
+            scores = self._clipped(model._table().apply(self._features_in_place(frame), pooled))
+        else:
+            scores = self._clipped(self._transform_encoded(frame, codes.astype(np.intp), new))
+        self._warn_of_scores(frame, codes, scores)
+        return scores
+
+    def _warn_of_scores(self, frame: pd.DataFrame, codes: np.ndarray, scores: np.ndarray) -> None:
+        """Thin statistics do harm only to rows that had no part in them, so this waits for some."""
+        if self._support is None or not self._encoder.names or self._overrides():
+            return
+        met = self._encoder, codes, scores, self._rows_name
+        self._support.warn_of_lacking(*met, frame.columns[self._features])
+        has_own_scale = self.method in ("zscore", "minmax", "robust") and self.regressor is None
+        if has_own_scale and not self.shrinkage:
+            self._support.warn_of_wild(*met)
 
     def _clipped(self, values: np.ndarray) -> np.ndarray:
         return values if self.clip is None else values.clip(-self.clip, self.clip, out=values)
@@ -376,10 +398,19 @@ class ContextualNormalizer(MomentNormalizer):
             return super()._estimate_new(X, codes, new)
         is_new = codes >= self.n_contexts_
         learned = self._estimate_at_once(X[is_new], codes[is_new] - self.n_contexts_, len(new))
-        self._warn_of_single_rows(learned.count, new)
+        self._warn_of_sizes(learned.count, new)
         return learned.statistics
 
     def _estimate_at_once(self, X: np.ndarray, codes: np.ndarray, n_contexts: int) -> Learned:
         if self._widest is not None:
             X = without_strays(X, codes, self._widest)
         return self._form.estimate(X, codes, n_contexts)
+
+
+def _counts(X: np.ndarray, codes: np.ndarray, n_contexts: int) -> np.ndarray:
+    """The values of each (context, feature). A context without rows has a warning of its own."""
+    sizes = np.bincount(codes, minlength=n_contexts)
+    count = np.repeat(np.where(sizes > 0, sizes, np.inf)[:, None], X.shape[1], axis=1)
+    rows, columns = np.nonzero(np.isnan(X))
+    np.subtract.at(count, (codes[rows], columns), 1)
+    return count

@@ -15,6 +15,7 @@ from ctxnorm.kernels.moments import Moments, grouped_moments
 from ctxnorm.kernels.rescaling import rescaled
 from ctxnorm.messages import check_count, listed, warn
 from ctxnorm.strategies.base import ContextualTransformer, EstimateList
+from ctxnorm.strategies.normalizing.scales import Summary
 
 # How many times the largest other weight a perfect separator gets, in place of infinity.
 _SEPARATOR_LEAD = 10.0
@@ -106,7 +107,8 @@ class ContextualWeighter(ContextualTransformer):
         by_context = cache(lambda: grouped_moments(X, context, self.n_contexts_))
         by_cell = cache(lambda: grouped_moments(X, cells, len(cell_keys)))
         by_class = grouped_moments(X, classes, len(names))
-        overall = by_class.total().deviation()[0]
+        summary = Summary.of(by_class)
+        overall = summary.overall.scale[0]
         pooled_intra = _mean_deviation(by_class, fallback=overall)
 
         is_continuous = self._is_continuous
@@ -117,6 +119,9 @@ class ContextualWeighter(ContextualTransformer):
         else:
             intra = _mean_deviation(by_cell(), pooled_intra)
 
+        inter, intra, pooled_intra = (
+            np.where(spread > summary.floor, spread, 0) for spread in (inter, intra, pooled_intra)
+        )
         separates = (intra == 0) & ((inter > 0) | ((pooled_intra == 0) & (overall > 0)))
         weights = np.divide(inter, intra, out=np.zeros_like(inter), where=intra > 0)
         self.weights_ = np.where(separates, _SEPARATOR_LEAD * max(weights.max(), 1), weights)

@@ -31,7 +31,8 @@ def test_released_calls_still_bind(path):
         positional = [each for each in released if each[1] == "POSITIONAL_OR_KEYWORD"]
         assert today[member][: len(positional)] == positional
         assert [each for each in released if each not in today[member]] == []
-        assert "required" not in [each[2] for each in today[member] if each not in released]
+        added = [each for each in today[member] if each not in released]
+        assert "required" not in [each[2] for each in added if each[1] != "VAR_KEYWORD"]
 
 
 @pytest.mark.parametrize("command", INTERFACE["flags"])
@@ -74,6 +75,7 @@ def test_a_released_pickle_can_still_learn_more_rows():
 @pytest.mark.parametrize(
     "name", [name for name in cases.estimators() if not name.startswith(("auto", "cascade"))]
 )
+@pytest.mark.filterwarnings("ignore:Context .* has too few .*--shrinkage auto")
 def test_a_fresh_fit_gives_the_released_answers(name):
     estimator, columns = cases.estimators()[name]
     estimator.fit(cases.training()[columns], cases.training()["y"])

@@ -1,7 +1,7 @@
 """Fitting and predicting every variant on every split."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
@@ -32,6 +32,7 @@ from ctxnorm.evaluation.setup.splits import Split
 from ctxnorm.messages import collect_warnings
 from ctxnorm.statistics.measures import Answers
 from ctxnorm.strategies.disclosure import disclosures
+from ctxnorm.strategies.normalizing.support import NO_VALUES
 from ctxnorm.strategies.weighter import ContextualWeighter
 
 
@@ -108,7 +109,22 @@ class Engine:
                 if isinstance(step, ContextualWeighter) and length == len(path) and not is_twin:
                     names = [name for name in train.columns if name not in self.grid.roles.carried]
                     outcome.weights = pd.Series(step.weights_, index=names)
+            if variant == "normalize":
+                outcome.warnings |= self._hidden_by_filling(done[path[:1]], y)
             yield outcome, done[path], labels
+
+    def _hidden_by_filling(self, encoded: _Sides, y: np.ndarray) -> dict[str, str]:
+        """The normalizer's warning of a feature that a context lacks, which it gets filled in."""
+        if not encoded.train.isna().to_numpy().any():
+            return {}
+        step = self.grid.step(("normalize",))
+        if step.regressor is None:
+            # The cheapest form, since all count alike.
+            step.set_params(method="center")
+        # Whatever else is wrong, the variant's own steps have said.
+        with collect_warnings() as warnings, suppress(ValueError):
+            step.fit(encoded.train, y).transform(pd.concat([encoded.train, encoded.test]))
+        return {topic: text for topic, text in warnings.items() if topic == NO_VALUES}
 
 
 def _classify(grid: Grid, outcome: Outcome, sides: _Sides, labels: _Labels) -> list[Outcome]:

@@ -78,7 +78,10 @@ class ZScore(Form):
         return Learned(self.scales(own), own.count)
 
     def summarize(self, X: np.ndarray, codes: np.ndarray, n_contexts: int) -> Summary:
-        return Summary.of(grouped_moments(X, codes, n_contexts))
+        return self.summary_of(grouped_moments(X, codes, n_contexts))
+
+    def summary_of(self, moments: Moments) -> Summary:
+        return Summary.of(moments, spare_scale=self.spare_scale, pool=getattr(self, "pool", None))
 
     def fit_moments(self, moments: Moments) -> Scales:
         """Fit to moments, which the form takes over: get them back from `moments`."""
@@ -89,7 +92,7 @@ class ZScore(Form):
             )
             self._moments = in_place or moments
         if isinstance(self._moments, Moments):
-            return self.fit_summary(Summary.of(moments))
+            return self.fit_summary(self.summary_of(moments))
         self.pool, self.prior = self._moments.pool, None
         self.overall = self.finish(self.pool.overall)
         return self.finish(self._moments.scales)
@@ -132,13 +135,14 @@ class Robust(ZScore):
 
     def summarize(self, X: np.ndarray, codes: np.ndarray, n_contexts: int) -> Summary:
         moments = grouped_moments(X, codes, n_contexts)
-        plain = Summary.of(moments)
+        plain = self.summary_of(moments)
 
         def median_and_mad(codes: np.ndarray, deviation: np.ndarray) -> Scales:
             median = _grouped("median", X, codes, len(deviation))
             mad = _grouped("median", np.abs(X - median[codes]), codes, len(deviation))
             # Where most values are equal the MAD is 0, and only the deviation sees the rest.
-            is_usable = (mad > moments.rounding * np.abs(median)) & (deviation > 0)
+            floor = np.maximum(moments.rounding * np.abs(median), plain.floor)
+            is_usable = (mad > floor) & (deviation > 0)
             return Scales(median, np.where(is_usable, mad / _MAD_OF_NORMAL, deviation))
 
         median, mad = median_and_mad(codes, plain.spread)

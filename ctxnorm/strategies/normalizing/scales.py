@@ -8,6 +8,9 @@ from ctxnorm.kernels.features import Features, LooseColumns, is_large
 from ctxnorm.kernels.moments import Moments
 from ctxnorm.kernels.rescaling import rescaled
 
+# What a few sums and differences leave of numbers that cancel, as a share of their size.
+_RESIDUE = 1e-13
+
 
 class Scales(NamedTuple):
     """Arrays of shape (contexts, features). A scale of 0 marks a constant feature."""
@@ -45,13 +48,35 @@ class Summary(NamedTuple):
     spread: np.ndarray  # 0 where there is none
     overall: Scales  # of all rows as one context
     unit: np.ndarray  # see Moments
+    floor: np.ndarray | float = 0.0  # see rounding_floor
 
     @classmethod
-    def of(cls, moments: Moments) -> "Summary":
-        """Means and sample deviations."""
+    def of(
+        cls, moments: Moments, *, spare_scale: np.ndarray | float = 0.0, pool: "Pool | None" = None
+    ) -> "Summary":
+        """Means and sample deviations. For new contexts, the `pool` tells what is rounding."""
         total = moments.total()
         overall = Scales(total.mean, total.deviation())
-        return cls(moments.count, moments.mean, moments.deviation(), overall, moments.unit)
+        floor = rounding_floor(pool.overall if pool else overall, moments.rounding, spare_scale)
+        overall, spread = _above(overall, floor), moments.deviation()
+        spread[spread <= floor] = 0
+        return cls(moments.count, moments.mean, spread, overall, moments.unit, floor)
+
+
+def rounding_floor(
+    overall: Scales, rounding: float, spare_scale: np.ndarray | float = 0.0
+) -> np.ndarray:
+    """For each feature, the largest spread that is rounding beside its values in all contexts.
+
+    A context's own mean cannot tell, if its values are what is left of a subtraction.
+    """
+    size = np.maximum(np.abs(overall.location), np.maximum(overall.scale, spare_scale))[0]
+    # The cap keeps one huge cell, such as a fill value of 1e36, from flattening all contexts.
+    return np.minimum(max(rounding, _RESIDUE) * size, np.sqrt(rounding))
+
+
+def _above(overall: Scales, floor: np.ndarray) -> Scales:
+    return Scales(overall.location, np.where(overall.scale > floor, overall.scale, 0))
 
 
 class Pool:
@@ -87,17 +112,24 @@ class ScalesInPlace:
     def __init__(self, moments: Moments, spare_scale: np.ndarray | float) -> None:
         from ctxnorm.kernels.grouped.statistics import squares_to_deviations
 
-        sums, self._thin = squares_to_deviations(*moments)
+        sums, thin_contexts = squares_to_deviations(*moments)
         self._count, self._unit, self._rounding = moments.count, moments.unit, moments.rounding
         self.scales = Scales(moments.mean, moments.squares)
-        self._thin_scales = Scales(*(table[self._thin] for table in self.scales))
 
         count, mean, squares, freedom, pooled = sums[:, None]
         overall = Scales(mean, Moments(count, mean, squares, *moments[3:]).deviation())
+        floor = rounding_floor(overall, moments.rounding, spare_scale)
+        overall = _above(overall, floor)
+        self._thin = np.union1d(thin_contexts, np.flatnonzero((self.scales.scale <= floor).any(1)))
+        self._thin_scales = Scales(*(table[self._thin] for table in self.scales))
+        thin = self._moments(self._count[self._thin], self._thin_scales)
+        deviation = thin.deviation()
+        is_rounding = (deviation > 0) & (deviation <= floor)
+        freedom = freedom - ((thin.count - 1) * is_rounding).sum(axis=0)
+        pooled = pooled * (freedom > 0)
         spread = moments.unit * np.sqrt(pooled / np.maximum(freedom, 1))
         self.pool = Pool(Summary(freedom + 1, mean, spread, overall, moments.unit), spare_scale)
-        thin = self._moments(self._count[self._thin], self._thin_scales)
-        own = Summary(thin.count, thin.mean, thin.deviation(), overall, thin.unit)
+        own = Summary(thin.count, thin.mean, deviation * ~is_rounding, overall, thin.unit)
         self.scales.location[self._thin], self.scales.scale[self._thin] = self.pool.scales(own)
 
     def moments(self) -> Moments:

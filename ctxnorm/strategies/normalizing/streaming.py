@@ -16,7 +16,7 @@ from ctxnorm.kernels.moments import Moments, grouped_moments
 from ctxnorm.messages import listed, warn
 from ctxnorm.strategies.base import ContextualTransformer, warn_of_second_adapt
 from ctxnorm.strategies.normalizing.forms import Center, Form, ZScore
-from ctxnorm.strategies.normalizing.scales import Summary
+from ctxnorm.strategies.normalizing.support import Support
 
 #: The forms that need nothing but counts, means and squares.
 MOMENT_FORMS: dict[str, type[ZScore]] = {"zscore": ZScore, "center": Center}
@@ -42,6 +42,8 @@ class MomentNormalizer(ContextualTransformer):
     ignore_wild_cells = False
     # What `partial_fit` leaves to be looked at: the counts, and the columns' types.
     _unchecked: tuple[np.ndarray, pd.Series] | None
+    # None where nothing is known of it, as in a pickle of an earlier release.
+    _support: Support | None = None
 
     @available_if(_merges)
     def partial_fit(self, X: Any, y: Any = None) -> Self:
@@ -115,9 +117,10 @@ class MomentNormalizer(ContextualTransformer):
                     more = moments.placed(np.arange(len(moments.count)), n_new).merged(more)
                 moments = more
         if moments is not None:
-            self._add_estimates(form.scales(Summary.of(moments)))
+            self._add_estimates(form.scales(form.summary_of(moments)))
             self._add_adapted(encoder.known[n_known:])
-            self._warn_of_single_rows(moments.count, encoder.known[n_known:])
+            self._add_support(moments.count)
+            self._warn_of_sizes(moments.count, encoder.known[n_known:])
         return self
 
     def _check_arguments(self) -> None:
@@ -140,12 +143,12 @@ class MomentNormalizer(ContextualTransformer):
             continuous = self._encoder.continuous_among(self._n_rows, dtypes)
             self._refuse_continuous(continuous, self._n_rows)
             self._unchecked = None
-            self._warn_of_single_rows(count, self._encoder.known[: len(count)])
+            self._warn_of_sizes(count, self._encoder.known[: len(count)])
         return frame
 
     def _learn_columns(self, X: Any) -> pd.DataFrame:
         self._check_arguments()
-        self._n_rows, self._has_moments, self._unchecked = 0, False, None
+        self._n_rows, self._has_moments, self._unchecked, self._support = 0, False, None, None
         return super()._learn_columns(X)
 
     def _fit_features(self, frame: pd.DataFrame, features: Features) -> np.ndarray:
@@ -154,7 +157,7 @@ class MomentNormalizer(ContextualTransformer):
         moments = grouped_moments(features, codes, self.n_contexts_)
         self._fit_moments(moments, len(frame))
         self._has_moments = self.bins is None
-        self._warn_of_single_rows(moments.count, self._encoder.known)
+        self._warn_of_sizes(moments.count, self._encoder.known)
         return codes
 
     def _fit_moments(self, moments: Moments, n_rows: int) -> None:
@@ -163,16 +166,26 @@ class MomentNormalizer(ContextualTransformer):
         self._form: Form = form
         self._pooled_estimate = form.overall
         self._n_rows, self._has_moments = n_rows, True
+        self._support = Support.of(moments.count)
 
-    def _warn_of_single_rows(self, count: np.ndarray, keys: pd.Index) -> None:
+    def _add_support(self, count: np.ndarray) -> None:
+        self._support = self._support and self._support.extended(count)
+
+    @property
+    def _rows_name(self) -> str:
+        return "training" if self.baseline is None else "baseline"
+
+    def _warn_of_sizes(self, count: np.ndarray, keys: pd.Index) -> None:
+        """Of contexts that were just learned, with `count` values of each feature."""
+        if self._support and not self.shrinkage and self.regressor is None:
+            self._support.warn_of_tiny(self._encoder, keys, count)
         # Without gaps, the features share one column of counts.
         single = ((count if count.strides[1] else count[:, :1]) == 1).any(axis=1)
         if single.any() and self._encoder.names:
             center = "mean" if self.method in ("zscore", "center") else "centre"
-            source = "training" if self.baseline is None else "baseline"
             warn(
                 f"Context {listed(self._encoder.names)} has only one value of a feature in "
                 f"{listed(self._encoder.labels(keys[single]))}, which gets the {center} of all "
-                f"{source} rows and the pooled scale.",
+                f"{self._rows_name} rows and the pooled scale.",
                 topic="single rows",
             )
