@@ -40,6 +40,7 @@ _MOVED = {
     "evaluation.workers": "evaluation.running.workers",
     "flags": "cli.flags",
     "kernels.grouped.places": "kernels.grouped.unchecked_access",
+    "normalize_file": "files.normalize",
     "strategies.baseline": "strategies.normalizing.baseline",
     "strategies.continuous": "strategies.normalizing.regression",
     "strategies.effects": "strategies.normalizing.mixed_model",

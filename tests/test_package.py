@@ -20,7 +20,7 @@ LAYERS = [
     {"evaluation"},
     {"report", "diagnosis"},
     {"ablation", "knn", "tables", "testing"},
-    {"studies", "normalize_file"},
+    {"studies", "files"},
     {"cli"},
     {"__init__", "__main__"},
 ]

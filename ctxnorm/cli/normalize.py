@@ -22,8 +22,8 @@ from ctxnorm.cli.terminal import say, stages
 )
 def normalize(file: Path, out: Path, **given: Any) -> None:
     """Write the table again, with each feature normalized within its context."""
+    from ctxnorm.files.normalize import normalize_file
     from ctxnorm.messages import listed, warn
-    from ctxnorm.normalize_file import normalize_file
     from ctxnorm.tables import Reading
     from ctxnorm.tables.writing import check_output
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from ctxnorm import normalize_file
+from ctxnorm.files.job import Job
 from ctxnorm.strategies.normalizing import streaming
 from ctxnorm.strategies.normalizing.forms import ZScore
 from ctxnorm.tables import formats
@@ -181,13 +181,13 @@ def test_the_input_is_safe_under_another_name(command, frame, link):
 @pytest.mark.parametrize("out", ["out.csv", "out.csv.gz", "out.parquet", "out.xlsx"])
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(errno.ENOSPC, "Disk full")])
 def test_a_fault_while_writing_leaves_the_earlier_output(command, frame, monkeypatch, out, fault):
-    normalized = normalize_file._normalized
+    normalized = Job._written
 
     def failing(*arguments, **options):
         yield next(normalized(*arguments, **options))
         raise fault
 
-    monkeypatch.setattr(normalize_file, "_normalized", failing)
+    monkeypatch.setattr(Job, "_written", failing)
     Path(out).write_text("earlier")
     finished = command(f"{BY_SITE} --out {out}")
     assert finished.code == 130 or (finished.code, finished.err) == (

@@ -1,0 +1,1 @@
+"""Correcting a file into another, chunk by chunk."""
