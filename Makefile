@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench docs reproduce test results
+.PHONY: bench docs reproduce test test-floors results
 
 # Writes beside the committed results, not over them.
 reproduce: .venv/installed
@@ -12,6 +12,10 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -n auto --maxprocesses 4
+
+# The main jobs, at the lowest versions that pyproject.toml allows.
+test-floors: .venv-floors/installed
+	.venv-floors/bin/python -m pytest tests/floors.py -W default
 
 # Builds the site into build/site, and fails on a broken link or anchor.
 docs: .venv/installed-dev
@@ -40,4 +44,13 @@ bench: .venv/installed-bench
 
 .venv/installed-bench: .venv/installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[bench]"
+	touch $@
+
+.venv-floors/installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-floors
+	$(PYTHON) -c "import tomllib; p = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+	print('\n'.join(p['dependencies'] + p['optional-dependencies']['dask']).replace('>=', '=='))" \
+	> .venv-floors/floors.txt
+	.venv-floors/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+	--requirement .venv-floors/floors.txt pytest
 	touch $@

@@ -1,0 +1,91 @@
+"""The main jobs, which `make test-floors` runs at the lowest declared versions of the libraries.
+
+The name keeps these out of `make test`, where other tests cover the same ground.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import LocalCluster
+from numpy.testing import assert_allclose
+from sklearn.base import BaseEstimator, is_classifier
+
+import ctxnorm
+from ctxnorm.datasets import load_vowel
+from ctxnorm.kernels import fallback, features
+from ctxnorm.kernels.neighbors import NeighborIndex
+from ctxnorm.tables import Reading, read_table
+
+ROWS = np.arange(90)
+U, V = np.random.default_rng(0).normal(size=(2, 90))
+TABLE = pd.DataFrame({"site": ROWS % 3, "u": U + 3 * (ROWS % 2) + 5 * (ROWS % 3), "v": V})
+Y = ROWS % 2
+SCORES = TABLE.groupby("site").transform(lambda x: (x - x.mean()) / x.std())
+PUBLIC = [getattr(ctxnorm, name) for name in ctxnorm.__all__]
+ESTIMATORS = [
+    kind
+    for kind in PUBLIC
+    if isinstance(kind, type) and issubclass(kind, BaseEstimator)
+    if kind is not ctxnorm.ContextualTransformer
+]
+
+
+def succeeded(finished):
+    assert finished.code == 0, finished.err
+    return finished.out
+
+
+@pytest.mark.parametrize("suffix", ["csv", "csv.gz", "parquet", "xlsx"])
+def test_normalize_and_diagnose(command, suffix):
+    frame = TABLE.assign(site=np.array(list("abc"))[TABLE["site"]], y=Y)
+    write = {"parquet": frame.to_parquet, "xlsx": frame.to_excel}.get(suffix, frame.to_csv)
+    write(f"t.{suffix}", index=False)
+    succeeded(command(f"normalize t.{suffix} --context site --target y --out n.{suffix}"))
+    assert_allclose(read_table(Path(f"n.{suffix}"), Reading())[["u", "v"]], SCORES)
+    assert "--context site" in succeeded(command(f"diagnose t.{suffix} --target y"))
+
+
+def test_samples_in_columns(command):
+    TABLE.rename(index="s{}".format).T.to_csv("t.csv", index_label="name")
+    succeeded(command("normalize t.csv --transpose --context site --out n.csv"))
+    assert_allclose(pd.read_csv("n.csv", index_col=0).T[["u", "v"]], SCORES)
+
+
+def test_ablate_and_report(command):
+    load_vowel().to_csv("vowel.csv", index=False)
+    line = "ablate vowel.csv --target vowel --context speaker --expand sex --split split --out out"
+    succeeded(command(line))
+    counts = ctxnorm.load_result("out").table.query("classifier == 'nn'")["correct"]
+    assert counts.tolist()[:8] == [258, 269, 253, 272, 268, 295, 274, 305]
+    succeeded(command("report out"))
+    assert "--context" in succeeded(command("ablate --help"))
+
+
+def test_workers_and_a_cluster():
+    def table(**running):
+        options = {"target": "y", "context": "site", "strategy": "normalize", "classifier": "nn"}
+        return ctxnorm.ablate(TABLE.assign(y=Y), **options, **running).table
+
+    settings = {"n_workers": 1, "processes": False, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(host="127.0.0.1", protocol="tcp", **settings) as cluster:
+        pd.testing.assert_frame_equal(table(scheduler=cluster.scheduler_address), table(jobs=2))
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_each_estimator(kind):
+    model = kind()
+    if "context" in model.get_params():
+        model.set_params(context="site")
+    model.fit(TABLE, Y)
+    assert len(model.predict(TABLE) if is_classifier(model) else model.transform(TABLE)) == 90
+
+
+def test_the_kernels_compile(monkeypatch):
+    monkeypatch.setattr(features, "LEAST_CELLS", 1)
+    monkeypatch.setattr(features, "LEAST_ROWS", 1)
+    monkeypatch.setattr(NeighborIndex, "repays_compiling", lambda *job: True)
+    assert_allclose(ctxnorm.ContextualNormalizer("site").fit_transform(TABLE), SCORES)
+    assert ctxnorm.NearestNeighborClassifier().fit(TABLE, Y).score(TABLE, Y) == 1
+    assert fallback._failure is None
