@@ -46,8 +46,18 @@ def check_folder(folder: Path, *, extra: Iterable[str] = ()) -> None:
 
     It changes nothing.
     """
+    check_names(folder, {*_NAMES, *extra})
+
+
+def check_names(folder: Path, names: Iterable[str]) -> None:
+    """The same for any kind of result, with files of these names."""
     _check_writable(folder)
-    _check_free(folder, {*_NAMES, *extra})
+    _check_free(folder, names)
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Put these files, with the run.json that lists them, in place of an earlier result."""
+    _replace(folder, old=_check_free(folder, files), new=files)
 
 
 def save_folder(
@@ -59,7 +69,7 @@ def save_folder(
     _check_writable(folder)
     files = {**_drawn_files(findings), **extra}
     files |= stored_files(findings, beside=files)
-    _replace(folder, old=_check_free(folder, files), new=files)
+    write_folder(folder, files)
     return folder
 
 

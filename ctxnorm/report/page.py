@@ -56,7 +56,8 @@ def notebook_html(findings: Findings) -> str:
     return _render("notebook.html.jinja", findings, {})
 
 
-def _render(template: str, findings: Findings, files: Mapping[str, bytes], **more: Any) -> str:
+def render(template: str, files: Mapping[str, bytes], **values: Any) -> str:
+    """A template with its values escaped, and the PNG files as its `images`."""
     environment = Environment(
         loader=PackageLoader("ctxnorm.report"),
         autoescape=True,
@@ -67,6 +68,19 @@ def _render(template: str, findings: Findings, files: Mapping[str, bytes], **mor
         finalize=lambda value: value if isinstance(value, Markup) else printable(value),
     )
     return environment.get_template(template).render(
+        images={
+            name.removesuffix(".png"): base64.b64encode(content).decode()
+            for name, content in files.items()
+            if name.endswith(".png")
+        },
+        **values,
+    )
+
+
+def _render(template: str, findings: Findings, files: Mapping[str, bytes], **more: Any) -> str:
+    return render(
+        template,
+        files,
         run=findings.run,
         answer=findings.answer,
         measure=findings.measure,
@@ -79,10 +93,5 @@ def _render(template: str, findings: Findings, files: Mapping[str, bytes], **mor
         legend=legend(findings),
         questions=words.questions_of_tests(findings),
         heading=words.heading,
-        images={
-            name.removesuffix(".png"): base64.b64encode(content).decode()
-            for name, content in files.items()
-            if name.endswith(".png")
-        },
         **more,
     )

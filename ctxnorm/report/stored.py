@@ -45,13 +45,20 @@ _DAMAGE = (
 
 def stored_files(findings: Findings, *, beside: Iterable[str]) -> dict[str, bytes]:
     """The tables, and a run.json that lists them and the files `beside` them as ours."""
+    frames = {name: getattr(findings, attribute) for attribute, name in TABLE_FILES.items()}
+    return table_files(frames, findings.run, beside=beside)
+
+
+def table_files(
+    frames: Mapping[str, pd.DataFrame], run: dict[str, Any], *, beside: Iterable[str]
+) -> dict[str, bytes]:
+    """The same for any tables, by the names of their files."""
     files, layouts = {}, {}
-    for attribute, name in TABLE_FILES.items():
-        frame = getattr(findings, attribute)
+    for name, frame in frames.items():
         chunks = _csv(frame)
         files[name] = _gzipped(chunks) if name.endswith(".gz") else b"".join(chunks)
         layouts[name] = _layout(frame)
-    record = findings.run | {"tables": layouts}
+    record = run | {"tables": layouts}
     return files | {RUN_FILE: run_file(record, [*files, *beside, RUN_FILE])}
 
 
@@ -81,6 +88,11 @@ def read_record(folder: Path) -> dict[str, Any]:
 def read_findings(folder: Path) -> Findings:
     """The findings that were saved in a folder."""
     run = read_record(folder)
+    if run.get("kind") == "audit":
+        raise ValueError(
+            f"{str(folder)!r} holds an audit, not an ablation: open its report.html, or run the "
+            "audit again to draw it anew."
+        )
     with _reading(folder, RUN_FILE):
         _check_run(run)
         layouts = {name: run["tables"][name] for name in TABLE_FILES.values()}

@@ -27,16 +27,13 @@ def as_text(findings: Findings) -> str:
 def verdict_text(findings: Findings) -> str:
     """The answer, the verdicts at a glance and with their reasons, then what qualifies them."""
     verdicts = [
-        _wrapped(f"{row.classifier}, {row.variant}: {row.verdict.capitalize()} - {row.reason}.", 4)
+        wrapped(f"{row.classifier}, {row.variant}: {row.verdict.capitalize()} - {row.reason}.", 4)
         for row in findings.verdicts.itertuples()
     ]
-    notes = [_wrapped(note) for note in findings.run["notes"]]
+    notes = [wrapped(note) for note in findings.run["notes"]]
     parts = [
-        [_wrapped(findings.answer)],
-        *(
-            [_laid_out(table), _wrapped(twin_legend(findings))]
-            for table in verdict_tables(findings)
-        ),
+        [wrapped(findings.answer)],
+        *([laid_out(table), wrapped(twin_legend(findings))] for table in verdict_tables(findings)),
         ["Verdict", *(verdicts or ["No strategy was tested."])],
         notes,
     ]
@@ -47,14 +44,14 @@ def table_text(findings: Findings) -> str:
     """A table for each classifier, the tests in words, then the effects."""
     return "\n\n".join(
         [
-            *map(_laid_out, score_tables(findings)),
-            _wrapped(" ".join([legend(findings), *questions_of_tests(findings)])),
-            *map(_laid_out, effect_tables(findings)),
+            *map(laid_out, score_tables(findings)),
+            wrapped(" ".join([legend(findings), *questions_of_tests(findings)])),
+            *map(laid_out, effect_tables(findings)),
         ]
     )
 
 
-def _laid_out(table: TextTable) -> str:
+def laid_out(table: TextTable) -> str:
     columns = [[column.head, *column.cells] for column in table.columns]
     for row, mark in enumerate(table.marks, start=1):
         if mark:
@@ -78,17 +75,17 @@ def _laid_out(table: TextTable) -> str:
         for row in zip(*columns, strict=True)
     )
     lines = [
-        _wrapped(table.title),
+        wrapped(table.title),
         *([gap.join(overs)] if overs else []),
         head,
         "-" * cell_len(head),
         *rows,
-        *(_wrapped(f"[{mark}] {note}", 4) for mark, note in table.footnotes.items()),
+        *(wrapped(f"[{mark}] {note}", 4) for mark, note in table.footnotes.items()),
     ]
     return "\n".join(line.rstrip() for line in lines)
 
 
-def _wrapped(sentence: str, indent: int = 0) -> str:
+def wrapped(sentence: str, indent: int = 0) -> str:
     return textwrap.fill(
         printable(sentence),
         _WIDTH,

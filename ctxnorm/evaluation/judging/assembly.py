@@ -108,7 +108,7 @@ def _findings(
         "options": options.as_json(),
         "seed": int(options.seed),
         "data": _describe_data(problem),
-        "versions": _versions(),
+        "versions": library_versions(),
         "design": {
             "strategies": list(grid.strategies),
             "measure": grid.measure.name,
@@ -216,6 +216,6 @@ def _describe_data(problem: Problem) -> dict[str, Any]:
     }
 
 
-def _versions() -> dict[str, str]:
+def library_versions() -> dict[str, str]:
     versions = {"ctxnorm": ctxnorm.__version__, "python": platform.python_version()}
     return versions | {name: version(name) for name in _LIBRARIES}
