@@ -23,12 +23,14 @@ nav:
       - docs/leakage.md
       - docs/strategies.md
       - docs/normalizer.md
+      - docs/audit.md
       - docs/auto.md
       - docs/nearest-neighbours.md
       - docs/adding-a-strategy.md
   - API reference:
       - Overview: docs/reference/index.md
       - docs/reference/evaluation.md
+      - docs/reference/audit.md
       - docs/reference/strategies.md
       - docs/reference/classifiers.md
       - docs/reference/extending.md

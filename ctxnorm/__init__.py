@@ -8,6 +8,7 @@ from ctxnorm import compat
 if TYPE_CHECKING:
     from ctxnorm import datasets, knn, testing
     from ctxnorm.ablation import AblationResult, ablate, load_result
+    from ctxnorm.auditing.result import AuditResult, audit
     from ctxnorm.auto.classifier import AutoContextClassifier
     from ctxnorm.classifiers.cascade import CascadeCorrelationClassifier
     from ctxnorm.classifiers.discriminant import Discriminant
@@ -29,6 +30,7 @@ compat.install()
 
 __all__ = [
     "AblationResult",
+    "AuditResult",
     "AutoContextClassifier",
     "CascadeCorrelationClassifier",
     "ContextWarning",
@@ -43,6 +45,7 @@ __all__ = [
     "NearestNeighborClassifier",
     "NearestNeighborImputer",
     "ablate",
+    "audit",
     "datasets",
     "diagnose",
     "knn",
@@ -53,6 +56,7 @@ __all__ = [
 # Names load on first use, so that the command's --help does not wait for scikit-learn.
 _HOMES = {
     "AblationResult": "ablation",
+    "AuditResult": "auditing.result",
     "AutoContextClassifier": "auto.classifier",
     "CascadeCorrelationClassifier": "classifiers.cascade",
     "ContextWarning": "messages",
@@ -67,6 +71,7 @@ _HOMES = {
     "NearestNeighborClassifier": "classifiers.neighbors",
     "NearestNeighborImputer": "strategies.imputer",
     "ablate": "ablation",
+    "audit": "auditing.result",
     "diagnose": "diagnosis.diagnose",
     "load_result": "ablation",
 }

@@ -19,7 +19,7 @@ LAYERS = [
     {"auto"},
     {"evaluation"},
     {"report", "diagnosis"},
-    {"ablation", "knn", "tables", "testing"},
+    {"ablation", "auditing", "knn", "tables", "testing"},
     {"studies", "files"},
     {"cli"},
     {"__init__", "__main__"},

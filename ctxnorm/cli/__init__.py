@@ -6,6 +6,7 @@ import typer
 
 import ctxnorm
 from ctxnorm.cli.ablate import ablate
+from ctxnorm.cli.audit import audit
 from ctxnorm.cli.diagnose import diagnose
 from ctxnorm.cli.normalize import normalize
 from ctxnorm.cli.report import report
@@ -36,7 +37,7 @@ def _root(
     """Find out whether a context helps to classify, by Turney's (1993) strategies."""
 
 
-for _command in (reproduce, ablate, normalize, diagnose, report):
+for _command in (reproduce, ablate, normalize, audit, diagnose, report):
     app.command()(_command)
 
 

@@ -1,0 +1,96 @@
+"""The command `ctxnorm audit`."""
+
+import sys
+from inspect import Parameter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument
+
+import ctxnorm
+from ctxnorm.cli import flags
+from ctxnorm.cli.arguments import pop_flags, takes
+from ctxnorm.cli.terminal import progress_bar, say, stages
+from ctxnorm.messages import collect_warnings, shell_line, warn
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_Before = Annotated[
+    Path, Argument(metavar="BEFORE", help="The original table, with context and covariates.")
+]
+_After = Annotated[
+    list[Path], Argument(metavar="AFTER...", help="Its corrected features, from any tool.")
+]
+
+
+@takes(
+    Parameter("before", Parameter.KEYWORD_ONLY, annotation=_Before),
+    Parameter("after", Parameter.KEYWORD_ONLY, annotation=_After),
+    flags.flag("context", "COL", "What should be gone. May repeat.", list[str], flags.REQUIRED),
+    flags.flag("covariate", "COL", "What should be kept. May repeat.", flags.Texts),
+    flags.flag("out", "DIR", "The result folder.", Path, flags.REQUIRED),
+    flags.FEATURES,
+    flags.IGNORE,
+    flags.flag("split", "COL", "Judge only rows marked test or 1, which no correction learned."),
+    flags.SEED,
+    *flags.READING,
+)
+def audit(before: Path, after: list[Path], out: Path, **given: Any) -> None:
+    """Did a correction work? See whether the context is gone and the covariates are kept."""
+    from ctxnorm.auditing.folder import check_folder
+
+    reading = pop_flags(given, flags.READING)
+    given["covariates"] = given.pop("covariate", [])
+    check_folder(out)
+    with collect_warnings() as warnings:
+        original = _read(before, reading, given)
+        # The sample sheet and the flags that place the header describe the original only.
+        own = reading | {"samples": None, "skip_rows": None, "sheet": None}
+        tables = {name: _read(path, own, given) for name, path in _named(after).items()}
+    for message in warnings.values():
+        warn(message)
+    with progress_bar("audit") as progress:
+        result = ctxnorm.audit(original, tables, progress=progress, **given)
+    result.run["command"] = shell_line(["ctxnorm", *sys.argv[1:]])
+    result.run["warnings"][:0] = warnings.values()
+    try:
+        say(f"Saved {result.save(out) / 'report.html'}")
+    finally:
+        # Printed last, since a closed pipe must not lose the folder, nor a full disk the table.
+        print(result)
+
+
+def _named(paths: list[Path]) -> dict[str, Path]:
+    """Each file by its bare name, or by its path where those would clash."""
+    stems = [Path(path.name.removesuffix(".gz")).stem for path in paths]
+    if len({"before", *stems}) > len(stems):
+        return dict(zip(stems, paths, strict=True))
+    return {str(path): path for path in paths}
+
+
+def _read(path: Path, reading: dict[str, Any], given: dict[str, Any]) -> "DataFrame":
+    """The table, indexed by its samples' names if it has any."""
+    import pandas as pd
+
+    from ctxnorm.columns import as_list
+    from ctxnorm.tables import Reading
+    from ctxnorm.tables.reading import NamedColumns
+    from ctxnorm.tables.table import Table
+
+    labels = [*given["context"], *given["covariates"], *as_list(given.get("split"))]
+    named = NamedColumns(labels, given.get("ignore", ()), given.get("features", ()))
+    with stages() as progress:
+        try:
+            table = Table(path, Reading(**reading), named, progress=progress)
+        except ValueError as error:
+            if path.name in str(error):
+                raise
+            raise ValueError(f"In {path.name!r}: {error}") from error
+    frame = table.frame()
+    if (first := next(iter(table.header))) not in table.types:
+        cells = (table.unchanged(chunk, first, is_text=True) for chunk in table.chunks())
+        frame.index = pd.Index(
+            [str(c).strip() for part in cells for c in part.to_pylist()], name=first
+        )
+    return frame
