@@ -16,9 +16,11 @@ if TYPE_CHECKING:
     from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
     from ctxnorm.diagnosis.diagnose import diagnose
     from ctxnorm.messages import ContextWarning
+    from ctxnorm.model_file import load_model, save_model
     from ctxnorm.strategies.adjuster import ContextualAdjuster
     from ctxnorm.strategies.base import ContextualTransformer
     from ctxnorm.strategies.expander import ContextualExpander
+    from ctxnorm.strategies.harmonizer import ContextualHarmonizer
     from ctxnorm.strategies.imputer import NearestNeighborImputer
     from ctxnorm.strategies.normalizer import ContextualNormalizer
     from ctxnorm.strategies.selector import ContextualSelector
@@ -36,6 +38,7 @@ __all__ = [
     "ContextWarning",
     "ContextualAdjuster",
     "ContextualExpander",
+    "ContextualHarmonizer",
     "ContextualNormalizer",
     "ContextualSelector",
     "ContextualTransformer",
@@ -49,7 +52,9 @@ __all__ = [
     "datasets",
     "diagnose",
     "knn",
+    "load_model",
     "load_result",
+    "save_model",
     "testing",
 ]
 
@@ -62,6 +67,7 @@ _HOMES = {
     "ContextWarning": "messages",
     "ContextualAdjuster": "strategies.adjuster",
     "ContextualExpander": "strategies.expander",
+    "ContextualHarmonizer": "strategies.harmonizer",
     "ContextualNormalizer": "strategies.normalizer",
     "ContextualSelector": "strategies.selector",
     "ContextualTransformer": "strategies.base",
@@ -73,7 +79,9 @@ _HOMES = {
     "ablate": "ablation",
     "audit": "auditing.result",
     "diagnose": "diagnosis.diagnose",
+    "load_model": "model_file",
     "load_result": "ablation",
+    "save_model": "model_file",
 }
 
 

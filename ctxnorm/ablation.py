@@ -135,6 +135,7 @@ def ablate(
     context: Columns,
     bins: Bins = None,
     expand: Columns = None,
+    covariate: Columns = None,
     features: Columns = None,
     ignore: Columns = None,
     split: str | int | None = None,
@@ -156,6 +157,7 @@ def ablate(
     regressor: Any = None,
     shrinkage: float | str = 0.0,
     baseline: Any = None,
+    drop_baseline: bool = False,
     unseen: str | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
@@ -180,6 +182,9 @@ def ablate(
         Cut numeric context columns into intervals of equal count.
     expand : column or list of columns, optional
         What expansion adds to the features. By default the context.
+    covariate : column or list of columns, optional
+        What the strategy "harmonize" must keep, such as age. Naming one adds that strategy. A
+        covariate is no feature, and cannot be the target.
     features, ignore : column or list of columns, optional
         By default every column without another role is a feature.
     split : column, optional
@@ -218,8 +223,8 @@ def ablate(
         model is one for regression.
     strategy : str, ContextualTransformer or list of these
         Naming any of "normalize", "weight" and "expand" (or "none") runs just what is named.
-        Other strategies, such as "select" and "adjust", are added to those three. Your own is a
-        subclass or an instance, "my_file.py:MyStrategy", or the name of an installed entry point.
+        Other strategies, such as "harmonize", "select" and "adjust", are added to those three.
+        Your own is a subclass or an instance, "my_file.py:MyStrategy", or an entry point's name.
         Text may carry the estimator's arguments, as in "adjust(method='em')".
     method : str, default="zscore"
         The form of normalization. `ContextualNormalizer` explains this and the next three.
@@ -227,8 +232,11 @@ def ablate(
         Treat the context as continuous: "linear", "nn", a regressor, or its import path.
     shrinkage : float or "auto", default=0.0
         Pull small contexts toward the pool, as if they had this many more rows from there.
-    baseline : class label or DataFrame, optional
-        Take the statistics from the training rows of this class, or from these separate rows.
+    baseline : class label, list of labels or DataFrame, optional
+        Take the statistics from the training rows of these classes, or from these separate rows.
+    drop_baseline : bool
+        The baseline classes are references, such as quality controls. All their rows serve as
+        separate baseline rows, in every split, and none is classified or scored.
     unseen : {"estimate", "global", "error"}, optional
         What a context that is not in training gets. By default "estimate", or "global" with a
         baseline.

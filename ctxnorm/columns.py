@@ -19,6 +19,8 @@ Columns = str | int | Sequence[str | int] | None
 
 _TIME_KINDS = ("date", "datetime", "datetime64", "period", "time", "timedelta", "timedelta64")
 
+_WIDE = 500
+
 
 def as_list(value: Any) -> list[Any]:
     """None, one item or several, as a list."""
@@ -52,6 +54,9 @@ def as_frame(estimator: Any, X: Any, *, reset: bool) -> pd.DataFrame:
 
 def check_columns(estimator: Any, X: Any, *, reset: bool, y: Any = "no_validation") -> None:
     """Remember the columns of X, or check them against those remembered."""
+    if isinstance(X, pd.DataFrame) and X.shape[1] > _WIDE:
+        # scikit-learn goes through the names one by one, which is slow while Arrow holds them.
+        X = pd.DataFrame(np.empty((0, X.shape[1])), columns=X.columns.astype(object))
     validate_data(estimator, X, y, reset=reset, skip_check_array=True)
     # scikit-learn checks the order of text names only.
     is_unchecked = isinstance(X, pd.DataFrame) and not hasattr(estimator, "feature_names_in_")
@@ -108,7 +113,7 @@ def feature_matrix(frame: pd.DataFrame, positions: Sequence[int]) -> np.ndarray:
     The result may be a view of the table, so it is read-only.
     """
     features = frame if len(positions) == frame.shape[1] else frame.iloc[:, list(positions)]
-    dtypes = features.dtypes.tolist()
+    dtypes = set(features.dtypes.to_numpy())
     dtype = np.float32 if dtypes and all(kind == np.float32 for kind in dtypes) else np.float64
     if all(map(_is_plain_number, dtypes)):
         matrix = features.to_numpy(dtype=dtype).view()

@@ -14,9 +14,9 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"messages", "memory", "names", "datasets", "compat"},
     {"kernels"},
-    {"columns", "containers", "context", "labels", "estimator_text", "statistics"},
+    {"columns", "containers", "context", "labels", "estimator_text", "staging", "statistics"},
     {"strategies", "classifiers"},
-    {"auto"},
+    {"auto", "model_file"},
     {"evaluation"},
     {"report", "diagnosis"},
     {"ablation", "auditing", "knn", "tables", "testing"},

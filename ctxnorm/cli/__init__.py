@@ -6,8 +6,10 @@ import typer
 
 import ctxnorm
 from ctxnorm.cli.ablate import ablate
+from ctxnorm.cli.apply import apply
 from ctxnorm.cli.audit import audit
 from ctxnorm.cli.diagnose import diagnose
+from ctxnorm.cli.harmonize import harmonize
 from ctxnorm.cli.normalize import normalize
 from ctxnorm.cli.report import report
 from ctxnorm.cli.reproduce import reproduce
@@ -37,7 +39,7 @@ def _root(
     """Find out whether a context helps to classify, by Turney's (1993) strategies."""
 
 
-for _command in (reproduce, ablate, normalize, audit, diagnose, report):
+for _command in (reproduce, ablate, normalize, harmonize, apply, audit, diagnose, report):
     app.command()(_command)
 
 

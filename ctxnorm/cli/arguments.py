@@ -38,6 +38,8 @@ def _given(values: dict[str, Any]) -> dict[str, Any]:
         given["bins"] = flags.parse_bins(given["bins"])
     if "shrinkage" in given:
         given["shrinkage"] = flags.parse_shrinkage(given["shrinkage"])
+    if len(given.get("baseline", ())) == 1:
+        given["baseline"] = given["baseline"][0]
     if "baseline" in given and "baseline_file" in given:
         raise ValueError("Give either --baseline or --baseline-file, not both.")
     return given
@@ -45,6 +47,21 @@ def _given(values: dict[str, Any]) -> dict[str, Any]:
 
 def pop_flags(given: dict[str, Any], group: list[Parameter]) -> dict[str, Any]:
     return {each.name: given.pop(each.name) for each in group if each.name in given}
+
+
+def check_outputs(file: Path, out: Path, given: dict[str, Any]) -> None:
+    """Before any work: neither the table nor the model may replace a file of this command."""
+    from ctxnorm.staging import check_writable
+
+    sources = [
+        file,
+        *(given[name] for name in given.keys() & {"baseline_file", "samples", "model"}),
+    ]
+    if "save_model" in given and given["save_model"].resolve() == out.resolve():
+        raise ValueError("--save-model and --out must name two files.")
+    for written in (out, given.get("save_model", out)):
+        for source in sources:
+            check_writable(written, source=source)
 
 
 def read_file(
@@ -55,7 +72,7 @@ def read_file(
     from ctxnorm.messages import collect_warnings, warn
     from ctxnorm.tables import Reading, read_table
 
-    roles = ("target", "context", "group", "split", "expand")
+    roles = ("target", "context", "group", "split", "expand", "covariate")
     with collect_warnings() as warnings, stages() as progress:
         frame = read_table(
             file,

@@ -33,8 +33,24 @@ FEATURES = flag(
     Texts,
 )
 IGNORE = flag("ignore", "COL", "A column that is no feature. May repeat, and hold * or ?.", Texts)
+COVARIATE = flag("covariate", "COL", "What harmonizing must keep, such as age. May repeat.", Texts)
+OUT_FILE = flag("out", "FILE", "Its suffix decides its format.", Path, REQUIRED)
+UNSEEN = flag(
+    "unseen",
+    "NAME",
+    "What a context that is not in training gets: estimate (from its own unlabelled "
+    "rows; the default without a baseline), global or error.",
+)
 SEED = flag("seed", "N", "For everything that is drawn at random.", int, 0)
 
+CORRECTING = [
+    BINS,
+    FEATURES,
+    IGNORE,
+    flag("target", "COL", "The class, which is left as it is."),
+    flag("split", "COL", "Learn only from rows marked train or 0."),
+    flag("save_model", "FILE", "Keep the correction, for ctxnorm apply.", Path | None),
+]
 SPLITTING = [
     flag("split", "COL", "Marks each row as train or 0, and test or 1."),
     flag("group", "COL", "The unit of independence: its rows stay on one side of a split.", Texts),
@@ -73,8 +89,9 @@ COMPARING = [
     flag(
         "strategy",
         "NAME",
-        "select, adjust, FILE.py:CLASS or an installed plug-in joins normalize, weight and "
-        "expand. Naming any of those three, or none, runs just what is named. May repeat.",
+        "harmonize, select, adjust, FILE.py:CLASS or an installed plug-in joins normalize, "
+        "weight and expand. Naming any of those three, or none, runs just what is named. "
+        "May repeat.",
         Texts,
     ),
 ]
@@ -82,19 +99,19 @@ NORMALIZER = [
     flag("method", "NAME", "zscore, center, minmax, robust, quantile or mixture.", str, "zscore"),
     flag("regressor", "NAME", "Treat the context as continuous: linear, nn or an import path."),
     flag("shrinkage", "X", "Pull small contexts toward the pool: a number of rows, or auto."),
-    flag("baseline", "LABEL", "Take the statistics from this class's training rows."),
+    flag(
+        "baseline",
+        "LABEL",
+        "Take the statistics from this class's training rows. May repeat.",
+        Texts,
+    ),
     flag(
         "baseline_file",
         "FILE",
         "Take the statistics from these rows, which are not classified.",
         Path | None,
     ),
-    flag(
-        "unseen",
-        "NAME",
-        "What a context that is not in training gets: estimate (from its own unlabelled "
-        "rows; the default without a baseline), global or error.",
-    ),
+    UNSEEN,
 ]
 RUNNING = [
     flag("jobs", "N", "Worker processes; -1 for all cores.", int, 1),

@@ -7,9 +7,10 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from ctxnorm.messages import ContextWarning, Stages, printable
+from ctxnorm.messages import ContextWarning, Stages, listed, printable
 
 USER_MISTAKE = 2
 
@@ -95,3 +96,13 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     """The same for a single stage."""
     with stages() as show:
         yield partial(show, label)
+
+
+def say_corrected(model: Any, *saved: Path | None) -> None:
+    from ctxnorm.model_file import column_roles
+
+    changed = column_roles(model)["features"]
+    count = "1 column" if len(changed) == 1 else f"{len(changed):,} columns"
+    say(f"{model.name.capitalize()}d {count}: {listed(changed, limit=20)}.")
+    for path in filter(None, saved):
+        say(f"Saved {path}")

@@ -1,7 +1,7 @@
 """A file's columns by role, as a strategy sees them, and the file written again."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,7 +25,9 @@ from ctxnorm.evaluation.setup.splits import marked_split
 from ctxnorm.kernels.threads import count_threads, map_in_threads
 from ctxnorm.memory import check_memory
 from ctxnorm.messages import Stages, blaming, listed, warn
-from ctxnorm.tables.cells import as_slice, is_number
+from ctxnorm.model_file import model_bytes
+from ctxnorm.staging import staged
+from ctxnorm.tables.cells import as_slice, as_text, is_number, tidy
 from ctxnorm.tables.formats import format_suffix, output_format
 from ctxnorm.tables.reading import NamedColumns, Reading
 from ctxnorm.tables.table import Chunk, Table
@@ -47,10 +49,24 @@ class Job:
     features: list[str]
     #: The context columns that are cut into intervals before the strategy sees them.
     edges: Mapping[str, np.ndarray] = field(default_factory=dict)
+    #: The `named` columns that are taken as text, whatever they hold.
+    as_text: Sequence[str] = ()
+    #: What a saved model calls the `named` columns and the features; and all its columns in order.
+    model_columns: Sequence[str] | None = None
+    model_order: Sequence[str] = ()
 
     @property
     def context(self) -> list[str]:
         return self.roles["context"]
+
+    @property
+    def covariates(self) -> list[str]:
+        return self.roles.get("covariate", [])
+
+    @property
+    def named(self) -> list[str]:
+        """What the strategy sees beside the features."""
+        return list(dict.fromkeys([*self.context, *self.covariates]))
 
     @property
     def target(self) -> str | None:
@@ -82,16 +98,23 @@ class Job:
             self._dtype, copy=False
         )
         frame = pd.DataFrame(values, chunk.lines, self._index, copy=False)
-        for at, name in enumerate(self.context):
+        for at, name in enumerate(self.named):
             if (column := self.column(chunk, name)).hasnans:
+                role = "context" if name in self.context else "covariate"
                 raise ValueError(
                     f"{self.table.unit.capitalize()} {column.isna().idxmax()} has no value of the "
-                    f"context {name!r}: give it one, or delete that {self.table.unit}."
+                    f"{role} {name!r}: give it one, or delete that {self.table.unit}."
                 )
             if name in self.edges:
                 column = intervals(self.edges[name], context_numbers(column.to_frame(), 0))
+            elif name in self.as_text:
+                text = tidy(as_text(self.table.unchanged(chunk, name, is_text=True)))
+                column = text.to_pandas().set_axis(chunk.lines)
             frame.insert(at, name, column)
-        return frame
+        if self.model_columns is None:
+            return frame
+        # The file need not have the columns that the model only passes through.
+        return frame.set_axis(self.model_columns, axis=1).reindex(columns=self.model_order)
 
     def training_rows(self, *, labelled: bool) -> Iterator[tuple[pd.DataFrame, pd.Series | None]]:
         parts = self.rows(training=True, labelled=labelled)
@@ -134,7 +157,8 @@ class Job:
             model.adapt(pd.concat(parts))
         if new := model.contexts_[n_known:].tolist():
             warn(
-                f"Context {listed(new)} has no training rows, and is {model.name}d with its own rows."
+                f"Context {listed(new)} has no training rows, and is {model.name}d with its own "
+                "rows."
             )
 
     def warn_of_pitfalls(self, model: Any) -> None:
@@ -146,15 +170,23 @@ class Job:
         distinct = compress(whole, (np.diff(ordered, axis=0) == 0).sum(axis=0) == 0)
         warn_of_row_ids([name for name in distinct if looks_like_row_id(self.column(first, name))])
 
-    def write(self, transform: Callable[[Chunk], np.ndarray]) -> None:
-        """Write the file again, with what `transform` gives in place of the features."""
+    def write(self, model: Any, model_file: Path | None = None) -> None:
+        """Write the file again with the features transformed, and the model if it is asked for."""
+        if model_file is None:
+            return self._write_table(model)
+        # The model waits for the table, so that a failure leaves neither.
+        with staged(model_file) as partial:
+            partial.write_bytes(model_bytes(model))
+            self._write_table(model)
+
+    def _write_table(self, model: Any) -> None:
         table, is_same_kind = self.table, format_suffix(self.source) == format_suffix(self.out)
         # Tabs and spaces do not move into a file of another kind.
         sep = table.sep if table.sep and (is_same_kind or not table.sep.isspace()) else ","
         write_table(
             self.out,
             list(table.header.values()),
-            self._written(transform),
+            self._written(model),
             sep=sep,
             decimal=table.decimal,
             encoding=self.reading.encoding,
@@ -162,7 +194,7 @@ class Job:
             n_index=table.n_index,
         )
 
-    def _written(self, transform: Callable[[Chunk], np.ndarray]) -> Iterator[Sequence[Any]]:
+    def _written(self, model: Any) -> Iterator[Sequence[Any]]:
         """The columns of each chunk, with neighbouring features as one array."""
         table, is_text = self.table, output_format(self.out) in ("csv", "tsv")
         place = {name: at for at, name in enumerate(self.features)}
@@ -172,7 +204,7 @@ class Job:
             runs += [as_slice(np.array([place[name] for name in names]))] if is_feature else names
 
         def columns(chunk: Chunk) -> list[Any]:
-            output = transform(chunk)
+            output = np.asarray(model._transform_frame(model._checked(self.inputs(chunk))))
             return [
                 table.unchanged(chunk, run, is_text=is_text)
                 if isinstance(run, str)
@@ -238,7 +270,7 @@ def _numeric(table: Table, names: list[str]) -> list[str]:
     numeric = [name for name in names if is_number(table.types[name].dtype)]
     others = list(filterfalse(set(numeric).__contains__, names))
     if not numeric:
-        raise ValueError(f"There is nothing to normalize: no numbers stand in {listed(others)}.")
+        raise ValueError(f"There is nothing to correct: no numbers stand in {listed(others)}.")
     if others:
         warn(f"Column {listed(others)} does not hold numbers, and is left as it is.")
     return numeric

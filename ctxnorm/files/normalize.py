@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import get_tags
 
-from ctxnorm.columns import Columns
+from ctxnorm.columns import Columns, as_list
 from ctxnorm.context import Bins, bin_counts, context_numbers, equal_count_edges
 from ctxnorm.evaluation.setup.cautions import (
     warn_of_class_mix,
@@ -20,10 +20,11 @@ from ctxnorm.evaluation.setup.roles import (
     named_bins,
     named_by_text,
 )
-from ctxnorm.evaluation.setup.strategy_settings import class_named, default_unseen, regressor_from
-from ctxnorm.evaluation.setup.target import is_measurement, too_many_categories
+from ctxnorm.evaluation.setup.strategy_settings import default_unseen, regressor_from
+from ctxnorm.evaluation.setup.target import class_named, is_measurement, too_many_categories
 from ctxnorm.files.job import Job, opened, without_rows
 from ctxnorm.messages import Stages, listed
+from ctxnorm.model_file import check_storable
 from ctxnorm.strategies.normalizer import ContextualNormalizer
 from ctxnorm.strategies.normalizing.baseline import is_label
 from ctxnorm.tables.reading import Reading
@@ -44,24 +45,28 @@ def normalize_file(
     target: str | None = None,
     split: str | None = None,
     normalizer: Mapping[str, Any] = MappingProxyType({}),
+    save_model: Path | None = None,
     progress: Stages | None = None,
-) -> list[str]:
-    """Write `source` to `out` with its numeric features normalized by `context`, and name those.
+) -> ContextualNormalizer:
+    """Write `source` to `out` with its numeric features normalized by `context`.
 
     Every other column keeps its text. With `split`, statistics come from the training rows only.
     `normalizer` holds further arguments of `ContextualNormalizer`, as `ablate` takes them.
     """
     roles = {"context": context, "target": target, "split": split}
     with opened(source, out, reading, progress, features=features, ignore=ignore, **roles) as job:
-        job, model = _learned(job, bins, normalizer)
-        job.write(lambda chunk: model.transform(job.inputs(chunk)).to_numpy())
-    return job.features
+        model = _normalizer(job, normalizer)
+        if save_model is not None:
+            check_storable(model)
+        job = _learn(job, model, bins, is_saved=save_model is not None)
+        job.write(model, save_model)
+    return model
 
 
-def _learned(job: Job, bins: Bins, settings: Mapping[str, Any]) -> tuple[Job, ContextualNormalizer]:
-    model = _normalizer(job, settings)
+def _learn(job: Job, model: ContextualNormalizer, bins: Bins, *, is_saved: bool) -> Job:
     bins = named_bins(without_rows(job.table), bins)
-    if hasattr(model, "partial_fit") and not _needs_classes(model):
+    # A saved model must hold its own intervals, which it cannot learn chunk by chunk.
+    if hasattr(model, "partial_fit") and not (_needs_classes(model) or (is_saved and bins)):
         job = replace(job, edges=_edges(job, bins))
         for X, _ in job.training_rows(labelled=False):
             model.partial_fit(X)
@@ -74,7 +79,7 @@ def _learned(job: Job, bins: Bins, settings: Mapping[str, Any]) -> tuple[Job, Co
         job.adapt(model, (X for X, _ in job.rows(training=False, labelled=_needs_classes(model))))
     job.warn_of_pitfalls(model)
     _warn_of_class_mix(job, model)
-    return job, model
+    return job
 
 
 def _refuse_idle_unseen(job: Job, model: ContextualNormalizer) -> None:
@@ -110,7 +115,11 @@ def _normalizer(job: Job, settings: Mapping[str, Any]) -> ContextualNormalizer:
     }
     model = ContextualNormalizer(job.context, **{**settings, **completed})
     if job.target is None and _needs_classes(model):
-        flag = f"--baseline {baseline}" if is_label(baseline) else f"--method {model.method}"
+        flag = (
+            f"--baseline {as_list(baseline)[0]}"
+            if is_label(baseline)
+            else f"--method {model.method}"
+        )
         raise ValueError(f"{flag} needs the rows' classes: name their column with --target.")
     model.baseline = _baseline(job, baseline)
     return model

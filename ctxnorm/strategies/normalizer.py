@@ -83,7 +83,7 @@ class ContextualNormalizer(MomentNormalizer):
         Learn mean(c) and sd(c) as functions of the context: numeric columns as they are, others
         one-hot. Goes with "zscore" and "center", and with neither `bins` nor `shrinkage`. See
         the notes.
-    baseline : class label, DataFrame or array, optional
+    baseline : class label, list of labels, DataFrame or array, optional
         Take the statistics from these rows only: one class of the training rows, or separate
         rows with the features and the context (by name; an array needs all columns of X). A
         context with no baseline row is treated as one with a single row. A feature with no

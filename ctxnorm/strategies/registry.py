@@ -1,6 +1,7 @@
 """Strategies by name: the one list from which `--strategy` and auto build their estimators."""
 
 import re
+from importlib.metadata import entry_points
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -10,26 +11,32 @@ from ctxnorm.messages import nearest_names
 from ctxnorm.strategies.adjuster import ContextualAdjuster
 from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.expander import ContextualExpander
+from ctxnorm.strategies.harmonizer import ContextualHarmonizer
 from ctxnorm.strategies.normalizer import ContextualNormalizer
-from ctxnorm.strategies.plugins import find_plugin, is_strategy_class
+from ctxnorm.strategies.plugins import ENTRY_POINTS, find_plugin, is_strategy_class
 from ctxnorm.strategies.selector import ContextualSelector
 from ctxnorm.strategies.weighter import ContextualWeighter
 
 #: In the order in which they are applied.
 BUILT_IN: dict[str, type[BaseEstimator]] = {
+    "harmonize": ContextualHarmonizer,
     "normalize": ContextualNormalizer,
     "weight": ContextualWeighter,
     "expand": ContextualExpander,
     "select": ContextualSelector,
     "adjust": ContextualAdjuster,
 }
+#: Plug-ins could have this name before it was built in, and so they keep it.
+YIELDS_NAME = "harmonize"
 # What follows from the roles of the columns, and so cannot be written in a strategy's text.
-_RESERVED = ("context", "bins", "keep_context", "passthrough", "estimator")
+_RESERVED = ("context", "covariates", "bins", "keep_context", "passthrough", "estimator")
 
 
 def built_in_name(item: Any) -> str | None:
     """The built-in strategy that a text such as "adjust(method=em)" names, if any."""
     name = split_call(item)[0].casefold() if isinstance(item, str) else None
+    if name == YIELDS_NAME and name in entry_points(group=ENTRY_POINTS).names:
+        return None
     return name if name in BUILT_IN else None
 
 

@@ -3,9 +3,6 @@
 import codecs
 import gzip
 import json
-import os
-import shutil
-import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from functools import partial
@@ -18,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ctxnorm.kernels.threads import count_threads, map_in_threads
-from ctxnorm.messages import blaming
+from ctxnorm.staging import check_writable, staged
 from ctxnorm.tables.cells import as_text, is_number
 from ctxnorm.tables.formats import is_gzipped, output_format
 from ctxnorm.tables.grid import TEXT, turned
@@ -31,18 +28,7 @@ Columns = Sequence[pa.Array | np.ndarray]
 def check_output(out: Path, *, source: Path) -> None:
     """Raise a ValueError if a table could not be written here."""
     output_format(out)
-    folder = out.resolve().parent
-    if out.exists() and source.exists() and out.samefile(source):
-        problem = "it is the input file"
-    elif out.exists() and not out.is_file():
-        problem = "it is not a regular file"
-    elif not folder.is_dir():
-        problem = f"there is no folder {str(out.parent)!r}"
-    elif not os.access(folder, os.W_OK | os.X_OK) or (out.exists() and not os.access(out, os.W_OK)):
-        problem = "it is not writable"
-    else:
-        return
-    raise ValueError(f"Cannot write to {str(out)!r}: {problem}.")
+    check_writable(out, source=source)
 
 
 def check_fits(out: Path, *, n_rows: int, n_columns: int) -> None:
@@ -68,25 +54,17 @@ def write_table(
 
     The first three keywords are for text. Parquet marks `n_index` columns as pandas' index.
     """
-    kind, target = output_format(out), out.resolve()
+    kind = output_format(out)
     if transpose:
         header, chunks = _transposed(header, chunks, decimal if kind in ("csv", "tsv") else None)
-    # A folder, because a temporary file would not get the user's usual permissions.
-    with blaming(out), tempfile.TemporaryDirectory(prefix=".ctxnorm-", dir=target.parent) as folder:
-        staged = Path(folder, out.name)
+    with staged(out) as path:
         if kind == "parquet":
-            _write_parquet(staged, header, chunks, n_index)
+            _write_parquet(path, header, chunks, n_index)
         elif kind == "xlsx":
-            _write_sheet(staged, header, chunks)
+            _write_sheet(path, header, chunks)
         else:
             sep = "\t" if kind == "tsv" else sep
-            _write_text(staged, header, chunks, sep, decimal, encoding or "utf-8")
-        with staged.open("rb+") as file:
-            # Some file systems report a full disk only here.
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, staged)
-        os.replace(staged, target)
+            _write_text(path, header, chunks, sep, decimal, encoding or "utf-8")
 
 
 def _write_text(

@@ -249,7 +249,7 @@ def test_contexts_that_differ_in_letter_case_stay_apart_with_a_warning(command):
     ("text", "message"),
     [
         ("site,x\na,1\n\n,2\n", "Line 4 has no value of the context 'site'"),
-        ("site,x\na,u\na,v\n", "nothing to normalize"),
+        ("site,x\na,u\na,v\n", "nothing to correct"),
     ],
 )
 def test_a_table_that_cannot_be_normalized(command, text, message):

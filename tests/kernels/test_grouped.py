@@ -152,7 +152,6 @@ def test_hand_worked_cases(case):
     assert_frame_equal(found, pd.DataFrame({"x": expected}, index=frame.index, dtype=float))
 
 
-@pytest.mark.filterwarnings("ignore:Context .* has too few .*--shrinkage auto")
 def test_new_rows_and_new_contexts():
     train = pd.DataFrame({"c": list("aaabbb"), "x": [1, 1, 1, 2, 4, 6]})
     test = pd.DataFrame({"c": list("abzz"), "x": [3, 1e6, 0, 5]})

@@ -38,7 +38,9 @@ def test_released_calls_still_bind(path):
 @pytest.mark.parametrize("command", INTERFACE["flags"])
 def test_released_flags_stand(command):
     today, released = cases.flags()[command], INTERFACE["flags"][command]
-    assert {flag: today[flag] for flag in released} == released
+    for flag, (required, repeats, *rest) in released.items():
+        # A flag may come to repeat.
+        assert today[flag] in ([required, repeats, *rest], [required, True, *rest]), flag
     assert not any(required for flag, (required, *_) in today.items() if flag not in released)
 
 
@@ -75,7 +77,6 @@ def test_a_released_pickle_can_still_learn_more_rows():
 @pytest.mark.parametrize(
     "name", [name for name in cases.estimators() if not name.startswith(("auto", "cascade"))]
 )
-@pytest.mark.filterwarnings("ignore:Context .* has too few .*--shrinkage auto")
 def test_a_fresh_fit_gives_the_released_answers(name):
     estimator, columns = cases.estimators()[name]
     estimator.fit(cases.training()[columns], cases.training()["y"])

@@ -151,7 +151,6 @@ def subclass(model, **hooks):
 
 @pytest.mark.parametrize("model", BUILT_IN, ids=repr)
 @pytest.mark.parametrize("hook", ["transform_context", "transform_arrays"])
-@pytest.mark.filterwarnings("ignore:Context .* has too few .*--shrinkage auto")
 def test_an_overridden_transform_takes_effect(model, hook):
     def doubled(self, X, more):
         return 2 * getattr(type(model), hook)(self, X, more)

@@ -45,7 +45,6 @@ def test_statistics_need_a_fit(name):
 
 
 @pytest.mark.parametrize("unseen", ["error", "estimate", "global"])
-@pytest.mark.filterwarnings("ignore:Context .* has too few .*--shrinkage auto")
 def test_test_rows_do_not_leak(unseen):
     model = fitted(unseen=unseen)
     assert model.transform(table("ab", [2.5, 40]))["x"].tolist() == [0.5, 2]
@@ -138,7 +137,6 @@ def test_interleaved_rows_keep_their_order_and_index():
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=40)
 @given(st.lists(st.lists(st.integers(-99, 99), min_size=2, unique=True), min_size=1), st.data())
-@pytest.mark.filterwarnings("ignore:Context .* has too few .*--shrinkage auto")
 def test_agrees_with_pandas_and_inverts(groups, data):
     rows = [(at // 2, "fm"[at % 2], x) for at, values in enumerate(groups) for x in values]
     X = pd.DataFrame(data.draw(st.permutations(rows)), columns=["site", "sex", "x"])

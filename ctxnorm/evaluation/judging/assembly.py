@@ -16,6 +16,7 @@ from ctxnorm.evaluation.judging.controls import AUTO, AUTO_BLIND
 from ctxnorm.evaluation.judging.findings import FORMAT_VERSION, Findings, score_columns
 from ctxnorm.evaluation.judging.notes import (
     Caveats,
+    of_roles,
     of_target,
     of_test,
 )
@@ -119,6 +120,7 @@ def _findings(
         },
         "notes": [
             *of_target(grid),
+            *of_roles(problem),
             *(of_test(design, n_copies) if cases else []),
             *caveats.sentences(),
         ],

@@ -36,8 +36,8 @@ class ContextMeans(RegressorMixin, BaseEstimator):
         self.encoder_ = ContextEncoder(X, positions, roles.bins)
         self.smooth_ = sorted({*roles.continuous, *X.columns[list(self.encoder_.edges)]})
         self.trend_ = DummyRegressor()
-        if self.smooth_ or len(roles.carried) > 1:
-            categories = [name for name in roles.carried if name not in self.smooth_]
+        if self.smooth_ or len(roles.contextual) > 1:
+            categories = [name for name in roles.contextual if name not in self.smooth_]
             columns = make_column_transformer(
                 (SplineTransformer(), self.smooth_),
                 (OneHotEncoder(handle_unknown="ignore"), categories),
@@ -56,8 +56,8 @@ class ContextMeans(RegressorMixin, BaseEstimator):
     def _columns(self, X: pd.DataFrame) -> Any:
         if isinstance(self.trend_, DummyRegressor):
             return np.empty((len(X), 0))
-        kinds = {name: float if name in self.smooth_ else str for name in self.roles.carried}
-        return X[self.roles.carried].astype(kinds)
+        kinds = {name: float if name in self.smooth_ else str for name in self.roles.contextual}
+        return X[self.roles.contextual].astype(kinds)
 
 
 class ContextShares(ClassifierMixin, BaseEstimator):

@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from ctxnorm.evaluation.judging.controls import AUTO, AUTO_BLIND, NONE
 from ctxnorm.evaluation.running.engine import Outcome
 from ctxnorm.evaluation.running.grid import Grid
+from ctxnorm.evaluation.setup.roles import Problem
+from ctxnorm.messages import listed
 from ctxnorm.statistics.measures import RANKS, REGRESS
 from ctxnorm.statistics.paired_tests import (
     BY_GROUP,
@@ -89,6 +91,21 @@ def of_target(grid: Grid) -> list[str]:
     if measure.needs == RANKS and grid.classes is not None and len(grid.classes) == 2:
         return [f"The positive class is {grid.classes.tolist()[1]!r}, the later in sorted order."]
     return []
+
+
+def of_roles(problem: Problem) -> list[str]:
+    notes, roles = [], problem.roles
+    if roles.covariates:
+        notes.append(
+            f"Harmonizing keeps the effect of {listed(roles.covariates)}, which no classifier sees."
+        )
+    if problem.references is not None:
+        classes = problem.references[roles.target]
+        notes.append(
+            f"The {len(classes)} rows of {listed(classes.unique())} serve as the baseline in every "
+            "split, and are not classified."
+        )
+    return notes
 
 
 def of_test(design: Design, n_copies: int) -> list[str]:

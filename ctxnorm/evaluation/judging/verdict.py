@@ -18,6 +18,7 @@ NO_EVIDENCE = "no evidence"
 CANNOT_ACT = "cannot act"
 
 _NOUNS = {
+    "harmonize": "harmonization",
     "normalize": "normalization",
     "weight": "weighting",
     "expand": "expansion",

@@ -55,7 +55,7 @@ class Grid:
         self.roles = roles = problem.roles
         self.options, self.classes = options, problem.classes
         self.measure = choose_measure(options.scoring, problem.y, problem.classes)
-        chosen = choose_strategies(options.strategy)
+        chosen = choose_strategies(options.strategy, has_covariates=bool(roles.covariates))
         self.strategies, self.plugins = chosen.names, chosen.plugins
         given, self.auto = choose_classifiers(options)
         self.classifiers = {name: with_context(item, roles) for name, item in given.items()}
@@ -78,7 +78,7 @@ class Grid:
             "control:weight": ContextualWeighter(passthrough=roles.carried, **for_outcome(problem)),
             "control:shuffle": ContextShuffler(roles.context, random_state=options.seed),
             "control:normalize": self.estimators["normalize"],
-            "control:flatten": ContextFlattener(roles.carried),
+            "control:flatten": ContextFlattener(roles.contextual),
         }
         own = {name: self.estimators[name] for name in self.strategies}
         #: The strategies that need known contexts and meet none, and those that meet only one.
@@ -98,7 +98,7 @@ class Grid:
         return list(dict.fromkeys([*self.strategies, *filter(None, ["+".join(acting)])]))
 
     def reads_context(self, classifier: str) -> bool:
-        return not set(self.roles.carried).isdisjoint(
+        return not set(self.roles.contextual).isdisjoint(
             columns_read(self.classifiers[classifier], ["context"])
         )
 

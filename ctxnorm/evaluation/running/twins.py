@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from ctxnorm.evaluation.setup.roles import Problem
 from ctxnorm.statistics.splitters import Split
 from ctxnorm.strategies.expander import ContextualExpander
+from ctxnorm.strategies.harmonizer import ContextualHarmonizer
 from ctxnorm.strategies.normalizer import ContextualNormalizer
 from ctxnorm.strategies.selector import ContextualSelector
 
@@ -26,7 +27,9 @@ def has_one_context(strategy: BaseEstimator, problem: Problem) -> bool:
 
 def blinded(strategy: BaseEstimator, carried: list[str]) -> BaseEstimator | None:
     """The strategy with every row in one context; None if it then does nothing."""
-    if type(strategy) is ContextualExpander or isinstance(strategy, ContextualSelector):
+    if type(strategy) in (ContextualExpander, ContextualHarmonizer) or isinstance(
+        strategy, ContextualSelector
+    ):
         return None
     blind = clone(strategy).set_params(context=None, bins=None)
     if isinstance(blind, ContextualNormalizer) and blind.regressor is not None:

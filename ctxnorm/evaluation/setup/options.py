@@ -14,6 +14,7 @@ from ctxnorm.context import UNSEEN
 from ctxnorm.messages import check_choice, check_count
 from ctxnorm.statistics.measures import TASKS
 from ctxnorm.statistics.scorers import check_scoring
+from ctxnorm.strategies.normalizing.baseline import is_label
 
 #: What a record of the run shows for such splits. The predictions hold their test rows.
 LISTED_ROWS = "<listed rows>"
@@ -29,6 +30,7 @@ class Options:
     context: Any
     bins: Any = None
     expand: Any = None
+    covariate: Any = None
     features: Any = None
     ignore: Any = None
     split: Any = None
@@ -50,6 +52,7 @@ class Options:
     regressor: Any = None
     shrinkage: float | str = 0.0
     baseline: Any = None
+    drop_baseline: bool = False
     unseen: str | None = None
 
     def __post_init__(self) -> None:
@@ -69,6 +72,8 @@ class Options:
             raise ValueError("folds and repeats cannot go with split or cv, which give the splits.")
         if self.seed + self.classifier_seeds > 2**32:
             raise ValueError(f"seed must be below 2**32; got {self.seed}.")
+        if self.drop_baseline and not is_label(self.baseline):
+            raise ValueError("drop_baseline needs the reference classes: name them as baseline.")
         if self.holdout_contexts and self.group is not None:
             raise ValueError("Holding out contexts makes the context the group: drop the group.")
 

@@ -1,6 +1,6 @@
 """A user's table with each column given its role."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -13,11 +13,17 @@ from ctxnorm.columns import as_list
 from ctxnorm.containers import familiar
 from ctxnorm.context import Bins, ContextEncoder, equal_count_edges, is_number_column
 from ctxnorm.evaluation.setup.options import Options
-from ctxnorm.evaluation.setup.target import class_labels, outcome_values, too_many_categories
+from ctxnorm.evaluation.setup.target import (
+    class_labels,
+    class_named,
+    outcome_values,
+    too_many_categories,
+)
 from ctxnorm.messages import listed, nearest_names, warn
 from ctxnorm.names import folded, matching_names
 from ctxnorm.statistics.measures import REGRESS
 from ctxnorm.strategies.expander import looks_continuous
+from ctxnorm.strategies.harmonizer import target_as_covariate
 
 _NUMERIC_KINDS = ("integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty")
 _INTERVALS = 5
@@ -37,11 +43,16 @@ class Roles:
     features: list[str]
     group: list[str]
     split: str | None
+    covariates: Sequence[str] = ()
+
+    @property
+    def contextual(self) -> list[str]:
+        return list(dict.fromkeys([*self.context, *self.expand]))
 
     @property
     def carried(self) -> list[str]:
         """The columns that travel beside the features, and never reach a classifier."""
-        return list(dict.fromkeys([*self.context, *self.expand]))
+        return list(dict.fromkeys([*self.contextual, *self.covariates]))
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,7 @@ class Problem:
     contexts: pd.Categorical  # for reports and checks: intervals here come from all rows
     groups: pd.Categorical | None
     n_given: int  # the rows of the user's table, usable or not
+    references: pd.DataFrame | None  # the baseline classes' rows, if they are left out of `frame`
 
 
 def define_problem(frame: pd.DataFrame, options: Options) -> Problem:
@@ -63,6 +75,7 @@ def define_problem(frame: pd.DataFrame, options: Options) -> Problem:
     roles = _roles(frame, options)
     needed = list(dict.fromkeys([roles.target, *roles.carried, *roles.group]))
     n_given = len(frame)
+    frame, references = _less_references(frame, roles, options)
     frame = drop_incomplete(frame, needed)
     if options.task == REGRESS:
         y, classes = outcome_values(frame[roles.target]), None
@@ -82,7 +95,18 @@ def define_problem(frame: pd.DataFrame, options: Options) -> Problem:
         groups = contexts
     else:
         groups = _categories(frame, roles.group, None)[0] if roles.group else None
-    return Problem(frame, roles, y, classes, strata, contexts, groups, n_given)
+    return Problem(frame, roles, y, classes, strata, contexts, groups, n_given, references)
+
+
+def _less_references(
+    frame: pd.DataFrame, roles: Roles, options: Options
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    if not options.drop_baseline:
+        return frame, None
+    target = frame[roles.target]
+    labels = class_named(as_list(options.baseline), target.dropna().convert_dtypes().unique())
+    is_reference = target.isin(labels)
+    return frame[~is_reference], drop_incomplete(frame[is_reference], roles.context)
 
 
 def named_by_text(frame: Any) -> pd.DataFrame:
@@ -217,6 +241,9 @@ def _roles(frame: pd.DataFrame, options: Options) -> Roles:
     for role, names in taken.items():
         if target in names:
             raise ValueError(f"Column {target!r} cannot be both the target and the {role}.")
+    taken["covariate"] = covariates = column_names(frame, options.covariate, "covariate")
+    if target in covariates:
+        raise target_as_covariate(target)
     features = feature_names(frame, {"target": [target], **taken}, options.features, options.ignore)
     bins = named_bins(frame, options.bins)
     if bins is None and options.regressor is not None:
@@ -233,7 +260,7 @@ def _roles(frame: pd.DataFrame, options: Options) -> Roles:
             else looks_continuous(frame[name])
         )
     ]
-    return Roles(target, context, bins, expand, continuous, features, group, split)
+    return Roles(target, context, bins, expand, continuous, features, group, split, covariates)
 
 
 def _encoder(frame: pd.DataFrame, names: list[str], bins: Bins) -> ContextEncoder:

@@ -10,8 +10,8 @@ from ctxnorm.evaluation.setup.encoding import FeatureEncoder
 from ctxnorm.evaluation.setup.options import Options
 from ctxnorm.evaluation.setup.roles import OUTCOME_INTERVALS, Problem, column_name, named_by_text
 from ctxnorm.evaluation.setup.strategy_order import Strategies
-from ctxnorm.evaluation.setup.target import needs_classes
-from ctxnorm.messages import listed
+from ctxnorm.evaluation.setup.target import class_named, needs_classes
+from ctxnorm.strategies.harmonizer import ContextualHarmonizer
 from ctxnorm.strategies.normalizing.regressors import REGRESSORS
 from ctxnorm.strategies.registry import build_strategy
 from ctxnorm.strategies.selector import RegressionSelector
@@ -45,6 +45,8 @@ def strategy_estimators(
     is_continuous = options.regressor is not None
     normalizing: dict[str, Any] = transforming | ({"bins": None} if is_continuous else {})
     settings: dict[str, dict[str, Any]] = {
+        "harmonize": transforming
+        | {"covariates": roles.covariates, "unseen": options.unseen or "estimate"},
         "normalize": normalizing
         | {
             "unseen": unseen,
@@ -75,6 +77,9 @@ def strategy_estimators(
         name: _plugin(name, seeded(plugin, options.seed), transforming, unseen)
         for name, plugin in strategies.plugins.items()
     }
+    for name in strategies.plugins:
+        if isinstance(estimators[name], ContextualHarmonizer) and roles.covariates:
+            estimators[name].set_params(covariates=roles.covariates)
     if problem.classes is None:
         estimators["select"] = RegressionSelector(**estimators["select"].get_params(deep=False))
         for name in ["normalize", *strategies.names]:
@@ -110,6 +115,8 @@ def _baseline(problem: Problem, baseline: Any, strategies: Strategies) -> Any:
     """A label as the classes spell it, or reference rows encoded as the features are."""
     if baseline is None:
         return None
+    if problem.references is not None:
+        baseline = problem.references
     if not isinstance(baseline, pd.DataFrame):
         if problem.classes is None:
             raise needs_classes("A baseline label", problem.roles.target)
@@ -124,14 +131,3 @@ def _baseline(problem: Problem, baseline: Any, strategies: Strategies) -> Any:
     rows = baseline[[column_name(baseline, name, "baseline's") for name in needed]]
     encoder = FeatureEncoder(roles.features, carried=roles.context).fit(problem.frame)
     return encoder.transform(rows.set_axis(needed, axis=1))
-
-
-def class_named(label: Any, classes: Any) -> Any:
-    """The class that a label stands for, though a command line gives all labels as text."""
-    for spell in (str, lambda value: str(value).casefold()):
-        matches = [
-            each for each in classes.tolist() if each == label or spell(each) == spell(label)
-        ]
-        if len(matches) == 1:
-            return matches[0]
-    raise ValueError(f"The baseline {label!r} is not a class; the classes are {listed(classes)}.")

@@ -122,3 +122,16 @@ def _refuse_measurement_as_text(column: pd.Series) -> None:
             f"The target {column.name!r} holds numbers {cause}: make it numeric, with NaN "
             "(--na) for a missing value, or make it a category."
         )
+
+
+def class_named(label: Any, classes: Any) -> Any:
+    """The class of a label, or of each in a list, though a command line gives them as text."""
+    if isinstance(label, list | tuple):
+        return [class_named(each, classes) for each in label]
+    for spell in (str, lambda value: str(value).casefold()):
+        matches = [
+            each for each in classes.tolist() if each == label or spell(each) == spell(label)
+        ]
+        if len(matches) == 1:
+            return matches[0]
+    raise ValueError(f"The baseline {label!r} is not a class; the classes are {listed(classes)}.")

@@ -15,10 +15,15 @@ from ctxnorm.messages import listed, nearest_names, quoted, warn
 
 
 def is_label(baseline: Any) -> bool:
+    """Whether it names one class or a list of them, and is not rows."""
+    if isinstance(baseline, list | tuple):
+        return bool(baseline) and not any(map(is_list_like, baseline))
     return baseline is not None and not (is_list_like(baseline) or hasattr(baseline, "columns"))
 
 
 def rows_of_class(y: np.ndarray, label: Any) -> np.ndarray:
+    if isinstance(label, list | tuple):
+        return np.any([rows_of_class(y, each) for each in label], axis=0)
     # `y` has one spelling of each class.
     label = next((each for each in pd.unique(y) if composed(each) == composed(label)), label)
     chosen = y.astype(object) == label
@@ -39,8 +44,8 @@ def separate_rows(baseline: Any, frame: pd.DataFrame, needed: list[int]) -> pd.D
         values = baseline if isinstance(baseline, np.ndarray) else np.array(baseline, dtype=object)
         if values.ndim != 2:
             raise ValueError(
-                "baseline must be one class label, a DataFrame or a two-dimensional array; "
-                f"got a {type(baseline).__name__} of shape {values.shape}."
+                "baseline must be one class label, a list of them, a DataFrame or a "
+                f"two-dimensional array; got a {type(baseline).__name__} of shape {values.shape}."
             )
         rows = pd.DataFrame(values).infer_objects()
     if not len(rows):

@@ -138,13 +138,16 @@ class MomentNormalizer(ContextualTransformer):
 
     def _checked(self, X: Any) -> pd.DataFrame:
         frame = super()._checked(X)
+        self._check_chunks()
+        return frame
+
+    def _check_chunks(self) -> None:
         if (unchecked := self._unchecked) is not None:
             count, dtypes = unchecked
             continuous = self._encoder.continuous_among(self._n_rows, dtypes)
             self._refuse_continuous(continuous, self._n_rows)
             self._unchecked = None
             self._warn_of_sizes(count, self._encoder.known[: len(count)])
-        return frame
 
     def _learn_columns(self, X: Any) -> pd.DataFrame:
         self._check_arguments()

@@ -87,7 +87,6 @@ def test_new_contexts_get_their_own_statistics_or_those_of_all_rows(method):
         ("quantile", [0.75, 1]),
     ],
 )
-@pytest.mark.filterwarnings("ignore:Context .* has too few .*--shrinkage auto")
 def test_test_rows_do_not_leak(method, expected):
     assert_allclose(fitted(method).transform(table("ab", [2.5, 40]))["x"], expected)
     assert_allclose(fitted(method).transform(table("ab", [2.5, 1e6]))["x"][0], expected[0])
@@ -165,7 +164,6 @@ def test_row_order_never_matters(method, shrinkage):
     assert_allclose(found.sort_index(), normalized(method, X, shrinkage=shrinkage), atol=1e-9)
 
 
-@pytest.mark.filterwarnings("ignore:Context .* has too few .*--shrinkage auto")
 def test_robust_ignores_an_outlier_and_takes_the_deviation_where_the_mad_is_zero():
     assert_allclose(normalized("robust", table("aaaaa", [1, 2, 3, 4, 1e9]))[:2], [-2 * MAD, -MAD])
     assert_allclose(normalized("robust", table("aaaa", [0, 0, 0, 1])), [0, 0, 0, 2])

@@ -52,7 +52,6 @@ def test_a_number_counts_as_rows_from_the_pool():
 
 @every_method
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.filterwarnings("ignore:Context .* has too few .*--shrinkage auto")
 def test_five_rows_a_context_are_better_shrunk(method, seed):
     sites = Sites(300, seed)
     train, test = sites.draw(5), sites.draw(20)

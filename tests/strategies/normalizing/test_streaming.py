@@ -25,7 +25,6 @@ def table(contexts, values):
     context=st.sampled_from(["c", ["d", "c"]]),
     start=st.sampled_from(["fit", "partial_fit"]),
 )
-@pytest.mark.filterwarnings("ignore:Context .* has too few .*--shrinkage auto")
 def test_chunks_give_what_all_rows_give(seed, cuts, unit, options, context, start):
     random = np.random.default_rng(seed)
     noise, is_early = random.normal(size=60), np.arange(60) < 30

@@ -1,0 +1,42 @@
+"""The command `ctxnorm harmonize`."""
+
+from pathlib import Path
+from typing import Any
+
+from ctxnorm.cli import flags
+from ctxnorm.cli.arguments import check_outputs, pop_flags, takes
+from ctxnorm.cli.terminal import say, say_corrected, stages
+
+_HARMONIZER = [
+    flags.flag("reference", "LABEL", "Map onto this context, whose rows stay unchanged."),
+    flags.flag("mean_only", None, "Remove the shifts, and leave the spreads.", bool, False),
+    flags.UNSEEN,
+]
+
+
+@takes(
+    flags.FILE,
+    flags.CONTEXT,
+    flags.OUT_FILE,
+    flags.COVARIATE,
+    flags.flag("spline", "COL", "A covariate whose effect is a curve. May repeat.", flags.Texts),
+    flags.flag(
+        "categorical", "COL", "A covariate whose numbers are codes. May repeat.", flags.Texts
+    ),
+    *_HARMONIZER,
+    *flags.CORRECTING,
+    *flags.READING,
+)
+def harmonize(file: Path, out: Path, **given: Any) -> None:
+    """Write the table again without the context's effect, keeping the covariates' (ComBat)."""
+    from ctxnorm.files.harmonize import harmonize_file
+    from ctxnorm.tables import Reading
+
+    check_outputs(file, out, given)
+    reading, harmonizer = Reading(**pop_flags(given, flags.READING)), pop_flags(given, _HARMONIZER)
+    with stages() as progress:
+        model = harmonize_file(
+            file, out, reading, harmonizer=harmonizer, progress=progress, **given
+        )
+    say(model.describe_covariates())
+    say_corrected(model, out, given.get("save_model"))

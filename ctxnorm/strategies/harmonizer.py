@@ -1,0 +1,263 @@
+"""Removing a context's effect while the covariates keep theirs: ComBat, for any rows."""
+
+from copy import copy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from ctxnorm.columns import Columns, locate
+from ctxnorm.context import Bins
+from ctxnorm.messages import listed, nearest_names, quoted, warn
+from ctxnorm.strategies.base import ContextualTransformer, one_context
+from ctxnorm.strategies.disclosure import USES_NEW_ROWS, disclose
+from ctxnorm.strategies.harmonizing.corrections import Corrections, Standard, corrections, pooled
+from ctxnorm.strategies.harmonizing.covariates import (
+    Covariate,
+    design_matrix,
+    is_recoding,
+    refuse_confounded,
+)
+from ctxnorm.strategies.harmonizing.effects import Residuals, fit_effects, in_blocks
+
+
+class ContextualHarmonizer(ContextualTransformer):
+    """Remove each context's shift and stretch, and keep the effects of the covariates (ComBat).
+
+    Each feature is taken to be ``mean + effect(covariates) + shift(c) + scale(c) * noise``. The
+    output is the same without the context's terms, in the feature's own unit. A context's shifts
+    and scales borrow from each other across features, which steadies small contexts.
+
+    A new context is learned from its own rows, with the covariates' effects held fixed, so no
+    earlier output moves. A missing value stays missing, and is left out of the statistics. A
+    constant feature stays as it is. A context with one row is only shifted, with a warning.
+
+    Parameters
+    ----------
+    context, bins, unseen, keep_context, passthrough
+        See `ContextualTransformer`. With ``unseen="global"`` a new context is not corrected,
+        except that it is moved toward the `reference` as all training rows would be.
+    covariates : str, int or list of these, optional
+        Columns whose effects are kept. They come out unchanged, and every row needs them. Numbers
+        have a straight-line effect; text, booleans and pandas' categories one for each value.
+        Never give what you are going to predict: the output would then carry it.
+    splines : str, int or list of these, optional
+        Numeric covariates whose effect is a curve: a natural cubic spline with five knots.
+    reference : label, optional
+        Map all contexts onto this one, whose rows stay unchanged. By default onto their pool.
+    mean_only : bool
+        Remove the shifts, and leave the spreads as they are.
+    empirical_bayes : bool
+        Let the features borrow from each other. Without it, or with a single feature, each
+        context gets its own plain mean and deviation.
+
+    Attributes
+    ----------
+    contexts_ : pandas.Index of shape (n_contexts_,)
+    location_, scale_ : ndarray of shape (n_contexts_, n_features)
+        Each context's shift, in the feature's unit, and the factor by which it stretches.
+
+    See Also
+    --------
+    ContextualNormalizer : Takes no covariates, and gives z-scores.
+    ctxnorm.audit : Shows whether a correction worked.
+    ctxnorm.save_model : Keeps a correction for later samples.
+
+    References
+    ----------
+    W. E. Johnson, C. Li and A. Rabinovic, "Adjusting batch effects in microarray expression data
+    using empirical Bayes methods", Biostatistics 8 (2007), 118-127.
+
+    Examples
+    --------
+    >>> age = np.array([20, 30, 40, 50, 60, 70])
+    >>> x = age / 10 + [0, 0, 0, 8, 8, 8]
+    >>> table = pd.DataFrame({"site": list("aaabbb"), "age": age, "x": x})
+    >>> harmonizer = ContextualHarmonizer("site", covariates="age", reference="a")
+    >>> harmonizer.fit_transform(table)["x"].round(6).tolist()
+    [2.0, 3.0, 4.0, 5.0, 6.0, 7.0]
+    """
+
+    name = "harmonize"
+    after = None
+    _is_built_in = True
+
+    def __init__(
+        self,
+        context: Columns = None,
+        *,
+        covariates: Columns = None,
+        splines: Columns = None,
+        reference: Any = None,
+        mean_only: bool = False,
+        empirical_bayes: bool = True,
+        bins: Bins = None,
+        unseen: str = "error",
+        keep_context: bool = False,
+        passthrough: Columns = None,
+    ) -> None:
+        self.context = context
+        self.covariates = covariates
+        self.splines = splines
+        self.reference = reference
+        self.mean_only = mean_only
+        self.empirical_bayes = empirical_bayes
+        self.bins = bins
+        self.unseen = unseen
+        self.keep_context = keep_context
+        self.passthrough = passthrough
+
+    @property
+    def location_(self) -> np.ndarray:
+        return np.asarray(-self._context_estimates.shift)
+
+    @property
+    def scale_(self) -> np.ndarray:
+        return np.asarray(1 / (1 + self._context_estimates.stretch))
+
+    def describe_covariates(self) -> str:
+        """Say how each covariate was taken: as a line, as a curve or as categories.
+
+        Returns
+        -------
+        str
+        """
+        check_is_fitted(self)
+        if not self._covariates:
+            return "With no covariate, whatever differs between the contexts is removed."
+        return (
+            f"Kept the effect of {', '.join(map(str, self._covariates))}. A covariate shapes the "
+            "output, so a score for predicting it from the output would leak."
+        )
+
+    def fit_reference(self, X: np.ndarray, context: np.ndarray, y: np.ndarray | None) -> None:
+        """Learn the standard and the training contexts, from rows less the covariates' effects."""
+        self._fit_residuals(_described(X, context))
+
+    def estimate_context(self, X: np.ndarray) -> Corrections:
+        """One context's correction, from its rows less the covariates' effects."""
+        return self._corrections(_described(X, one_context(X)))
+
+    def transform_context(self, X: np.ndarray, estimate: Corrections) -> np.ndarray:
+        """Correct such rows. The covariates' effects are put back afterwards."""
+        return estimate.apply(X, one_context(X))
+
+    def _learn_columns(self, X: Any) -> pd.DataFrame:
+        frame = super()._learn_columns(X)
+        smooth = locate(frame, self.splines, argument="splines")
+        positions = dict.fromkeys(locate(frame, self.covariates, argument="covariates") + smooth)
+        if both := positions.keys() & self._encoder.positions:
+            name = quoted(frame.columns[both.pop()])
+            raise ValueError(f"Column {name} cannot be both the context and a covariate.")
+        self._covariates = [Covariate(frame, at, is_smooth=at in smooth) for at in positions]
+        self._features = [at for at in self._features if at not in positions]
+        return frame
+
+    def _fit_frame(self, frame: pd.DataFrame, y: np.ndarray | None) -> None:
+        self._refuse_target(frame, y)
+        X, codes = self._matrix(frame), self._learn_contexts(frame)
+        refuse_confounded(self._covariates, frame, codes, self._encoder.names)
+        self._reference = self._reference_code(codes)
+        self._warn_of_single_rows(codes, self._encoder.known)
+        self._slopes, residuals = fit_effects(X, design_matrix(self._covariates, frame), codes)
+        if self._overrides():
+            self._fit_hooks(self._hook_input(frame, codes), codes, y)
+        else:
+            self._fit_residuals(residuals)
+
+    def _fit_residuals(self, own: Residuals) -> None:
+        reference = getattr(self, "_reference", None)
+        self._standard = Standard.of(own, reference)
+        self._context_estimates = self._corrections(own)
+        whole = corrections(pooled(own), self._standard, mean_only=True, empirical_bayes=False)
+        self._pooled_estimate = whole
+        # The others are mapped to the reference, and one context has nothing to differ from.
+        for same in [reference] if reference is not None else [0] * (len(own.count) == 1):
+            self._context_estimates.shift[same] = self._context_estimates.stretch[same] = 0
+
+    def _corrections(self, own: Residuals) -> Corrections:
+        settings = {"mean_only": self.mean_only, "empirical_bayes": self.empirical_bayes}
+        return corrections(own, self._standard, **settings)
+
+    def _hook_input(self, frame: pd.DataFrame, codes: np.ndarray) -> np.ndarray:
+        return np.asarray(
+            self._matrix(frame) - design_matrix(self._covariates, frame) @ self._slopes
+        )
+
+    def _reads_new_rows(self) -> bool:
+        return True
+
+    def _estimate_new(self, X: np.ndarray, codes: np.ndarray, new: pd.Index) -> Any:
+        is_new = codes >= self.n_contexts_
+        self._warn_of_single_rows(codes[is_new] - self.n_contexts_, new)
+        if self._overrides("estimate_context", "fit_arrays"):
+            return super()._estimate_new(X, codes, new)
+        return self._corrections(_described(X[is_new], codes[is_new] - self.n_contexts_))
+
+    def _transform_frame(self, frame: pd.DataFrame) -> np.ndarray:
+        X, design = self._matrix(frame), design_matrix(self._covariates, frame)
+        if self._overrides():
+            return np.asarray(super()._transform_frame(frame) + design @ self._slopes, X.dtype)
+        codes, new = self._encoder.encode(frame)
+        if len(new) and self.unseen == "estimate":
+            disclose(USES_NEW_ROWS)
+            rows = codes >= self.n_contexts_
+            more = self._estimate_new(X[rows] - design[rows] @ self._slopes, codes[rows], new)
+            model = copy(self)._add_estimates(more)
+        else:
+            model, codes = self._pooling(codes, new)
+        output = np.empty_like(X)
+
+        def correct(block: slice) -> None:
+            values = np.array(X[:, block], dtype=np.float64, order="C")
+            rest = values - design @ self._slopes[:, block]
+            values += model._context_estimates.change(rest, codes, block)
+            output[:, block] = values
+
+        in_blocks(correct, X.shape)
+        return output
+
+    def _reference_code(self, codes: np.ndarray) -> int | None:
+        if self.reference is None:
+            return None
+        labels = self._encoder.labels().tolist()
+        # A command line gives every label as text.
+        found = [at for at, label in enumerate(labels) if label == self.reference]
+        found = found or [
+            at for at, label in enumerate(labels) if str(label) == str(self.reference)
+        ]
+        if not found:
+            raise ValueError(
+                f"The reference {quoted(self.reference)} is no context of the training rows; "
+                f"{nearest_names(self.reference, labels)}."
+            )
+        if np.count_nonzero(codes == found[0]) < 2:
+            raise ValueError(f"The reference {quoted(self.reference)} needs at least two rows.")
+        return found[0]
+
+    def _refuse_target(self, frame: pd.DataFrame, y: np.ndarray | None) -> None:
+        for covariate in self._covariates if y is not None and y.shape == (len(frame),) else ():
+            if is_recoding(frame.iloc[:, covariate.position], pd.Series(y, frame.index)):
+                raise target_as_covariate(covariate.name)
+
+    def _warn_of_single_rows(self, codes: np.ndarray, keys: pd.Index) -> None:
+        if len(single := keys[np.bincount(codes) == 1]) and self._encoder.names:
+            warn(
+                f"Context {listed(self._encoder.names)} has only one row in "
+                f"{listed(self._encoder.labels(single))}, where its effect cannot be told from the "
+                "row's own: such a row is only shifted, and loses some of what is its own.",
+                topic="harmonized single rows",
+            )
+
+
+def target_as_covariate(name: Any) -> ValueError:
+    return ValueError(
+        f"The covariate {quoted(name)} is the target, or a recoding of it. Harmonizing would "
+        "write each test row's own answer into its features, and a score on them would leak: "
+        "leave it out."
+    )
+
+
+def _described(X: np.ndarray, codes: np.ndarray) -> Residuals:
+    return fit_effects(X, np.empty((len(X), 0)), codes)[1]
