@@ -100,11 +100,19 @@ def _with_names(name: str, table: Any, n_rows: int, features: list[str]) -> pd.D
 
 def _in_order(name: str, frame: pd.DataFrame, before: pd.DataFrame) -> pd.DataFrame:
     """By the samples' names where both tables have them, and else as it stands."""
+    spelled = {folded(column): column for column in frame.columns}
     pairs = [
-        (_names(before, column), _names(frame, column))
+        (_names(before, column), _names(frame, spelled[folded(column)]))
         for column in [before.index.name, *text_columns(before)]
-        if column in frame.columns
+        if column is not None and folded(column) in spelled
     ]
+    if frame.index.name is not None:
+        # One file's row names may be an ordinary column of the other.
+        pairs += [
+            (_names(before, column), frame.index.astype(str))
+            for column in text_columns(before)
+            if folded(column) == folded(frame.index.name)
+        ]
     for wanted, given in [*pairs, (before.index.astype(str), frame.index.astype(str))]:
         if wanted.has_duplicates or wanted.hasnans or given.has_duplicates or _counts_rows(given):
             continue

@@ -62,6 +62,7 @@ def cautions(result: AuditResult) -> list[str]:
     """The artefacts of a correction that show in this audit."""
     rows, data, found = result.context, result.run["data"], []
     name, first = data["context"], rows.iloc[0]
+    floor = np.nanmax([first.chance, first.covariates_alone])
     if len(seen := rows["table"][rows["saw_rows"]]):
         advice = (
             "For a fair figure, fit the correction on some rows and judge the others with split "
@@ -74,6 +75,19 @@ def cautions(result: AuditResult) -> list[str]:
             "groups: the correction saw the judged rows. An accuracy below chance or a share below "
             "0 is the mark of that, and no further success: a perfect correction has a share of "
             f"{first.perfect_share:z.1%}. {advice}"
+        )
+    is_marked = (rows["trees"] > first.trees + 0.1) & (rows["trees"] > rows["linear"] + 0.1)
+    if len(marked := rows["table"][is_marked]):
+        found.append(
+            f"Trees predict {name} better from {listed(marked)} than from the original. Where "
+            "values repeat, as zeros, counts and codes do, shifting each context gives it values "
+            "of its own: leave such features uncorrected if trees are to use them."
+        )
+    if data["split"] is not None and first.perfect > floor + 0.1:
+        found.append(
+            f"Even a perfect correction leaves {name} predictable at {first.perfect:.2f} here: its "
+            "errors of estimation are shared by all test rows of a context, and a model adds them "
+            "up over the features. More training rows make them smaller."
         )
     is_bent = (rows["share"] > 0.02) & (rows["plain_share"] < 0.005) & (rows.index > 0)
     if len(bent := rows["table"][is_bent]):

@@ -63,8 +63,9 @@ class ContextJudge(NamedTuple):
             and trace.shift <= 1.5 * self.perfect.shift + _LEAST_SHARE
         )
         if not self._shows(self.before):
-            if self._shows(trace) and not is_flawless:
+            if self._shows(trace):
                 clause = f"there was nothing to remove, and the correction has put {name} in"
+                clause += ", as even a perfect one would" if is_flawless else ""
                 return Finding("introduced", f"{clause} ({numbers})")
             clause = f"there was nothing to remove, as no effect of {name} was found before"
             return Finding("nothing to remove", f"{clause} ({numbers})")
@@ -73,7 +74,7 @@ class ContextJudge(NamedTuple):
             is_held = is_held and trace.plain_share > _LEAST_SHARE
             extent = " as far as the covariates allow" if is_held else ""
             if trace.best.interval[1] < self.chance:
-                clause = f"{name} scores below chance, an artefact and no proof that it is removed"
+                clause = f"{name} looks removed, though a score below chance is an artefact"
                 return Finding("unclear", f"{clause} ({numbers})")
             return Finding("removed", f"{name} is removed{extent} ({numbers})")
         left = self._left(trace)
@@ -82,6 +83,7 @@ class ContextJudge(NamedTuple):
             return Finding("unclear", f"{clause} of these rows ({numbers})")
         if is_flawless and left < 0.75:
             clause = f"{name} is removed as far as the training rows allow"
+            numbers += f"; a perfect correction from them leaves {self.perfect.best.value:.2f}"
             return Finding("removed", f"{clause} ({numbers})")
         if left < 0.75:
             return Finding("reduced", f"{name} is reduced, but still shows ({numbers})")

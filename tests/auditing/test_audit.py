@@ -5,6 +5,7 @@ import pytest
 
 from ctxnorm import ContextWarning, audit
 from ctxnorm.auditing import assembly, prediction
+from ctxnorm.auditing.matching import matched
 from ctxnorm.auditing.variance import context_shares
 from tests.auditing.simulated import features, keeping_age, sites, z_scored
 
@@ -47,6 +48,14 @@ def test_a_covariate_that_showed_only_through_the_site_is_not_lost():
     assert result.covariates["verdict"].tolist() == ["confounded", "nothing to keep"]
 
 
+def test_centring_that_marks_each_site_in_discrete_features_is_reported():
+    frame = sites(shift=0, slope=0)
+    frame.update((features(frame) > 1) * 1.0)
+    result = audit(frame, z_scored(frame), context="site", ignore="age")
+    assert verdicts(result.context) == ["introduced"]
+    assert "Trees predict site better" in repr(result)
+
+
 def test_a_split_judges_only_its_test_rows():
     frame = sites().assign(part=np.repeat(["train", "test"], 100))
     tables = [keeping_age(frame, slice(100)), frame]
@@ -79,6 +88,13 @@ def test_awkward_tables_are_sampled_and_say_so(monkeypatch):
     for part in ("'tiny'", "100 of the 199 rows", "8 of the 12 features", "each gap"):
         assert part in notes
     assert result.variance["share"].isna().tolist() == 2 * ([True] * 2 + [False] * 10)
+
+
+def test_a_column_of_names_matches_rows_in_any_letter_case():
+    frame = sites(n_rows=8).assign(id=list("stuvwxyz"))
+    after = frame.drop(columns="site").rename(columns=str.upper)[::-1].reset_index(drop=True)
+    for table in (after, after.set_index("ID")):
+        assert matched("after", table, frame, ["f0"], [])[:, 0].tolist() == frame["f0"].tolist()
 
 
 def test_rows_in_an_order_that_nothing_names_are_noticed():
