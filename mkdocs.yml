@@ -23,6 +23,7 @@ nav:
       - docs/leakage.md
       - docs/strategies.md
       - docs/normalizer.md
+      - docs/harmonizing.md
       - docs/audit.md
       - docs/auto.md
       - docs/nearest-neighbours.md

@@ -29,6 +29,8 @@ _LIBRARIES = [
     "faiss-cpu",
     "polars",
     "scikit-lego",
+    "neuroCombat",
+    "combatlearn",
 ]
 
 

@@ -295,6 +295,27 @@ def speed_ablation() -> str:
     return speed("ablation")
 
 
+def speed_harmonizer() -> str:
+    return speed("harmonizer")
+
+
+def speed_files() -> str:
+    return speed("files")
+
+
+def harmonize() -> str:
+    return markdown(
+        {
+            "fitted on": row.fitted_on,
+            "correction": row.correction,
+            "site": f"{row.site:.2f}",
+            "chance": f"{row.chance:.2f}",
+            "age": f"{row.age:.2f}",
+        }
+        for row in pd.read_csv(RESULTS / "harmonize.csv").itertuples()
+    )
+
+
 def speed_machine() -> str:
     rows = []
     for part in ("search", "normalizer", "ablation"):
@@ -308,8 +329,9 @@ TABLES: dict[str, Callable[[], str]] = {
     for table in (
         *(claims, vowel_neighbor, vowel_others, hepatitis, hepatitis_luck, synergy),
         *(turbine, spirals, benchmark_whole, benchmark_skewed),
-        *(paper_verdicts, calibration_errors, calibration_power),
+        *(paper_verdicts, calibration_errors, calibration_power, harmonize),
         *(speed_machine, speed_search, speed_normalizer, speed_ablation),
+        *(speed_harmonizer, speed_files),
     )
 }
 
