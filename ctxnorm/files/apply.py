@@ -44,6 +44,7 @@ def apply_file(
         if model.unseen == "estimate" and next(_new_rows(job, model), None) is not None:
             refuse_label(getattr(model, "baseline", None), "--unseen estimate")
             job.adapt(model, _new_rows(job, model))
+        job.warn_of_pitfalls(model)
         job.write(model)
     return model
 
