@@ -146,6 +146,7 @@ def test_look_alike_contexts_and_categories_are_one():
 
 
 @pytest.mark.filterwarnings("ignore:No training row has a value of 'note'")
+@pytest.mark.filterwarnings("ignore:Context .* has no training value of 'note'")
 @pytest.mark.parametrize("rest", [None, 1])
 def test_a_column_is_text_in_every_fold_if_it_is_in_the_table(rest):
     frame = study().assign(note=pd.Series(["odd"] + [rest] * 59, dtype=object))

@@ -109,5 +109,5 @@ def test_the_compiled_search_fills_as_the_plain_one(kind, missing, monkeypatch):
     monkeypatch.setattr(NeighborIndex, "repays_compiling", lambda *job: False)
     plain = filled(train, queries)
     monkeypatch.setattr(NeighborIndex, "repays_compiling", lambda *job: True)
-    monkeypatch.delattr(donors, "_search_plainly")
+    monkeypatch.setattr(donors, "_search_plainly", lambda *job: pytest.fail("not compiled"))
     assert filled(train, queries) == plain

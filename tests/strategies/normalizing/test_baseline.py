@@ -102,7 +102,7 @@ def test_a_baseline_survives_a_class_mix_that_differs_by_context():
         (HEALTHY.assign(x=np.nan), "no value of the feature 'x'"),
         (HEALTHY.replace(3, np.inf), r"In the baseline: Column 'x' holds an infinity.*row 2"),
         (HEALTHY.assign(site=1), "In the baseline: Context 'site' changed its type"),
-        (["well", "ill"], "one class label"),
+        (np.ones(3), "one class label"),
         (np.ones((4, 3)), "needs the 2 columns"),
     ],
 )
