@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from ctxnorm.messages import ContextWarning
     from ctxnorm.model_file import load_model, save_model
     from ctxnorm.strategies.adjuster import ContextualAdjuster
+    from ctxnorm.strategies.aligner import ContextualAligner
     from ctxnorm.strategies.base import ContextualTransformer
     from ctxnorm.strategies.expander import ContextualExpander
     from ctxnorm.strategies.harmonizer import ContextualHarmonizer
     from ctxnorm.strategies.imputer import NearestNeighborImputer
     from ctxnorm.strategies.normalizer import ContextualNormalizer
     from ctxnorm.strategies.selector import ContextualSelector
+    from ctxnorm.strategies.skada_strategy import SkadaStrategy
     from ctxnorm.strategies.weighter import ContextualWeighter
 
 __version__ = "0.1.0"
@@ -37,6 +39,7 @@ __all__ = [
     "CascadeCorrelationClassifier",
     "ContextWarning",
     "ContextualAdjuster",
+    "ContextualAligner",
     "ContextualExpander",
     "ContextualHarmonizer",
     "ContextualNormalizer",
@@ -47,6 +50,7 @@ __all__ = [
     "LinearRegressionClassifier",
     "NearestNeighborClassifier",
     "NearestNeighborImputer",
+    "SkadaStrategy",
     "ablate",
     "audit",
     "datasets",
@@ -66,6 +70,7 @@ _HOMES = {
     "CascadeCorrelationClassifier": "classifiers.cascade",
     "ContextWarning": "messages",
     "ContextualAdjuster": "strategies.adjuster",
+    "ContextualAligner": "strategies.aligner",
     "ContextualExpander": "strategies.expander",
     "ContextualHarmonizer": "strategies.harmonizer",
     "ContextualNormalizer": "strategies.normalizer",
@@ -76,6 +81,7 @@ _HOMES = {
     "LinearRegressionClassifier": "classifiers.linear",
     "NearestNeighborClassifier": "classifiers.neighbors",
     "NearestNeighborImputer": "strategies.imputer",
+    "SkadaStrategy": "strategies.skada_strategy",
     "ablate": "ablation",
     "audit": "auditing.result",
     "diagnose": "diagnosis.diagnose",

@@ -223,7 +223,7 @@ def ablate(
         model is one for regression.
     strategy : str, ContextualTransformer or list of these
         Naming any of "normalize", "weight" and "expand" (or "none") runs just what is named.
-        Other strategies, such as "harmonize", "select" and "adjust", are added to those three.
+        Other strategies, such as "harmonize", "align" and "adjust", are added to those three.
         Your own is a subclass or an instance, "my_file.py:MyStrategy", or an entry point's name.
         Text may carry the estimator's arguments, as in "adjust(method='em')".
     method : str, default="zscore"

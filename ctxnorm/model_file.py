@@ -17,6 +17,8 @@ from ctxnorm.context import ContextEncoder
 from ctxnorm.kernels.moments import Moments
 from ctxnorm.messages import quoted
 from ctxnorm.staging import staged
+from ctxnorm.strategies.aligner import ContextualAligner
+from ctxnorm.strategies.aligning.covariance import Covariance
 from ctxnorm.strategies.base import EstimateList
 from ctxnorm.strategies.harmonizer import ContextualHarmonizer
 from ctxnorm.strategies.harmonizing.corrections import Corrections, Standard
@@ -36,14 +38,15 @@ __all__ = ["load_model", "save_model"]
 
 FORMAT = "ctxnorm model"
 FORMAT_VERSION = 1
-_MODELS = (ContextualHarmonizer, ContextualNormalizer)
+Model = ContextualAligner | ContextualHarmonizer | ContextualNormalizer
+_MODELS = (ContextualAligner, ContextualHarmonizer, ContextualNormalizer)
 # All that a file can make. These names, and the attributes of these classes, are the format.
 _KINDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         *(*_MODELS, *FORMS.values(), ContextEncoder, Moments, EstimateList, support.Support),
         *(Corrections, Standard, Covariate, scales.Scales, scales.Pool, scales.ScalesInPlace),
-        *(shrinkage.FixedPrior, shrinkage.EmpiricalPrior, shrinkage.Efficiency),
+        *(shrinkage.FixedPrior, shrinkage.EmpiricalPrior, shrinkage.Efficiency, Covariance),
         *(
             quantiles.Curves,
             quantiles.Ranks,
@@ -56,17 +59,15 @@ _KINDS: dict[str, Any] = {
 _ARRAY_KINDS = "biufMm"
 
 
-def save_model(
-    model: ContextualHarmonizer | ContextualNormalizer, path: str | os.PathLike[str]
-) -> Path:
-    """Write a fitted harmonizer or normalizer to a file, whole or not at all.
+def save_model(model: Model, path: str | os.PathLike[str]) -> Path:
+    """Write a fitted aligner, harmonizer or normalizer to a file, whole or not at all.
 
     The file is versioned JSON, never code or a pickle. It holds the columns' roles, the settings
     and the statistics, but no baseline rows.
 
     Parameters
     ----------
-    model : ContextualHarmonizer or ContextualNormalizer
+    model : ContextualAligner, ContextualHarmonizer or ContextualNormalizer
         A subclass, or a normalizer with a `regressor`, is refused, since it is not data.
     path : path
 
@@ -84,7 +85,7 @@ def save_model(
     return Path(path)
 
 
-def load_model(path: str | os.PathLike[str]) -> ContextualHarmonizer | ContextualNormalizer:
+def load_model(path: str | os.PathLike[str]) -> Model:
     """Read a model file. Nothing in it is run.
 
     Parameters
@@ -94,7 +95,7 @@ def load_model(path: str | os.PathLike[str]) -> ContextualHarmonizer | Contextua
 
     Returns
     -------
-    ContextualHarmonizer or ContextualNormalizer
+    ContextualAligner, ContextualHarmonizer or ContextualNormalizer
         Fitted, and giving the numbers of the one that was saved.
 
     Raises
@@ -126,8 +127,9 @@ def check_storable(model: Any) -> None:
     """Refuse what no file can hold. The model need not be fitted yet."""
     if type(model) not in _MODELS:
         raise ValueError(
-            f"A model file holds a ContextualHarmonizer or a ContextualNormalizer as data, and "
-            f"{type(model).__name__} would need its code: save it with joblib instead."
+            "A model file holds a ContextualAligner, a ContextualHarmonizer or a "
+            f"ContextualNormalizer as data, and {type(model).__name__} would need its code: save "
+            "it with joblib instead."
         )
     if getattr(model, "regressor", None) is not None:
         raise ValueError(

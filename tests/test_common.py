@@ -19,6 +19,7 @@ from ctxnorm import (
     AutoContextClassifier,
     CascadeCorrelationClassifier,
     ContextualAdjuster,
+    ContextualAligner,
     ContextualExpander,
     ContextualHarmonizer,
     ContextualNormalizer,
@@ -28,6 +29,7 @@ from ctxnorm import (
     LinearRegressionClassifier,
     NearestNeighborClassifier,
     NearestNeighborImputer,
+    SkadaStrategy,
 )
 from ctxnorm.datasets import load_vowel
 
@@ -57,6 +59,8 @@ CASES = {
     "normalizer-baseline": Case(ContextualNormalizer(0, baseline=1), {"context": None}),
     "harmonizer": Case(ContextualHarmonizer(0), {"context": None}),
     "harmonizer-bins": Case(ContextualHarmonizer(0, bins=2), None, NAN_CONTEXT),
+    "aligner": Case(ContextualAligner(0), {"context": None}),
+    "skada": Case(SkadaStrategy(0), {"context": None}),
     "weighter-by-context": Case(ContextualWeighter(0, bins=2, by_context=True), None, NAN_CONTEXT),
     "weighter": Case(ContextualWeighter(0), {"context": None}),
     "weighter-bins": Case(ContextualWeighter(0, bins=2), None, NAN_CONTEXT),

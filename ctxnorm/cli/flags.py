@@ -89,7 +89,7 @@ COMPARING = [
     flag(
         "strategy",
         "NAME",
-        "harmonize, select, adjust, FILE.py:CLASS or an installed plug-in joins normalize, "
+        "harmonize, align, select, adjust, FILE.py:CLASS or an installed plug-in joins normalize, "
         "weight and expand. Naming any of those three, or none, runs just what is named. "
         "May repeat.",
         Texts,

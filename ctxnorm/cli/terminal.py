@@ -103,6 +103,6 @@ def say_corrected(model: Any, *saved: Path | None) -> None:
 
     changed = column_roles(model)["features"]
     count = "1 column" if len(changed) == 1 else f"{len(changed):,} columns"
-    say(f"{model.name.capitalize()}d {count}: {listed(changed, limit=20)}.")
+    say(f"{model.name.capitalize().removesuffix('e')}ed {count}: {listed(changed, limit=20)}.")
     for path in filter(None, saved):
         say(f"Saved {path}")

@@ -157,8 +157,8 @@ class Job:
             model.adapt(pd.concat(parts))
         if new := model.contexts_[n_known:].tolist():
             warn(
-                f"Context {listed(new)} has no training rows, and is {model.name}d with its own "
-                "rows."
+                f"Context {listed(new)} has no training rows, and is "
+                f"{model.name.removesuffix('e')}ed with its own rows."
             )
 
     def warn_of_pitfalls(self, model: Any) -> None:

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from ctxnorm.estimator_text import construct, split_call
 from ctxnorm.messages import nearest_names
 from ctxnorm.strategies.adjuster import ContextualAdjuster
+from ctxnorm.strategies.aligner import ContextualAligner
 from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.expander import ContextualExpander
 from ctxnorm.strategies.harmonizer import ContextualHarmonizer
@@ -21,13 +22,14 @@ from ctxnorm.strategies.weighter import ContextualWeighter
 BUILT_IN: dict[str, type[BaseEstimator]] = {
     "harmonize": ContextualHarmonizer,
     "normalize": ContextualNormalizer,
+    "align": ContextualAligner,
     "weight": ContextualWeighter,
     "expand": ContextualExpander,
     "select": ContextualSelector,
     "adjust": ContextualAdjuster,
 }
-#: Plug-ins could have this name before it was built in, and so they keep it.
-YIELDS_NAME = "harmonize"
+#: Plug-ins could have these names before they were built in, and so they keep them.
+YIELDED_NAMES = frozenset({"harmonize", "align"})
 # What follows from the roles of the columns, and so cannot be written in a strategy's text.
 _RESERVED = ("context", "covariates", "bins", "keep_context", "passthrough", "estimator")
 
@@ -35,7 +37,7 @@ _RESERVED = ("context", "covariates", "bins", "keep_context", "passthrough", "es
 def built_in_name(item: Any) -> str | None:
     """The built-in strategy that a text such as "adjust(method=em)" names, if any."""
     name = split_call(item)[0].casefold() if isinstance(item, str) else None
-    if name == YIELDS_NAME and name in entry_points(group=ENTRY_POINTS).names:
+    if name in YIELDED_NAMES and name in entry_points(group=ENTRY_POINTS).names:
         return None
     return name if name in BUILT_IN else None
 
@@ -70,4 +72,5 @@ def load_plugin(item: Any) -> tuple[str, ContextualTransformer]:
         raise ValueError(f"A strategy must be a subclass of ContextualTransformer; got {item!r}.")
     # A subclass of a built-in strategy does not take over its name.
     name = name or vars(type(item)).get("name")
+    name = item.name if isinstance(name, property) else name
     return name or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(item).__name__).lower(), item

@@ -20,6 +20,7 @@ CANNOT_ACT = "cannot act"
 _NOUNS = {
     "harmonize": "harmonization",
     "normalize": "normalization",
+    "align": "alignment",
     "weight": "weighting",
     "expand": "expansion",
     "select": "selection",

@@ -6,6 +6,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 
 from ctxnorm.evaluation.setup.roles import Problem
 from ctxnorm.statistics.splitters import Split
+from ctxnorm.strategies.aligner import ContextualAligner
 from ctxnorm.strategies.expander import ContextualExpander
 from ctxnorm.strategies.harmonizer import ContextualHarmonizer
 from ctxnorm.strategies.normalizer import ContextualNormalizer
@@ -30,6 +31,8 @@ def blinded(strategy: BaseEstimator, carried: list[str]) -> BaseEstimator | None
     if type(strategy) in (ContextualExpander, ContextualHarmonizer) or isinstance(
         strategy, ContextualSelector
     ):
+        return None
+    if type(strategy) is ContextualAligner and strategy.method == "coral":
         return None
     blind = clone(strategy).set_params(context=None, bins=None)
     if isinstance(blind, ContextualNormalizer) and blind.regressor is not None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ctxnorm.columns import as_list
 from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.harmonizer import ContextualHarmonizer
-from ctxnorm.strategies.registry import BUILT_IN, YIELDS_NAME, built_in_name, load_plugin
+from ctxnorm.strategies.registry import BUILT_IN, YIELDED_NAMES, built_in_name, load_plugin
 
 PAPER_STRATEGIES = ("normalize", "weight", "expand")
 #: These wrap the classifier, innermost first. All others transform the features.
@@ -27,7 +27,7 @@ def choose_strategies(chosen: Any, *, has_covariates: bool = False) -> Strategie
     """
     built_in: dict[str, str] = {}
     plugins: dict[str, ContextualTransformer] = {}
-    taken = {*BUILT_IN, "none", "auto"} - {YIELDS_NAME}
+    taken = {*BUILT_IN, "none", "auto"} - YIELDED_NAMES
     for item in as_list(chosen):
         if name := "none" if str(item).strip().casefold() == "none" else built_in_name(item):
             built_in[name] = item
@@ -66,8 +66,9 @@ def _order(plugins: dict[str, ContextualTransformer]) -> list[str]:
         return [name for first in direct for name in (first, *followers(first))]
 
     order = followers(None)
-    for name in (*{"harmonize"} - plugins.keys(), *PAPER_STRATEGIES):
-        order += [name, *followers(name)]
+    for name in BUILT_IN:
+        if name not in (*plugins, *WRAPPERS):
+            order += [name, *followers(name)]
     for name, plugin in plugins.items():
         if name not in order:
             raise ValueError(

@@ -55,6 +55,7 @@ def strategy_estimators(
             "regressor": regressor_from(options.regressor, options.seed),
             "baseline": _baseline(problem, options.baseline, strategies),
         },
+        "align": transforming | {"unseen": options.unseen or "estimate"},
         "weight": for_outcome(problem)
         | (
             {"passthrough": roles.carried}

@@ -1,0 +1,143 @@
+"""Whitening by context, and CORAL: one mean and one covariance for every context."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ctxnorm.columns import Columns
+from ctxnorm.context import Bins, rows_by_context
+from ctxnorm.messages import check_choice, warn
+from ctxnorm.strategies.aligning.covariance import Covariance, centred, shrunk_covariance, spread
+from ctxnorm.strategies.base import ContextualTransformer
+
+METHODS = ("coral", "whiten")
+FEWEST_ROWS = 3
+
+
+class ContextualAligner(ContextualTransformer):
+    """Give every context the same mean and covariance.
+
+    Normalizing treats each feature alone. Aligning also removes the differences in how features
+    vary together. No class label is used. With more features than rows, time and memory grow only
+    linearly with the features.
+
+    Parameters
+    ----------
+    context : str, int, list of these, or None
+        The context columns of X, by name or position. None puts all rows in one context.
+    method : {"coral", "whiten"}
+        "whiten" gives each context mean 0 and uncorrelated features of variance 1. "coral" goes on
+        to give it the mean of the training rows and their covariance within contexts, in the
+        features' own units.
+    shrinkage : "auto" or float from 0 to 1
+        How far each covariance is pulled toward a multiple of the identity, which keeps that of
+        few rows invertible. "auto" is Ledoit and Wolf's share, for each context. At 1,
+        correlations are left alone.
+    standardize : bool
+        Divide each feature by its deviation in the context first, so that units do not matter.
+        False takes the covariance of the features as they are, as the paper does.
+    bins : int, dict or list, optional
+        Cut numeric context columns into this many intervals of equal count.
+    unseen : {"error", "estimate", "global"}
+        What a context that was not in training gets: an error; the estimate from its own rows in
+        this call; or the estimate from all training rows as one context.
+    keep_context : bool
+        Keep the context columns in the output, for a later step.
+    passthrough : str, int or list of these, optional
+        Columns to leave as they are.
+
+    Attributes
+    ----------
+    reference_ : named tuple
+        The training rows' ``mean``, and their ``scale`` and shrunk covariance within contexts.
+    contexts_ : pandas.Index of shape (n_contexts_,)
+        The contexts, in the order of their codes.
+    n_contexts_ : int
+        The number of known contexts, from training and from `adapt`.
+
+    See Also
+    --------
+    ContextualNormalizer : Treats each feature alone.
+    SkadaStrategy : Subspace alignment, optimal transport and related methods.
+
+    Notes
+    -----
+    A gap stays a gap, and counts as its context's mean toward the other features of its row.
+
+    References
+    ----------
+    B. Sun, J. Feng and K. Saenko, "Return of Frustratingly Easy Domain Adaptation", AAAI 2016.
+
+    O. Ledoit and M. Wolf, "A Well-Conditioned Estimator for Large-Dimensional Covariance
+    Matrices", Journal of Multivariate Analysis 88(2), 2004, 365-411.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> train = pd.DataFrame({"site": "a", "x": [1, 2, 3, 6], "y": [10, 30, 20, 40]})
+    >>> new = train.assign(site="b", x=100 * train["x"], y=train["y"] - 7)
+    >>> ContextualAligner("site", unseen="estimate").fit(train).transform(new).round(6)
+         x     y
+    0  1.0  10.0
+    1  2.0  30.0
+    2  3.0  20.0
+    3  6.0  40.0
+    """
+
+    name = "align"
+
+    def __init__(
+        self,
+        context: Columns = None,
+        *,
+        method: str = "coral",
+        shrinkage: float | str = "auto",
+        standardize: bool = True,
+        bins: Bins = None,
+        unseen: str = "error",
+        keep_context: bool = False,
+        passthrough: Columns = None,
+    ) -> None:
+        super().__init__(
+            context, bins=bins, unseen=unseen, keep_context=keep_context, passthrough=passthrough
+        )
+        self.method = method
+        self.shrinkage = shrinkage
+        self.standardize = standardize
+
+    def fit_reference(self, X: np.ndarray, context: np.ndarray, y: np.ndarray | None) -> None:
+        check_choice("method", self.method, METHODS)
+        _check_shrinkage(self.shrinkage)
+        mean, overall = centred(X, 0.0)
+        within = np.empty_like(overall)
+        for rows in rows_by_context(context).values():
+            within[rows] = centred(X[rows], mean)[1]
+        self.reference_ = self._covariance(mean, within, spread(overall, 1.0))
+
+    def estimate_context(self, X: np.ndarray) -> Covariance:
+        if len(X) < FEWEST_ROWS:
+            warn(
+                f"A context has fewer than {FEWEST_ROWS} rows, so aligning erases most of what "
+                "they hold: merge small contexts, or give new ones unseen='global'."
+            )
+        return self._covariance(*centred(X, self.reference_.mean), self.reference_.scale)
+
+    def transform_context(self, X: np.ndarray, estimate: Covariance) -> np.ndarray:
+        white = estimate.whiten(X)
+        aligned = self.reference_.colour(white) if self.method == "coral" else white
+        return np.where(np.isnan(X), np.nan, aligned)
+
+    def _covariance(
+        self, mean: np.ndarray, deviations: np.ndarray, scale_if_constant: np.ndarray
+    ) -> Covariance:
+        scale = spread(deviations, scale_if_constant) if self.standardize else np.ones_like(mean)
+        return shrunk_covariance(mean, deviations, scale, self.shrinkage)
+
+
+def _check_shrinkage(shrinkage: Any) -> None:
+    is_number = isinstance(shrinkage, Real) and not isinstance(shrinkage, bool)
+    if not (0 <= shrinkage <= 1 if is_number else shrinkage == "auto"):
+        raise ValueError(
+            f"The aligner's shrinkage must be 'auto' or a share from 0 to 1; got {shrinkage!r}."
+        )
