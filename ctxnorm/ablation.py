@@ -141,6 +141,7 @@ def ablate(
     split: str | int | None = None,
     group: Columns = None,
     holdout_contexts: bool = False,
+    time: str | int | None = None,
     folds: int = 5,
     repeats: int = 1,
     cv: Any = None,
@@ -167,7 +168,7 @@ def ablate(
 
     All fitting happens inside each training part, with one exception that the result notes: by
     default, a context that is not in training is normalized with its own unlabelled test rows.
-    Rows without a target, context or group are left out, with a warning.
+    Rows without a target, context, group or time are left out, with a warning.
 
     Parameters
     ----------
@@ -179,7 +180,7 @@ def ablate(
     context : column or list of columns
         What features are normalized by.
     bins : int or dict, optional
-        Cut numeric context columns into intervals of equal count.
+        Cut context columns of numbers or dates into intervals of equal count.
     expand : column or list of columns, optional
         What expansion adds to the features. By default the context.
     covariate : column or list of columns, optional
@@ -193,6 +194,12 @@ def ablate(
         The unit of independence: its rows stay on one side, and tests resample it whole.
     holdout_contexts : bool
         Make the context the group.
+    time : column, optional
+        Train on the past only. The rows are cut into ``folds + 1`` blocks in the order of these
+        numbers or dates, and each block but the first is tested after training on all before it.
+        Rows of one time stay together, and the tests count periods, not rows. A group is tested
+        only in the block where it first occurs. With `split`, the test rows must be the later
+        ones. The time is no feature, and may be the context.
     folds, repeats : int
         Without `split` or `cv`: stratified folds of rows, or folds of whole groups.
     cv : scikit-learn splitter, or (train, test) pairs of row positions, optional

@@ -1,8 +1,8 @@
 """Context columns as integer codes: categories, their combinations, equal-count intervals."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple
+from itertools import chain, pairwise
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from ctxnorm.kernels.fallback import compiled_or_plain
 from ctxnorm.kernels.features import is_large
 from ctxnorm.labels import respellings
 from ctxnorm.messages import check_count, listed, quoted
+from ctxnorm.times import as_days, date_texts, holds_dates
 
 Bins = int | Mapping[Any, int] | Sequence[int | None] | None
 UNSEEN = ("error", "estimate", "global")
@@ -31,12 +32,18 @@ class ContextEncoder:
     With no context columns, all rows share one context.
     """
 
+    #: The positions of the binned columns that hold dates. Their edges are days since 1970.
+    dated: Sequence[int] = ()
+
     def __init__(self, frame: pd.DataFrame, positions: Sequence[int], bins: Bins = None) -> None:
         self.positions = list(positions)
         self.names = [frame.columns[position] for position in positions]
+        counts = bin_counts(frame, self.positions, bins)
+        if dated := [position for position in counts if holds_dates(frame.iloc[:, position])]:
+            self.dated = dated
         self.edges = {
-            position: equal_count_edges(context_numbers(frame, position), count)
-            for position, count in bin_counts(frame, self.positions, bins).items()
+            at: equal_count_edges(context_numbers(frame, at), count, on_values=at in dated)
+            for at, count in counts.items()
         }
         self.known = pd.Index([])
 
@@ -85,7 +92,8 @@ class ContextEncoder:
         levels = [keys.get_level_values(level) for level in range(keys.nlevels)]
         for level, position in enumerate(self.positions):
             if position in self.edges:
-                levels[level] = _interval_names(self.edges[position])[levels[level]]
+                names = _interval_names(self.edges[position], position in self.dated)
+                levels[level] = names[levels[level]]
         return self._index(levels)
 
     def unseen_error(self, new: pd.Index) -> ValueError:
@@ -135,6 +143,11 @@ class ContextEncoder:
     def _column_codes(self, frame: pd.DataFrame, position: int) -> tuple[np.ndarray, pd.Index]:
         if position in self.edges:
             values = _interval_codes(self.edges[position], context_numbers(frame, position))
+            if holds_dates(frame.iloc[:, position]) != (position in self.dated):
+                raise ValueError(
+                    f"Context {quoted(frame.columns[position])} changed its type between dates and "
+                    "numbers. Give it the type that it had in training."
+                )
         else:
             values = frame.iloc[:, position]
         codes, distinct = factorize(values, frame.shape)
@@ -186,9 +199,10 @@ def rows_by_context(codes: np.ndarray) -> dict[int, np.ndarray]:
     return pd.Series(codes).groupby(codes).indices
 
 
-def intervals(edges: np.ndarray, values: np.ndarray) -> pd.Categorical:
+def intervals(edges: np.ndarray, column: pd.Series) -> pd.Categorical:
     """Each value's interval, spelled as in `ContextEncoder.labels`."""
-    return pd.Categorical.from_codes(_interval_codes(edges, values), _interval_names(edges))
+    codes = _interval_codes(edges, context_numbers(column.to_frame(), 0))
+    return pd.Categorical.from_codes(codes, _interval_names(edges, holds_dates(column)))
 
 
 def _interval_codes(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -196,8 +210,10 @@ def _interval_codes(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.searchsorted(edges, values)
 
 
-def equal_count_edges(values: np.ndarray, count: int) -> np.ndarray:
+def equal_count_edges(values: np.ndarray, count: int, *, on_values: bool = False) -> np.ndarray:
     """The inner edges of up to `count` intervals of about equal count, none of them empty.
+
+    With `on_values`, an edge is the last value of its interval, so that a day stays a whole day.
 
     >>> equal_count_edges(np.array([1, 2, 3, 4, 5, 6, 7.0]), 3)
     array([3., 5.])
@@ -205,19 +221,27 @@ def equal_count_edges(values: np.ndarray, count: int) -> np.ndarray:
     ordered = np.sort(values)
     distinct = np.unique(ordered)
     if len(distinct) <= count:
-        return (distinct[:-1] + distinct[1:]) / 2
-    edges = np.quantile(ordered, np.arange(1, count) / count)
+        return distinct[:-1] if on_values else (distinct[:-1] + distinct[1:]) / 2
+    method: Literal["lower", "linear"] = "lower" if on_values else "linear"
+    edges = np.quantile(ordered, np.arange(1, count) / count, method=method)
     rows_below, first = np.unique(np.searchsorted(ordered, edges, side="right"), return_index=True)
     return edges[first[rows_below < len(ordered)]]
 
 
 def context_numbers(frame: pd.DataFrame, position: int) -> np.ndarray:
     """A continuous context column as float64."""
-    check_continuous(frame.iloc[:, position])
-    values = feature_matrix(frame, [position])[:, 0].astype(np.float64)
+    values = continuous_values(frame, position)[:, 0].astype(np.float64)
     if np.isnan(values).any():
         raise _missing_context(frame, position, np.isnan(values))
     return values
+
+
+def continuous_values(frame: pd.DataFrame, position: int) -> np.ndarray:
+    """A column of numbers, or of dates as days, as a matrix that may have gaps."""
+    if holds_dates(column := frame.iloc[:, position]):
+        return as_days(column)[:, None]
+    check_continuous(column)
+    return feature_matrix(frame, [position])
 
 
 def check_continuous(column: pd.Series) -> None:
@@ -263,15 +287,16 @@ def bin_counts(frame: pd.DataFrame, positions: list[int], bins: Bins) -> dict[in
         counts = {at: count for at, count in zip(positions, bins, strict=True) if count is not None}
     else:
         numeric = [at for at in positions if is_number_column(frame.iloc[:, at])]
-        counts = dict.fromkeys(numeric or positions, bins)
+        chosen = numeric or [at for at in positions if holds_dates(frame.iloc[:, at])]
+        counts = dict.fromkeys(chosen or positions, bins)
     for count in counts.values():
         check_count("bins", count, least=1)
     return counts
 
 
-def _interval_names(edges: np.ndarray) -> pd.Index:
-    for digits in range(4, 18):
-        shown = [f"{edge:.{digits}g}" for edge in edges]
+def _interval_names(edges: np.ndarray, is_dated: bool) -> pd.Index:
+    shorter_first = ([f"{edge:.{digits}g}" for edge in edges] for digits in range(4, 18))
+    for shown in chain([date_texts(edges)] if is_dated else [], shorter_first):
         if len(set(shown)) == len(shown):
             break
     return pd.Index([f"({low}, {high}]" for low, high in pairwise(["-inf", *shown, "inf"])])

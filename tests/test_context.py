@@ -127,7 +127,6 @@ def test_combinations_agree_with_pandas(rows):
         (list("aaabbb"), 2, "must hold numbers"),
         (pd.Categorical(list("aaabbb")), 2, "must hold numbers"),
         (TYPES["interval"], 2, "must hold numbers"),
-        (TYPES["date"], 2, "must hold numbers"),
     ],
 )
 def test_bad_bins_are_explained(site, bins, message):

@@ -13,7 +13,7 @@ import ctxnorm
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"messages", "memory", "names", "datasets", "compat"},
-    {"kernels"},
+    {"kernels", "times"},
     {"columns", "containers", "context", "labels", "estimator_text", "staging", "statistics"},
     {"strategies", "classifiers"},
     {"auto", "model_file"},

@@ -18,9 +18,9 @@ from ctxnorm.evaluation.setup.roles import (
     named_by_text,
     usable_features,
 )
-from ctxnorm.evaluation.setup.splits import marked_split
 from ctxnorm.labels import as_text
 from ctxnorm.messages import listed, warn
+from ctxnorm.statistics.splitters import marked_split
 from ctxnorm.strategies.expander import looks_continuous
 
 #: A context or a category with fewer rows cannot be both learned and tested.

@@ -72,7 +72,7 @@ def read_file(
     from ctxnorm.messages import collect_warnings, warn
     from ctxnorm.tables import Reading, read_table
 
-    roles = ("target", "context", "group", "split", "expand", "covariate")
+    roles = ("target", "context", "group", "split", "time", "expand", "covariate")
     with collect_warnings() as warnings, stages() as progress:
         frame = read_table(
             file,

@@ -24,7 +24,9 @@ TARGET = flag("target", "COL", "The class; for ablate also a numeric outcome.", 
 CONTEXT = flag(
     "context", "COL", "What features are normalized by. May repeat.", list[str], REQUIRED
 )
-BINS = flag("bins", "[COL=]N", "Cut a numeric context into N intervals of equal count.", Texts)
+BINS = flag(
+    "bins", "[COL=]N", "Cut a context of numbers or dates into N intervals of equal count.", Texts
+)
 EXPAND = flag("expand", "COL", "What expansion adds. By default the context. May repeat.", Texts)
 FEATURES = flag(
     "features",
@@ -55,7 +57,8 @@ SPLITTING = [
     flag("split", "COL", "Marks each row as train or 0, and test or 1."),
     flag("group", "COL", "The unit of independence: its rows stay on one side of a split.", Texts),
     flag("holdout_contexts", None, "Make the context the group.", bool, False),
-    flag("folds", "N", "Folds of rows, or of whole groups.", int, 5),
+    flag("time", "COL", "Numbers or dates: train on the past only, and test on what follows."),
+    flag("folds", "N", "Folds of rows or of whole groups, or test blocks in time.", int, 5),
     flag("repeats", "N", "How often to draw the folds.", int, 1),
     SEED,
 ]

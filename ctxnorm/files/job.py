@@ -14,19 +14,19 @@ import pandas as pd
 import pyarrow as pa
 
 from ctxnorm.columns import Columns, as_list
-from ctxnorm.context import context_numbers, intervals
+from ctxnorm.context import intervals
 from ctxnorm.evaluation.setup.cautions import (
     looks_like_row_id,
     warn_of_letter_case,
     warn_of_row_ids,
 )
 from ctxnorm.evaluation.setup.roles import column_names, feature_names
-from ctxnorm.evaluation.setup.splits import marked_split
 from ctxnorm.kernels.threads import count_threads, map_in_threads
 from ctxnorm.memory import check_memory
 from ctxnorm.messages import Stages, blaming, listed, warn
 from ctxnorm.model_file import model_bytes
 from ctxnorm.staging import staged
+from ctxnorm.statistics.splitters import marked_split
 from ctxnorm.tables.cells import as_slice, as_text, is_number, tidy
 from ctxnorm.tables.formats import format_suffix, output_format
 from ctxnorm.tables.reading import NamedColumns, Reading
@@ -106,7 +106,7 @@ class Job:
                     f"{role} {name!r}: give it one, or delete that {self.table.unit}."
                 )
             if name in self.edges:
-                column = intervals(self.edges[name], context_numbers(column.to_frame(), 0))
+                column = intervals(self.edges[name], column)
             elif name in self.as_text:
                 text = tidy(as_text(self.table.unchanged(chunk, name, is_text=True)))
                 column = text.to_pandas().set_axis(chunk.lines)

@@ -28,6 +28,7 @@ from ctxnorm.model_file import check_storable
 from ctxnorm.strategies.normalizer import ContextualNormalizer
 from ctxnorm.strategies.normalizing.baseline import is_label
 from ctxnorm.tables.reading import Reading
+from ctxnorm.times import holds_dates
 
 # For a regressor that draws random numbers; the ablation's default.
 _SEED = 0
@@ -103,7 +104,8 @@ def _edges(job: Job, bins: Bins) -> dict[str, np.ndarray]:
     edges = {}
     for at, count in bin_counts(first, list(range(len(job.context))), bins).items():
         parts = (context_numbers(X, at) for X, _ in job.training_rows(labelled=False))
-        edges[job.context[at]] = equal_count_edges(np.concatenate(list(parts)), count)
+        values, is_dated = np.concatenate(list(parts)), holds_dates(first.iloc[:, at])
+        edges[job.context[at]] = equal_count_edges(values, count, on_values=is_dated)
     return edges
 
 

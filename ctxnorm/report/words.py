@@ -115,6 +115,8 @@ def long_test_name(findings: Findings, test: str) -> str:
 def _group_name(findings: Findings) -> str:
     """The group column's own name, where it fits the head of a column in any font."""
     options = findings.run["options"]
+    if options.get("time") is not None:
+        return "period"
     columns = findings.run["data"]["context"] if options["holdout_contexts"] else options["group"]
     match as_list(columns):
         case [str(name)] if re.fullmatch(r"[A-Za-z][\w ]{0,11}", name, re.ASCII):

@@ -1,4 +1,4 @@
-"""Folds by row and by group, the check of any splits, and test sets with a skewed class mix."""
+"""Folds by row, by group and in time; the check of any splits; and skewed class mixes."""
 
 import warnings
 from collections.abc import Sequence
@@ -9,6 +9,9 @@ import pandas as pd
 from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold
 
 from ctxnorm.messages import listed, warn
+
+_IS_TEST = {"test": True, "1": True, "1.0": True, "true": True}
+_IS_TEST |= {"train": False, "0": False, "0.0": False, "false": False}
 
 
 class Split(NamedTuple):
@@ -21,6 +24,16 @@ class Split(NamedTuple):
     def testing(cls, is_test: np.ndarray) -> "Split":
         """The split that tests the marked rows and trains on all others."""
         return cls(np.flatnonzero(~is_test), np.flatnonzero(is_test))
+
+
+def marked_split(column: pd.Series) -> Split:
+    is_test = column.astype(str).str.strip().str.casefold().map(_IS_TEST)
+    if is_test.isna().any():
+        raise ValueError(
+            f"The split column {column.name!r} must hold 'train' or 0, and 'test' or 1; "
+            f"got {listed(column[is_test.isna()].unique())}."
+        )
+    return Split.testing(is_test.to_numpy(dtype=bool))
 
 
 def deal(order: np.ndarray, strata: np.ndarray, n_folds: int) -> np.ndarray:
@@ -79,6 +92,43 @@ def group_folds(
     random = np.random.default_rng(seed)
     repeats = (deal(random.permutation(n_groups), strata, n_folds) for _ in range(n_repeats))
     return [Split.testing(folds[groups] == fold) for folds in repeats for fold in range(n_folds)]
+
+
+def time_blocks(times: np.ndarray, n_blocks: int) -> np.ndarray:
+    """Each row's block, from 0 in the order of `times`, which may be any numbers.
+
+    Blocks are about equal in rows, and never part rows of one time. With no more distinct times
+    than `n_blocks`, each is a block.
+
+    >>> time_blocks(np.array([9, 1, 1, 1, 1, 2, 3, 5]), 3).tolist()
+    [2, 0, 0, 0, 0, 1, 1, 2]
+    """
+    _, places, counts = np.unique(times, return_inverse=True, return_counts=True)
+    if len(counts) <= n_blocks:
+        return places
+    rows_before, starts = np.append(0, counts.cumsum()), [0]
+    for n_left in range(n_blocks, 1, -1):
+        # The rows that are left are shared anew, since one crowded time can overfill a block.
+        done = rows_before[starts[-1]]
+        options = np.arange(starts[-1] + 1, len(counts) - n_left + 2)
+        misses = np.abs(rows_before[options] - done - (len(times) - done) / n_left)
+        starts.append(int(options[misses.argmin()]))
+    return np.searchsorted(starts, places, side="right") - 1
+
+
+def forward_splits(blocks: np.ndarray, is_tested: np.ndarray | bool = True) -> list[Split]:
+    """Test each block but the first, and train on all blocks before it: an expanding window.
+
+    Rows that are not `is_tested` only train. For n folds, pass ``time_blocks(times, n + 1)``.
+
+    >>> [(train.tolist(), test.tolist()) for train, test in forward_splits(np.array([2, 0, 1]))]
+    [([1], [2]), ([1, 2], [0])]
+    """
+    splits = (
+        Split(np.flatnonzero(blocks < block), np.flatnonzero((blocks == block) & is_tested))
+        for block in np.unique(blocks)[1:]
+    )
+    return [split for split in splits if len(split.test)]
 
 
 def check_splits(

@@ -7,11 +7,11 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
-from ctxnorm.columns import Columns, as_frame, as_list, feature_matrix, input_names, locate
+from ctxnorm.columns import Columns, as_frame, as_list, input_names, locate
 from ctxnorm.context import (
     Bins,
     ContextEncoder,
-    check_continuous,
+    continuous_values,
     has_fractions,
     is_number_column,
     nearly_all_distinct,
@@ -192,14 +192,13 @@ class _Number:
     suffixes = ()
 
     def __init__(self, frame: pd.DataFrame, position: int, scale: bool) -> None:
-        check_continuous(frame.iloc[:, position])
         self.position = position
-        values = feature_matrix(frame, [position])
+        values = continuous_values(frame, position)
         everyone = np.zeros(len(frame), dtype=np.intp)
         self.scales = Pool(grouped_moments(values, everyone, 1)).overall if scale else None
 
     def columns(self, frame: pd.DataFrame, code_type: type) -> np.ndarray:
-        values = feature_matrix(frame, [self.position])
+        values = continuous_values(frame, self.position)
         if self.scales is None:
             return values.copy()
         return self.scales.apply(values, np.zeros(len(frame), dtype=np.intp))

@@ -204,7 +204,7 @@ def _mean_weights(outcomes: list[Outcome], grid: Grid) -> pd.DataFrame:
 def _describe_data(problem: Problem) -> dict[str, Any]:
     roles = problem.roles
     used = [roles.target, *roles.carried, *roles.features, *roles.group]
-    used = list(dict.fromkeys(used if roles.split is None else [*used, roles.split]))
+    used = list(dict.fromkeys([*used, *filter(None, [roles.split, roles.time])]))
     row_hashes = pd.util.hash_pandas_object(problem.frame[used], index=False).to_numpy()
     return {
         "sha256": hashlib.sha256(repr(used).encode() + row_hashes.tobytes()).hexdigest(),

@@ -15,6 +15,7 @@ from ctxnorm.context import ContextEncoder
 from ctxnorm.evaluation.setup.roles import Roles
 from ctxnorm.statistics.measures import Answers, Measure
 from ctxnorm.strategies.adjusting.class_shares import membership
+from ctxnorm.times import as_days, holds_dates
 
 # How far a class's share of all rows is divided out: 0 suits accuracy, 1 balanced accuracy.
 _TILTS = (0.0, 0.25, 0.5, 0.75, 1.0)
@@ -57,7 +58,8 @@ class ContextMeans(RegressorMixin, BaseEstimator):
         if isinstance(self.trend_, DummyRegressor):
             return np.empty((len(X), 0))
         kinds = {name: float if name in self.smooth_ else str for name in self.roles.contextual}
-        return X[self.roles.contextual].astype(kinds)
+        days = {name: as_days(X[name]) for name in self.smooth_ if holds_dates(X[name])}
+        return X[self.roles.contextual].assign(**days).astype(kinds)
 
 
 class ContextShares(ClassifierMixin, BaseEstimator):

@@ -94,7 +94,7 @@ def of_target(grid: Grid) -> list[str]:
 
 
 def of_roles(problem: Problem) -> list[str]:
-    notes, roles = [], problem.roles
+    notes, roles = _of_time(problem), problem.roles
     if roles.covariates:
         notes.append(
             f"Harmonizing keeps the effect of {listed(roles.covariates)}, which no classifier sees."
@@ -106,6 +106,22 @@ def of_roles(problem: Problem) -> list[str]:
             "split, and are not classified."
         )
     return notes
+
+
+def _of_time(problem: Problem) -> list[str]:
+    if (timeline := problem.timeline) is None:
+        return []
+    tested = [timeline.spans[timeline.blocks[split.test[0]]] for split in timeline.splits()]
+    blocks = f"1 block ({tested[0]})"
+    if len(tested) > 1:
+        blocks = f"{len(tested)} blocks (the first {tested[0]}, the last {tested[-1]})"
+    n_periods = len(timeline.periods[timeline.is_tested].unique())
+    return [
+        f"Models are tested forward in {problem.roles.time!r}, on {blocks}, and trained on earlier "
+        f"rows only; the earliest block ({timeline.spans[0]}) is never tested.",
+        "Rows that are close in time may err together, so the groups of the tests are periods of "
+        f"time, here {n_periods}.",
+    ]
 
 
 def of_test(design: Design, n_copies: int) -> list[str]:

@@ -15,6 +15,10 @@ from ctxnorm.strategies.selector import ContextualSelector
 
 def is_idle(strategy: BaseEstimator, problem: Problem, splits: list[Split]) -> bool:
     """Whether it needs contexts from training, and no test row has one."""
+    roles = problem.roles
+    if roles.bins and roles.time in roles.context and not isinstance(strategy, ContextualExpander):
+        # Each split cuts its own intervals, and later rows join the last of them.
+        return False
     return strategy.needs_known_contexts and not any(
         np.isin(codes[split.test], codes[split.train]).any()
         for codes in _contexts_of(strategy, problem)

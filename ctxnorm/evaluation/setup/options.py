@@ -36,6 +36,7 @@ class Options:
     split: Any = None
     group: Any = None
     holdout_contexts: bool = False
+    time: Any = None
     folds: int = 5
     repeats: int = 1
     cv: Any = None
@@ -67,6 +68,10 @@ class Options:
             check_choice("unseen", self.unseen, UNSEEN)
         if self.split is not None and self.cv is not None:
             raise ValueError("split and cv both say how to split the rows: give one of them.")
+        if self.time is not None and self.cv is not None:
+            raise ValueError("time and cv both say how to split the rows: give one of them.")
+        if self.time is not None and self.repeats > 1:
+            raise ValueError("repeats cannot go with time, whose splits are not drawn at random.")
         has_folds = self.repeats > 1 or self.folds != Options.folds
         if has_folds and (self.split is not None or self.cv is not None):
             raise ValueError("folds and repeats cannot go with split or cv, which give the splits.")

@@ -19,6 +19,7 @@ from ctxnorm.evaluation.setup.target import (
     outcome_values,
     too_many_categories,
 )
+from ctxnorm.evaluation.setup.timeline import Timeline, make_timeline
 from ctxnorm.messages import listed, nearest_names, warn
 from ctxnorm.names import folded, matching_names
 from ctxnorm.statistics.measures import REGRESS
@@ -44,6 +45,7 @@ class Roles:
     group: list[str]
     split: str | None
     covariates: Sequence[str] = ()
+    time: str | None = None
 
     @property
     def contextual(self) -> list[str]:
@@ -65,15 +67,16 @@ class Problem:
     classes: np.ndarray | None  # sorted; None for a numeric outcome
     strata: np.ndarray  # each row's position in the classes, or its interval of the outcome
     contexts: pd.Categorical  # for reports and checks: intervals here come from all rows
-    groups: pd.Categorical | None
+    groups: pd.Categorical | None  # the units of independence; with a time, its periods
     n_given: int  # the rows of the user's table, usable or not
     references: pd.DataFrame | None  # the baseline classes' rows, if they are left out of `frame`
+    timeline: Timeline | None = None
 
 
 def define_problem(frame: pd.DataFrame, options: Options) -> Problem:
     frame = named_by_text(frame).reset_index(drop=True)
     roles = _roles(frame, options)
-    needed = list(dict.fromkeys([roles.target, *roles.carried, *roles.group]))
+    needed = list(dict.fromkeys([roles.target, *roles.carried, *roles.group, *as_list(roles.time)]))
     n_given = len(frame)
     frame, references = _less_references(frame, roles, options)
     frame = drop_incomplete(frame, needed)
@@ -95,7 +98,14 @@ def define_problem(frame: pd.DataFrame, options: Options) -> Problem:
         groups = contexts
     else:
         groups = _categories(frame, roles.group, None)[0] if roles.group else None
-    return Problem(frame, roles, y, classes, strata, contexts, groups, n_given, references)
+    timeline = None
+    if roles.time is not None:
+        marks = None if roles.split is None else frame[roles.split]
+        timeline = make_timeline(frame[roles.time], options.folds, marks, groups)
+        groups = timeline.periods
+    return Problem(
+        frame, roles, y, classes, strata, contexts, groups, n_given, references, timeline
+    )
 
 
 def _less_references(
@@ -238,6 +248,10 @@ def _roles(frame: pd.DataFrame, options: Options) -> Roles:
     group = column_names(frame, options.group, "group")
     split = None if options.split is None else column_name(frame, options.split, "split")
     taken = {"context": context, "expanded column": expand, "group": group, "split": as_list(split)}
+    if len(as_list(options.time)) > 1:
+        raise ValueError(f"time takes one column; got {listed(options.time)}.")
+    taken["time"] = column_names(frame, options.time, "time")
+    time = next(iter(taken["time"]), None)
     for role, names in taken.items():
         if target in names:
             raise ValueError(f"Column {target!r} cannot be both the target and the {role}.")
@@ -260,7 +274,9 @@ def _roles(frame: pd.DataFrame, options: Options) -> Roles:
             else looks_continuous(frame[name])
         )
     ]
-    return Roles(target, context, bins, expand, continuous, features, group, split, covariates)
+    return Roles(
+        target, context, bins, expand, continuous, features, group, split, covariates, time
+    )
 
 
 def _encoder(frame: pd.DataFrame, names: list[str], bins: Bins) -> ContextEncoder:

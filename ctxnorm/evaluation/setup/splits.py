@@ -5,20 +5,24 @@ import warnings
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.model_selection import PredefinedSplit
 
 from ctxnorm.evaluation.setup.options import Options, lists_rows
 from ctxnorm.evaluation.setup.roles import Problem
-from ctxnorm.messages import listed
-from ctxnorm.statistics.splitters import Split, check_splits, group_folds, outcome_folds, row_folds
-
-_IS_TEST = {"test": True, "1": True, "1.0": True, "true": True}
-_IS_TEST |= {"train": False, "0": False, "0.0": False, "false": False}
+from ctxnorm.statistics.splitters import (
+    Split,
+    check_splits,
+    group_folds,
+    marked_split,
+    outcome_folds,
+    row_folds,
+)
 
 
 def make_splits(problem: Problem, options: Options) -> list[Split]:
-    if problem.roles.split is not None:
+    if problem.timeline is not None:
+        splits = problem.timeline.splits()
+    elif problem.roles.split is not None:
         splits = [marked_split(problem.frame[problem.roles.split])]
     elif lists_rows(options.cv):
         splits = _listed_splits(problem, options.cv)
@@ -34,16 +38,6 @@ def make_splits(problem: Problem, options: Options) -> list[Split]:
         splits = row_folds(problem.y, options.folds, options.repeats, options.seed)
     check_splits(splits, problem.frame.index.to_numpy(), problem.groups)
     return splits
-
-
-def marked_split(column: pd.Series) -> Split:
-    is_test = column.astype(str).str.strip().str.casefold().map(_IS_TEST)
-    if is_test.isna().any():
-        raise ValueError(
-            f"The split column {column.name!r} must hold 'train' or 0, and 'test' or 1; "
-            f"got {listed(column[is_test.isna()].unique())}."
-        )
-    return Split.testing(is_test.to_numpy(dtype=bool))
 
 
 def _listed_splits(problem: Problem, cv: Any) -> list[Split]:
