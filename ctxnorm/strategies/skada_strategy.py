@@ -151,7 +151,10 @@ class SkadaStrategy(ContextualTransformer):
     def _fitted(self, adapter: Any, source: np.ndarray) -> Any:
         domains = np.repeat([_SOURCE, _TARGET], [len(source), len(self.reference_)])
         fitted = clone(adapter)
-        fitted.fit_transform(np.vstack([source, self.reference_]), sample_domain=domains)
+        try:
+            fitted.fit_transform(np.vstack([source, self.reference_]), sample_domain=domains)
+        except (np.linalg.LinAlgError, ImportError) as error:
+            raise ValueError(f"skada's {type(adapter).__name__} failed: {error}") from error
         return fitted
 
 
@@ -163,8 +166,8 @@ def _mapped(adapter: Any, X: np.ndarray, domain: int) -> np.ndarray:
     mapped = adapter.transform(X, sample_domain=np.full(len(X), domain), allow_source=True)
     if not np.isfinite(mapped).all():
         raise ValueError(
-            f"skada's {type(adapter).__name__} gave NaN or infinity, as it can for a context with "
-            "few rows or with features that repeat each other: regularize it more."
+            f"skada's {type(adapter).__name__} gave NaN or infinity, as it can for few rows, far "
+            "outliers or features that repeat each other: regularize it more."
         )
     return np.asarray(mapped)
 

@@ -59,6 +59,8 @@ def warn_of_pitfalls(problem: Problem, splits: list[Split], *, trusts_mix: bool)
             "with ignore (--ignore)."
         )
     _warn_of_shared_contexts(problem, classes, splits)
+    if problem.timeline is not None and problem.classes is not None:
+        _warn_of_late_classes(problem.y, splits)
     if trusts_mix:
         counts = stats.contingency.crosstab(problem.contexts.codes, classes).count
         warn_of_class_mix(counts, roles.context, is_numeric=problem.classes is None)
@@ -121,6 +123,15 @@ def warn_of_letter_case(column: pd.Series) -> None:
                 f"Column {column.name!r} has labels that differ only in letter case "
                 f"({listed(twins, limit=6)}); they are kept apart."
             )
+
+
+def _warn_of_late_classes(y: np.ndarray, splits: list[Split]) -> None:
+    late = np.concatenate([y[test][~np.isin(y[test], y[train])] for train, test in splits])
+    if len(late):
+        warn(
+            f"Class {listed(np.unique(late))} is tested before any row of it has trained, so no "
+            f"model can be right on {len(late)} of the test rows; fewer folds give a longer past."
+        )
 
 
 def _warn_of_shared_contexts(problem: Problem, classes: np.ndarray, splits: list[Split]) -> None:

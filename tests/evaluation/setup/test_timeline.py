@@ -82,6 +82,14 @@ def test_a_group_is_tested_only_where_it_is_new():
     ]
 
 
+def test_a_class_that_the_past_lacks_draws_a_warning():
+    table = drifting()
+    table.loc[[50, 70, 110], "y"] = 2
+    given = {"context": "batch", "time": "day", "folds": 2, "classifier": "nn"}
+    with pytest.warns(ContextWarning, match="Class 2 is tested before .* on 2 of the test rows"):
+        ablate(table, target="y", strategy="expand", **given)
+
+
 def test_a_split_column_is_kept_if_it_respects_time():
     [split] = splits_of(drifting().assign(part=np.arange(120) >= 100), split="part")
     assert split.test.tolist() == list(range(100, 120))
