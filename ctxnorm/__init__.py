@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ctxnorm.classifiers.discriminant import Discriminant
     from ctxnorm.classifiers.linear import LinearRegressionClassifier
     from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
+    from ctxnorm.comparing.result import ComparisonResult, compare
     from ctxnorm.diagnosis.diagnose import diagnose
     from ctxnorm.messages import ContextWarning
     from ctxnorm.model_file import load_model, save_model
@@ -37,6 +38,7 @@ __all__ = [
     "AuditResult",
     "AutoContextClassifier",
     "CascadeCorrelationClassifier",
+    "ComparisonResult",
     "ContextWarning",
     "ContextualAdjuster",
     "ContextualAligner",
@@ -53,6 +55,7 @@ __all__ = [
     "SkadaStrategy",
     "ablate",
     "audit",
+    "compare",
     "datasets",
     "diagnose",
     "knn",
@@ -68,6 +71,7 @@ _HOMES = {
     "AuditResult": "auditing.result",
     "AutoContextClassifier": "auto.classifier",
     "CascadeCorrelationClassifier": "classifiers.cascade",
+    "ComparisonResult": "comparing.result",
     "ContextWarning": "messages",
     "ContextualAdjuster": "strategies.adjuster",
     "ContextualAligner": "strategies.aligner",
@@ -84,6 +88,7 @@ _HOMES = {
     "SkadaStrategy": "strategies.skada_strategy",
     "ablate": "ablation",
     "audit": "auditing.result",
+    "compare": "comparing.result",
     "diagnose": "diagnosis.diagnose",
     "load_model": "model_file",
     "load_result": "ablation",

@@ -54,14 +54,21 @@ _MOVED = {
     "strategies.smoothing": "strategies.adjusting.smoothing",
     "strategies.strays": "strategies.normalizing.wild_cells",
     "strategies.trend": "strategies.normalizing.trend",
+    "studies.benchmark.figure": "studies.released_benchmark",
+    "studies.benchmark.methods": "studies.released_benchmark",
+    "studies.benchmark.scoring": "studies.released_benchmark",
+    "studies.benchmark.tasks": "studies.released_benchmark",
     "terminal": "cli.terminal",
 }
+_EMPTIED_PACKAGE = "ctxnorm.studies.benchmark"
 
 
 class _ReleasedModules:
     """Makes a released path importable, for programs and for pickle, once nothing else has."""
 
     def find_spec(self, name: str, *where: Any) -> ModuleSpec | None:
+        if name == _EMPTIED_PACKAGE:
+            return ModuleSpec(name, None, is_package=True)
         is_moved = name.startswith("ctxnorm.") and name.removeprefix("ctxnorm.") in _MOVED
         return ModuleSpec(name, self) if is_moved else None  # type: ignore[arg-type]
 

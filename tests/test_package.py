@@ -19,7 +19,7 @@ LAYERS = [
     {"auto", "model_file"},
     {"evaluation"},
     {"report", "diagnosis"},
-    {"ablation", "auditing", "knn", "tables", "testing"},
+    {"ablation", "auditing", "comparing", "knn", "tables", "testing"},
     {"studies", "files"},
     {"cli"},
     {"__init__", "__main__"},

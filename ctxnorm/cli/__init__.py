@@ -8,6 +8,7 @@ import ctxnorm
 from ctxnorm.cli.ablate import ablate
 from ctxnorm.cli.apply import apply
 from ctxnorm.cli.audit import audit
+from ctxnorm.cli.compare import compare
 from ctxnorm.cli.diagnose import diagnose
 from ctxnorm.cli.harmonize import harmonize
 from ctxnorm.cli.normalize import normalize
@@ -39,7 +40,7 @@ def _root(
     """Find out whether a context helps to classify, by Turney's (1993) strategies."""
 
 
-for _command in (reproduce, ablate, normalize, harmonize, apply, audit, diagnose, report):
+for _command in (reproduce, ablate, compare, normalize, harmonize, apply, audit, diagnose, report):
     app.command()(_command)
 
 

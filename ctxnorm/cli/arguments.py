@@ -38,7 +38,7 @@ def _given(values: dict[str, Any]) -> dict[str, Any]:
         given["bins"] = flags.parse_bins(given["bins"])
     if "shrinkage" in given:
         given["shrinkage"] = flags.parse_shrinkage(given["shrinkage"])
-    if len(given.get("baseline", ())) == 1:
+    if isinstance(given.get("baseline"), list) and len(given["baseline"]) == 1:
         given["baseline"] = given["baseline"][0]
     if "baseline" in given and "baseline_file" in given:
         raise ValueError("Give either --baseline or --baseline-file, not both.")
@@ -68,21 +68,13 @@ def read_file(
     file: Path, reading: dict[str, Any], given: dict[str, Any], *, whole_sheet: bool = False
 ) -> tuple["DataFrame", list[str]]:
     """The table, and the warnings of reading it, which are also shown."""
-    from ctxnorm.columns import as_list
     from ctxnorm.messages import collect_warnings, warn
-    from ctxnorm.tables import Reading, read_table
+    from ctxnorm.tables import Reading
+    from ctxnorm.tables.table import read_with_roles
 
-    roles = ("target", "context", "group", "split", "time", "expand", "covariate")
     with collect_warnings() as warnings, stages() as progress:
-        frame = read_table(
-            file,
-            Reading(**reading),
-            labels=[name for role in roles for name in as_list(given.get(role))],
-            ignored=given.get("ignore", ()),
-            only=given.get("features", ()),
-            outcome=None if given.get("task") == "classify" else given.get("target"),
-            whole_sheet=whole_sheet,
-            progress=progress,
+        frame = read_with_roles(
+            file, Reading(**reading), given, whole_sheet=whole_sheet, progress=progress
         )
     for message in warnings.values():
         warn(message)

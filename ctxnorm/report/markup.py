@@ -30,7 +30,7 @@ _LATEX_ESCAPES = str.maketrans(
         "²": r"\textsuperscript{2}",
     }
 )
-_ROWS_ON_A_PAGE = 40
+ROWS_ON_A_PAGE = 40
 _NAME_ON_A_LINE = 28
 
 
@@ -38,12 +38,12 @@ def as_markdown(findings: Findings) -> str:
     blocks = [
         _markdown(printable(findings.answer)),
         *(
-            f"{_markdown_table(table)}\n\n{_markdown(twin_legend(findings))}"
+            f"{markdown_table(table)}\n\n{_markdown(twin_legend(findings))}"
             for table in verdict_tables(findings)
         ),
-        *map(_markdown_table, score_tables(findings)),
+        *map(markdown_table, score_tables(findings)),
         _markdown(" ".join([legend(findings), *questions_of_tests(findings)])),
-        *map(_markdown_table, effect_tables(findings)),
+        *map(markdown_table, effect_tables(findings)),
     ]
     return "\n\n".join(blocks) + "\n"
 
@@ -52,12 +52,12 @@ def as_latex(findings: Findings) -> str:
     r"""Tables to \input, each with its own caption and notes."""
     scores, effects = score_tables(findings), effect_tables(findings)
     verdicts = verdict_tables(findings)
-    is_long = any(len(table.marks) > _ROWS_ON_A_PAGE for table in verdicts + scores + effects)
+    is_long = any(len(table.marks) > ROWS_ON_A_PAGE for table in verdicts + scores + effects)
     blocks = [
         rf"% Needs \usepackage{{booktabs{',longtable' if is_long else ''}}}",
-        *(_latex_table(table, twin_legend(findings)) for table in verdicts),
-        *(_latex_table(table, legend(findings) if table.n_names == 1 else "") for table in scores),
-        *(_latex_table(table, "") for table in effects),
+        *(latex_table(table, twin_legend(findings)) for table in verdicts),
+        *(latex_table(table, legend(findings) if table.n_names == 1 else "") for table in scores),
+        *(latex_table(table, "") for table in effects),
     ]
     return "\n\n".join(blocks) + "\n"
 
@@ -66,7 +66,7 @@ def _markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|$&~#@]|:(?=//)|(?<=www)\.", r"\\\g<0>", text)
 
 
-def _markdown_table(table: TextTable) -> str:
+def markdown_table(table: TextTable) -> str:
     heads = [f"{c.head} ({c.over})" if c.over else c.head for c in table.columns]
     rows = [list(row) for row in table.rows]
     for row, mark in zip(rows, table.marks, strict=True):
@@ -77,14 +77,14 @@ def _markdown_table(table: TextTable) -> str:
     return "\n\n".join([f"### {_markdown(table.title)}", "\n".join(lines), *notes])
 
 
-def _latex(text: str) -> str:
+def latex_text(text: str) -> str:
     return re.sub("-(?=-)", "-{}", text.translate(_LATEX_ESCAPES))
 
 
 def _latex_name(name: str) -> str:
     if len(name) <= _NAME_ON_A_LINE:
-        return _latex(name)
-    breakable = re.sub(r"[+.(=]|\\_", r"\g<0>\\allowbreak{}", _latex(name))
+        return latex_text(name)
+    breakable = re.sub(r"[+.(=]|\\_", r"\g<0>\\allowbreak{}", latex_text(name))
     return rf"\parbox[t]{{15em}}{{\raggedright {breakable}\strut}}"
 
 
@@ -94,22 +94,23 @@ def _latex_number(cell: str) -> str:
         power = rf"{{\times}}10^{{{int(exponent)}}}" if exponent else ""
         return f"${sign}{digits.replace(',', '{,}')}{power}$" if sign or power else digits
 
-    cell = re.sub(r"(?<!\S)([+-]?)([\d.,]+)(?:e([+-]\d+))?", as_math, _latex(cell))
+    cell = re.sub(r"(?<!\S)([+-]?)([\d.,]+)(?:e([+-]\d+))?", as_math, latex_text(cell))
     return re.sub(r"(?<=\d)-(?=\d)", "--", cell)
 
 
-def _latex_table(table: TextTable, explanation: str) -> str:
+def latex_table(table: TextTable, explanation: str, label: str = "") -> str:
     notes = [f"({mark}) {note[:1].upper()}{note[1:]}." for mark, note in table.footnotes.items()]
-    caption = _latex(" ".join(filter(None, [f"{table.title}.", explanation, *notes])))
+    caption = latex_text(" ".join(filter(None, [f"{table.title}.", explanation, *notes])))
+    labelled = rf"\caption{{{caption}}}" + rf"\label{{{label}}}" * bool(label)
     alignment = "l" * table.n_names + "r" * (len(table.columns) - table.n_names)
     head, body = _latex_head(table), _latex_body(table)
     compact = r"\footnotesize\setlength{\tabcolsep}{3pt}"
-    if len(table.marks) > _ROWS_ON_A_PAGE:
+    if len(table.marks) > ROWS_ON_A_PAGE:
         opening = [rf"\begingroup{compact}", rf"\begin{{longtable}}{{{alignment}}}"]
-        opening += [rf"\caption{{{caption}}}\\", *head, r"\endfirsthead", *head, r"\endhead"]
+        opening += [rf"{labelled}\\", *head, r"\endfirsthead", *head, r"\endhead"]
         closing = [r"\end{longtable}", r"\endgroup"]
     else:
-        opening = [r"\begin{table}[htbp]", r"\centering", rf"\caption{{{caption}}}"]
+        opening = [r"\begin{table}[htbp]", r"\centering", labelled]
         # The box keeps a table that is wider than the text centred on the page.
         opening += [rf"\smallskip{compact}", r"\makebox[\linewidth]{%"]
         opening += [rf"\begin{{tabular}}{{{alignment}}}", *head]
@@ -120,11 +121,16 @@ def _latex_table(table: TextTable, explanation: str) -> str:
 def _latex_head(table: TextTable) -> list[str]:
     overs, rules, start = [], "", 1
     for over, size in table.spans:
-        overs.append(rf"\multicolumn{{{size}}}{{c}}{{{_latex(over)}}}")
+        overs.append(rf"\multicolumn{{{size}}}{{c}}{{{latex_text(over)}}}")
         rules += rf"\cmidrule(lr){{{start}-{start + size - 1}}}" if over else ""
         start += size
     upper = [_latex_row(overs), rules] if overs else []
-    return [r"\toprule", *upper, _latex_row([_latex(c.head) for c in table.columns]), r"\midrule"]
+    return [
+        r"\toprule",
+        *upper,
+        _latex_row([latex_text(c.head) for c in table.columns]),
+        r"\midrule",
+    ]
 
 
 def _latex_body(table: TextTable) -> list[str]:
@@ -134,7 +140,11 @@ def _latex_body(table: TextTable) -> list[str]:
             lines.append(r"\midrule")
         names = [_latex_name(name) for name in row[: table.n_names]]
         names[-1] += rf"\textsuperscript{{{mark}}}" if mark else ""
-        lines.append(_latex_row([*names, *map(_latex_number, row[table.n_names :])]))
+        numbers = [
+            rf"{{\bfseries\boldmath {cell}}}" if (at, column) in table.bold else cell
+            for column, cell in enumerate(map(_latex_number, row[table.n_names :]), table.n_names)
+        ]
+        lines.append(_latex_row([*names, *numbers]))
     return lines
 
 

@@ -88,10 +88,10 @@ def read_record(folder: Path) -> dict[str, Any]:
 def read_findings(folder: Path) -> Findings:
     """The findings that were saved in a folder."""
     run = read_record(folder)
-    if run.get("kind") == "audit":
+    if kind := {"audit": "an audit", "comparison": "a comparison"}.get(str(run.get("kind"))):
         raise ValueError(
-            f"{str(folder)!r} holds an audit, not an ablation: open its report.html, or run the "
-            "audit again to draw it anew."
+            f"{str(folder)!r} holds {kind}, not an ablation: open its report.html, or run the "
+            f"{kind.split()[1]} again to draw it anew."
         )
     with _reading(folder, RUN_FILE):
         _check_run(run)

@@ -33,6 +33,7 @@ class TextTable:
     footnotes: dict[str, str]
     n_names: int = 1
     first_control: int | None = None
+    bold: frozenset[tuple[int, int]] = frozenset()  # cells, by row and column
 
     @property
     def rows(self) -> list[tuple[str, ...]]:

@@ -171,3 +171,18 @@ def with_fewer_classes(
     place = np.argsort(np.lexsort([random.permutation(len(cells)), owners]))
     is_kept = place - np.searchsorted(owners, owners) < share * np.bincount(owners)[owners]
     return np.flatnonzero(is_kept[cell_of_row.ravel()])
+
+
+def with_random_shares(
+    contexts: np.ndarray, classes: np.ndarray, random: np.random.RandomState | np.random.Generator
+) -> np.ndarray:
+    """The positions that stay when each context's classes are thinned at random.
+
+    A context's weights for its classes are drawn evenly from all that sum to one. The class with
+    the most weight keeps all its rows, and the others keep theirs in proportion, rounded up.
+    """
+    cells, cell_of_row = np.unique(contexts * (classes.max() + 1) + classes, return_inverse=True)
+    weights = pd.Series(random.exponential(size=len(cells)))
+    weights /= weights.groupby(cells // (classes.max() + 1)).transform("max")
+    place = pd.Series(random.permutation(len(classes))).groupby(cell_of_row).rank().to_numpy() - 1
+    return np.flatnonzero(place < (weights.to_numpy() * np.bincount(cell_of_row))[cell_of_row])

@@ -275,7 +275,7 @@ class ContextualNormalizer(MomentNormalizer):
             )
         return table
 
-    def _check_arguments(self) -> None:
+    def _check_parameters(self) -> None:
         check_choice("method", self.method, list(FORMS))
         check_shrinkage(self.shrinkage)
         if self.method == "mixture" and self.shrinkage not in (0, "auto"):

@@ -24,6 +24,12 @@ def run_file(path: Path) -> ModuleType:
     return _Package(path.resolve()).run()
 
 
+def plugin_sources(module_name: str) -> list[bytes] | None:
+    """What a module's plug-in was run from, siblings included; None for any other module."""
+    package = _Finder.packages.get(module_name.partition(".")[0])
+    return None if package is None else [package.sources[path] for path in sorted(package.sources)]
+
+
 class _Package(SourceLoader):
     """The sources of a plug-in file and of all that it imports from its folder."""
 

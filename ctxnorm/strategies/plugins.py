@@ -17,7 +17,9 @@ def is_strategy_class(item: Any) -> bool:
     return isinstance(item, type) and issubclass(item, ContextualTransformer)
 
 
-def find_plugin(text: str, built_in: Iterable[str]) -> tuple[str | None, Any]:
+def find_plugin(
+    text: str, built_in: Iterable[str], what: str = "strategy"
+) -> tuple[str | None, Any]:
     installed = entry_points(group=ENTRY_POINTS)
     place, _, attribute = text.rpartition(":")
     if text.endswith(".py"):
@@ -31,11 +33,14 @@ def find_plugin(text: str, built_in: Iterable[str]) -> tuple[str | None, Any]:
         module = run_file(Path(place)) if place.endswith(".py") else pkgutil.resolve_name(place)
     except Exception as error:
         raise ValueError(
-            f"The strategy {text!r} cannot be loaded: {type(error).__name__}: {error}"
+            f"The {what} {text!r} cannot be loaded: {type(error).__name__}: {error}"
         ) from error
     if not hasattr(module, attribute):
         classes = [name for name, value in vars(module).items() if is_strategy_class(value)]
+        kind = "class"
+        if what != "strategy":
+            kind, classes = what, [name for name in vars(module) if not name.startswith("_")]
         raise ValueError(
-            f"{place} has no class {attribute!r}; {nearest_names(attribute, classes)}."
+            f"{place} has no {kind} {attribute!r}; {nearest_names(attribute, classes)}."
         )
     return None, getattr(module, attribute)

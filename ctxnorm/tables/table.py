@@ -2,7 +2,7 @@
 
 import pickle
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ctxnorm.columns import as_list
 from ctxnorm.kernels.threads import count_threads, map_in_threads
 from ctxnorm.memory import check_memory
 from ctxnorm.messages import Stages, collect_warnings, listed, warn
@@ -323,3 +324,22 @@ def read_table(
     """
     named = NamedColumns(labels, ignored, only, outcome, wants_all=whole_sheet)
     return Table(Path(path), reading, named, progress=progress).frame()
+
+
+#: The arguments of `ablate` that name columns of labels.
+ROLE_KEYS = ("target", "context", "group", "split", "expand", "covariate", "time")
+
+
+def read_with_roles(
+    path: Path, reading: Reading, given: Mapping[str, Any], **more: Any
+) -> pd.DataFrame:
+    """`read_table`, with the columns that these arguments of `ablate` name."""
+    return read_table(
+        path,
+        reading,
+        labels=[name for role in ROLE_KEYS for name in as_list(given.get(role))],
+        ignored=as_list(given.get("ignore")),
+        only=as_list(given.get("features")),
+        outcome=None if given.get("task") == "classify" else given.get("target"),
+        **more,
+    )

@@ -2,7 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ctxnorm.statistics.splitters import Split, check_splits, deal, group_folds, with_fewer_classes
+from ctxnorm.statistics.splitters import (
+    Split,
+    check_splits,
+    deal,
+    group_folds,
+    with_fewer_classes,
+    with_random_shares,
+)
 
 
 def test_units_are_dealt_in_the_given_order_within_a_stratum():
@@ -43,3 +50,13 @@ def test_a_skewed_context_keeps_a_share_of_its_classes_rounded_up(make_random):
     stays = with_fewer_classes(contexts, y, 0.4, make_random(0))
     assert np.bincount(contexts[stays]).tolist() == [10, 2, 3]
     assert len(set(y[stays][:10])) == 5
+
+
+def test_random_shares_keep_one_class_whole_and_a_row_of_each():
+    contexts, classes = np.repeat(np.arange(200), 40), np.tile([0, 1], 4000)
+    kept = with_random_shares(contexts, classes, np.random.default_rng(0))
+    counts = np.bincount(2 * contexts[kept] + classes[kept]).reshape(200, 2)
+    assert (counts.max(axis=1) == 20).all()
+    assert counts.min() == 1
+    # Of two classes, the share of one is drawn evenly from 0 to 1.
+    assert (counts[:, 0] / counts.sum(axis=1)).std() == pytest.approx(12**-0.5, abs=0.04)

@@ -26,6 +26,7 @@ from ctxnorm.evaluation.judging.summary import (
     Key,
     Scores,
     compare_variants,
+    paired_design,
     score_table,
     strategy_effects,
 )
@@ -40,9 +41,7 @@ from ctxnorm.evaluation.setup.roles import Problem, define_problem
 from ctxnorm.evaluation.setup.splits import Split, make_splits
 from ctxnorm.evaluation.setup.task import with_task
 from ctxnorm.messages import collect_warnings, warn
-from ctxnorm.statistics.copies import copy_codes
 from ctxnorm.statistics.measures import Answers
-from ctxnorm.statistics.paired_tests import Design
 from ctxnorm.strategies.checks import find_faults
 
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "statsmodels")
@@ -75,24 +74,9 @@ def run_ablation(frame: pd.DataFrame, options: Options, running: Running) -> tup
 def _findings(
     problem: Problem, grid: Grid, splits: list[Split], outcomes: list[Outcome], warnings: list[str]
 ) -> Findings:
-    options, roles = grid.options, problem.roles
+    options = grid.options
     tested = np.concatenate([split.test for split in splits])
-    copies = (
-        None
-        if problem.groups is not None
-        else copy_codes(problem.frame[[*roles.features, roles.target]])
-    )
-    design = Design(
-        rows=tested,
-        splits=np.repeat(np.arange(len(splits)), [len(split.test) for split in splits]),
-        classes=problem.strata[tested],
-        groups=None if problem.groups is None else problem.groups.codes[tested],
-        copies=None if copies is None else copies[tested],
-        test_to_train=len(tested) / sum(len(split.train) for split in splits),
-        measure=grid.measure,
-        seed=options.seed,
-    )
-    truth = (problem.y if problem.classes is None else problem.strata)[tested]
+    design, truth = paired_design(problem, splits, grid.measure, options)
     scores = Scores(_gathered(outcomes, grid), truth, design)
     caveats = Caveats(grid, outcomes)
     idle = {name for name, path in grid.variants.items() if set(path) & set(grid.idle)}
@@ -102,13 +86,12 @@ def _findings(
     cases = [make_case(scores, key, twin) for key, twin in grid.twins.items()]
     if cases:
         tests = pd.concat([tests, deciding_tests(cases, scores)], ignore_index=True)
-    n_copies = 0 if copies is None else len(copies) - int(copies.max()) - 1
     run = {
         "format_version": FORMAT_VERSION,
         "answer": overall_answer(cases, scores, grid)._asdict(),
         "options": options.as_json(),
         "seed": int(options.seed),
-        "data": _describe_data(problem),
+        "data": describe_data(problem),
         "versions": library_versions(),
         "design": {
             "strategies": list(grid.strategies),
@@ -121,7 +104,7 @@ def _findings(
         "notes": [
             *of_target(grid),
             *of_roles(problem),
-            *(of_test(design, n_copies) if cases else []),
+            *(of_test(design, problem.n_copies) if cases else []),
             *caveats.sentences(),
         ],
         "warnings": warnings,
@@ -201,7 +184,7 @@ def _mean_weights(outcomes: list[Outcome], grid: Grid) -> pd.DataFrame:
     return by_feature.agg(weight="mean", weight_sd="std").reset_index()
 
 
-def _describe_data(problem: Problem) -> dict[str, Any]:
+def describe_data(problem: Problem) -> dict[str, Any]:
     roles = problem.roles
     used = [roles.target, *roles.carried, *roles.features, *roles.group]
     used = list(dict.fromkeys([*used, *filter(None, [roles.split, roles.time])]))

@@ -14,9 +14,12 @@ from ctxnorm.evaluation.judging.controls import (
     NONE,
     is_control,
 )
-from ctxnorm.statistics.measures import MEASURES, REGRESS, Answers
+from ctxnorm.evaluation.setup.options import Options
+from ctxnorm.evaluation.setup.roles import Problem
+from ctxnorm.statistics.measures import MEASURES, REGRESS, Answers, Measure
 from ctxnorm.statistics.paired_tests import ALPHA, Design, Estimate, holm
 from ctxnorm.statistics.scorers import jackknife_terms
+from ctxnorm.statistics.splitters import Split
 
 #: A classifier and a variant.
 Key = tuple[str, str]
@@ -33,14 +36,38 @@ TEST_COLUMNS = [
 ]
 
 
+def paired_design(
+    problem: Problem, splits: list[Split], measure: Measure, options: Options
+) -> tuple[Design, np.ndarray]:
+    """How the splits' test rows may be tested, and their true answers."""
+    tested = np.concatenate([split.test for split in splits])
+    design = Design(
+        rows=tested,
+        splits=np.repeat(np.arange(len(splits)), [len(split.test) for split in splits]),
+        classes=problem.strata[tested],
+        groups=None if problem.groups is None else problem.groups.codes[tested],
+        copies=None if problem.copies is None else problem.copies[tested],
+        test_to_train=len(tested) / sum(len(split.train) for split in splits),
+        measure=measure,
+        seed=options.seed,
+    )
+    return design, (problem.y if problem.classes is None else problem.strata)[tested]
+
+
 class Scores:
     """Every row's answers, one for each seed, and what the tested measure makes of them."""
 
     def __init__(
         self, answers: Mapping[Key, list[Answers]], truth: np.ndarray, design: Design
     ) -> None:
-        self.answers, self.truth, self.design, self.measure = answers, truth, design, design.measure
-        self.terms = {key: np.array(list(map(self._terms, own))) for key, own in answers.items()}
+        self.truth, self.design, self.measure = truth, design, design.measure
+        self.answers: dict[Key, list[Answers]] = {}
+        self.terms: dict[Key, np.ndarray] = {}
+        for key, own in answers.items():
+            self.add(key, own)
+
+    def add(self, key: Key, answers: list[Answers]) -> None:
+        self.terms[key], self.answers[key] = np.array(list(map(self._terms, answers))), answers
 
     def score(self, key: Key) -> float:
         return self.design.score(self.terms[key].mean(axis=0))

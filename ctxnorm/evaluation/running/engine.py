@@ -1,6 +1,6 @@
 """Fitting and predicting every variant on every split."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -21,9 +21,9 @@ from ctxnorm.evaluation.judging.controls import (
     SHUFFLED,
     is_control,
 )
-from ctxnorm.evaluation.running.answers import ask
+from ctxnorm.evaluation.running.answers import ask, joined
 from ctxnorm.evaluation.running.cluster import run_on_cluster
-from ctxnorm.evaluation.running.grid import Grid, Path
+from ctxnorm.evaluation.running.plan import Path, Plan
 from ctxnorm.evaluation.running.workers import run_in_workers
 from ctxnorm.evaluation.setup.classifiers import takes_arrays
 from ctxnorm.evaluation.setup.options import Running
@@ -38,6 +38,9 @@ from ctxnorm.strategies.weighter import ContextualWeighter
 
 class VariantError(ValueError):
     """A step or a classifier failed. The message names the variant and the fold."""
+
+    #: The message without its place.
+    reason = ""
 
 
 @dataclass
@@ -58,7 +61,8 @@ class Outcome:
 
 class _Sides(NamedTuple):
     train: pd.DataFrame
-    test: pd.DataFrame
+    #: Sets of test rows that never meet in one call.
+    tests: list[pd.DataFrame]
     statements: frozenset[str] = frozenset()
 
 
@@ -76,22 +80,30 @@ class Engine:
     frame: pd.DataFrame
     y: np.ndarray
     groups: np.ndarray | None
-    grid: Grid
+    grid: Plan
 
-    def run_split(self, number: int, split: Split) -> list[Outcome]:
+    @classmethod
+    def of(cls, problem: Problem, plan: Plan) -> "Engine":
+        columns = [*problem.roles.features, *problem.roles.carried]
+        groups = None if problem.groups is None else problem.groups.codes
+        return cls(problem.frame[columns], problem.y, groups, plan)
+
+    def run_split(self, number: int, split: Split, cuts: Sequence[int] = ()) -> list[Outcome]:
+        """`cuts` divides the test rows into sets, which one fit answers in separate calls."""
         return [
             outcome
-            for prepared in self.prepare(number, split)
+            for prepared in self.prepare(number, split, cuts)
             for outcome in _classify(self.grid, *prepared)
         ]
 
-    def prepare(self, number: int, split: Split) -> Iterator[tuple[Outcome, _Sides, _Labels]]:
+    def prepare(
+        self, number: int, split: Split, cuts: Sequence[int] = ()
+    ) -> Iterator[tuple[Outcome, _Sides, _Labels]]:
         """Each variant's transformed rows. Steps that variants share are fitted once."""
         y = self.y[split.train]
         labels = _Labels(y, None if self.groups is None else self.groups[split.train])
-        done: dict[Path, _Sides] = {
-            (): _Sides(self.frame.iloc[split.train], self.frame.iloc[split.test])
-        }
+        tests = [self.frame.iloc[rows] for rows in np.split(split.test, cuts)]
+        done: dict[Path, _Sides] = {(): _Sides(self.frame.iloc[split.train], tests)}
         # Sorted paths visit the tree of steps depth first, so only one branch is held at a time.
         variants = sorted(self.grid.tasks, key=self.grid.path)
         # The controls go last, so that a failure names a strategy of the user's where it can.
@@ -103,8 +115,8 @@ class Engine:
                 with _working_on(outcome):
                     train = step.fit_transform(sides.train, y)
                     with disclosures() as said:
-                        test = step.transform(sides.test)
-                done[path[:length]] = _Sides(train, test, sides.statements | said)
+                        tests = list(map(step.transform, sides.tests))
+                done[path[:length]] = _Sides(train, tests, sides.statements | said)
                 is_twin = variant.startswith(BLIND)
                 if isinstance(step, ContextualWeighter) and length == len(path) and not is_twin:
                     names = [name for name in train.columns if name not in self.grid.roles.carried]
@@ -123,17 +135,19 @@ class Engine:
             step.set_params(method="center")
         # Whatever else is wrong, the variant's own steps have said.
         with collect_warnings() as warnings, suppress(ValueError):
-            step.fit(encoded.train, y).transform(pd.concat([encoded.train, encoded.test]))
+            step.fit(encoded.train, y).transform(pd.concat([encoded.train, *encoded.tests]))
         return {topic: text for topic, text in warnings.items() if topic == NO_VALUES}
 
 
-def _classify(grid: Grid, outcome: Outcome, sides: _Sides, labels: _Labels) -> list[Outcome]:
+def _classify(grid: Plan, outcome: Outcome, sides: _Sides, labels: _Labels) -> list[Outcome]:
     """Add every classifier's predictions to the outcome. A list, as every task returns."""
 
     @cache
     def without(dropped: tuple[str, ...], as_arrays: bool) -> Any:
         is_seen = [name not in dropped for name in sides.train.columns.tolist()]
-        frames = [side.take(np.flatnonzero(is_seen), axis=1) for side in (sides.train, sides.test)]
+        frames = [
+            side.take(np.flatnonzero(is_seen), axis=1) for side in (sides.train, *sides.tests)
+        ]
         return tuple(frame.to_numpy() if as_arrays else frame for frame in frames)
 
     variant = outcome.variant
@@ -145,33 +159,35 @@ def _classify(grid: Grid, outcome: Outcome, sides: _Sides, labels: _Labels) -> l
                 model = grid.classifier(variant, classifier, seed)
                 # Checking a DataFrame takes longer than fitting a small one.
                 as_arrays = takes_arrays(model)
-                train, test = (x if as_arrays else x.copy() for x in without(dropped, as_arrays))
+                train, *tests = (x if as_arrays else x.copy() for x in without(dropped, as_arrays))
                 with _working_on(outcome, None if variant == AUTO else classifier):
                     model.fit(train, *labels[: 2 if variant == AUTO else 1])
                     with disclosures() as said:
-                        shared = ask(model, test, grid.classes, with_scores=grid.keeps_scores), said
+                        shared = _answers(model, tests, grid), said
                     if variant == AUTO:
-                        _add_auto_details(outcome, model, test, grid)
+                        _add_auto_details(outcome, model, tests, grid)
             outcome.answers[classifier, variant, seed] = shared[0]
             outcome.statements[classifier] = shared[1] | sides.statements
     return [outcome]
 
 
-def _add_auto_details(outcome: Outcome, model: Any, test: pd.DataFrame, grid: Grid) -> None:
-    blind = ask(model.pipelines_["fallback"], test, grid.classes, with_scores=grid.keeps_scores)
+def _answers(model: Any, tests: list[Any], grid: Plan) -> Answers:
+    return joined([ask(model, test, grid.classes, with_scores=grid.keeps_scores) for test in tests])
+
+
+def _add_auto_details(outcome: Outcome, model: Any, tests: list[Any], grid: Plan) -> None:
+    blind = _answers(model.pipelines_["fallback"], tests, grid)
     outcome.answers[AUTO, AUTO_BLIND, grid.options.seed] = blind
-    kinds = set(model._kinds(test)[0])
+    kinds = set(model._kinds(tests[0])[0])
     outcome.choices = tuple({name: None for kind, name in model.choice_.items() if kind in kinds})
 
 
-def run_grid(problem: Problem, grid: Grid, splits: list[Split], running: Running) -> list[Outcome]:
+def run_grid(problem: Problem, grid: Plan, splits: list[Split], running: Running) -> list[Outcome]:
     """All outcomes, in an order that does not depend on the number of jobs."""
-    columns = [*problem.roles.features, *problem.roles.carried]
-    groups = None if problem.groups is None else problem.groups.codes
-    engine = Engine(problem.frame[columns], problem.y, groups, grid)
+    engine = Engine.of(problem, grid)
     outcomes: list[Outcome] = []
     # Held throughout, so that a job in a thread cannot lift the limit under another.
-    with one_blas_thread(), _streaming_backend():
+    with one_blas_thread(), streaming_backend():
         for finished in _dispatch(engine, splits, running):
             outcomes += finished
             if running.progress is not None:
@@ -193,7 +209,7 @@ def _dispatch(engine: Engine, splits: list[Split], running: Running) -> Iterable
     return run_in_workers(running.jobs, engine.run_split, enumerate(splits))
 
 
-def _streaming_backend() -> AbstractContextManager[Any]:
+def streaming_backend() -> AbstractContextManager[Any]:
     """The host's choice of joblib backend, unless it cannot hand results back as they come."""
     can_stream = get_active_backend()[0].supports_return_generator
     return nullcontext() if can_stream else parallel_config(backend="loky")
@@ -211,6 +227,8 @@ def _working_on(outcome: Outcome, classifier: str | None = None) -> Iterator[Non
             if classifier is not None:
                 place += f" with the classifier {classifier!r}"
             cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
-            raise VariantError(f"{place}: {cause}") from error
+            failure = VariantError(f"{place}: {cause}")
+            failure.reason = str(cause)
+            raise failure from error
     if outcome.variant != SHUFFLED and not outcome.variant.startswith(BLIND):
         outcome.warnings |= warnings

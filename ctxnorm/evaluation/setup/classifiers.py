@@ -12,11 +12,12 @@ from ctxnorm.classifiers.linear import LeastSquaresRegressor, LinearRegressionCl
 from ctxnorm.classifiers.logistic import NewtonLogisticRegression, logistic
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier, NearestNeighborRegressor
 from ctxnorm.columns import as_list
-from ctxnorm.estimator_text import estimator_from_text
+from ctxnorm.estimator_text import construct, estimator_from_text, split_call
 from ctxnorm.evaluation.setup.options import Options
 from ctxnorm.evaluation.setup.roles import Roles
 from ctxnorm.evaluation.setup.target import needs_classes
 from ctxnorm.statistics.measures import REGRESS
+from ctxnorm.strategies.plugins import find_plugin
 from ctxnorm.strategies.wrapper import ContextualWrapper
 
 _DEFAULT = ["nn", "mlr"]
@@ -89,6 +90,18 @@ def takes_arrays(estimator: BaseEstimator) -> bool:
     return type(estimator) in _TAKING_ARRAYS
 
 
+def model_from_text(text: str, short_names: Mapping[str, Any] = _CLASSIFIERS) -> Any:
+    """By short name or import path, or as FILE.py:NAME: an estimator, or what makes one."""
+    name = split_call(text)[0]
+    if ".py:" not in name:
+        return estimator_from_text(text, "classifier", short_names, "sklearn.svm.SVC(C=10)")
+    found = find_plugin(name, (), "classifier")[1]
+    is_made = isinstance(found, BaseEstimator) or not callable(found)
+    if is_made and name != text.strip():
+        raise ValueError(f"The classifier {name!r} is already made, so it takes no arguments.")
+    return found if is_made else construct(found, text, "classifier")
+
+
 def _name(item: Any) -> str:
     return item if isinstance(item, str) else " ".join(repr(item).split())
 
@@ -99,9 +112,7 @@ def _given(options: Options, short_names: Mapping[str, Any]) -> dict[str, Any]:
     else:
         named = {_name(item): item for item in as_list(options.classifier)}
     return {
-        name: estimator_from_text(item, "classifier", short_names, "sklearn.svm.SVC(C=10)")
-        if isinstance(item, str)
-        else item
+        name: model_from_text(item, short_names) if isinstance(item, str) else item
         for name, item in named.items()
     }
 

@@ -86,7 +86,7 @@ class Options:
         plain = {field.name: getattr(self, field.name) for field in fields(self)}
         if lists_rows(self.cv):
             plain["cv"] = LISTED_ROWS
-        return {name: _plain(value) for name, value in plain.items()}
+        return {name: json_value(value) for name, value in plain.items()}
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def lists_rows(cv: Any) -> bool:
     )
 
 
-def _plain(value: Any) -> Any:
+def json_value(value: Any) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, str | int):
@@ -120,11 +120,11 @@ def _plain(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):
         return f"<table of {len(value)} rows>"
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): json_value(item) for key, item in value.items()}
     if isinstance(value, np.ndarray) and value.size > 100:
         return f"<{value.size} values>"
     if isinstance(value, list | tuple | np.ndarray | pd.Index):
-        return [_plain(item) for item in value]
+        return [json_value(item) for item in value]
     if callable(value) and hasattr(value, "__qualname__"):
         return value.__qualname__
     return " ".join(repr(value).split())

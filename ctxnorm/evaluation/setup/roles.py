@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -22,6 +23,7 @@ from ctxnorm.evaluation.setup.target import (
 from ctxnorm.evaluation.setup.timeline import Timeline, make_timeline
 from ctxnorm.messages import listed, nearest_names, warn
 from ctxnorm.names import folded, matching_names
+from ctxnorm.statistics.copies import copy_codes
 from ctxnorm.statistics.measures import REGRESS
 from ctxnorm.strategies.expander import looks_continuous
 from ctxnorm.strategies.harmonizer import target_as_covariate
@@ -71,6 +73,16 @@ class Problem:
     n_given: int  # the rows of the user's table, usable or not
     references: pd.DataFrame | None  # the baseline classes' rows, if they are left out of `frame`
     timeline: Timeline | None = None
+
+    @cached_property
+    def copies(self) -> np.ndarray | None:
+        """One code for all copies of a row, where there are any and no groups hold them."""
+        columns = [*self.roles.features, self.roles.target]
+        return copy_codes(self.frame[columns]) if self.groups is None else None
+
+    @property
+    def n_copies(self) -> int:
+        return 0 if self.copies is None else len(self.copies) - int(self.copies.max()) - 1
 
 
 def define_problem(frame: pd.DataFrame, options: Options) -> Problem:

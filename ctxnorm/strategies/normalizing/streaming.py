@@ -62,7 +62,7 @@ class MomentNormalizer(ContextualTransformer):
         -------
         self
         """
-        self._check_arguments()
+        self._check_parameters()
         if not hasattr(self, "n_contexts_"):
             return self._start_with(X)
         return self._add_rows(X, self._moment_form().moments())
@@ -123,7 +123,7 @@ class MomentNormalizer(ContextualTransformer):
             self._warn_of_sizes(moments.count, encoder.known[n_known:])
         return self
 
-    def _check_arguments(self) -> None:
+    def _check_parameters(self) -> None:
         raise NotImplementedError
 
     def _uses_moments(self) -> bool:
@@ -150,7 +150,7 @@ class MomentNormalizer(ContextualTransformer):
             self._warn_of_sizes(count, self._encoder.known[: len(count)])
 
     def _learn_columns(self, X: Any) -> pd.DataFrame:
-        self._check_arguments()
+        self._check_parameters()
         self._n_rows, self._has_moments, self._unchecked, self._support = 0, False, None, None
         return super()._learn_columns(X)
 

@@ -3,7 +3,9 @@ import os
 import pytest
 from distributed import LocalCluster
 
+import ctxnorm
 from ctxnorm.evaluation.running.cluster import run_on_cluster
+from tests.comparing.test_compare import METHODS, table
 
 
 # Dask's own clean-up leaves sockets and deprecations behind.
@@ -20,5 +22,10 @@ def test_a_lost_worker_changes_nothing_until_the_last_is_lost(tmp_path):
     with LocalCluster(host="127.0.0.1", **settings) as cluster:
         address = cluster.scheduler_address
         assert list(run_on_cluster(address, fatal_once, 10, [(1,), (2,), (3,)])) == [11, 12, 13]
+        there, here = (
+            ctxnorm.compare({"t": table(folds=2)}, METHODS, scheduler=each).scores
+            for each in (address, None)
+        )
+        assert there.equals(here)
         with pytest.raises(ConnectionError, match="lost its workers"):
             list(run_on_cluster(address, os._exit, 1, [()]))

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-
 from ctxnorm.studies.benchmark import scoring
 from ctxnorm.studies.benchmark.figure import benchmark_figure
 from ctxnorm.studies.benchmark.tasks import CONTEXT, Task, load_tasks

@@ -1,0 +1,45 @@
+"""The command `ctxnorm compare`."""
+
+import os
+from inspect import Parameter
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument
+
+import ctxnorm
+from ctxnorm.cli import flags
+from ctxnorm.cli.arguments import takes
+from ctxnorm.cli.terminal import progress_bar, say
+from ctxnorm.messages import shell_line
+
+_Suite = Annotated[Path, Argument(help="A TOML file of [[table]] and [[method]] entries.")]
+
+
+@takes(
+    Parameter("suite", Parameter.KEYWORD_ONLY, annotation=_Suite),
+    flags.flag(
+        "out", "DIR", "The result folder. A stopped run resumes in it.", Path, flags.REQUIRED
+    ),
+    flags.flag("baseline", "NAME", "The method to measure gains from. By default the first."),
+    flags.flag("data", "DIR", "Where the tables' files are, if not beside the suite.", Path | None),
+    *flags.RUNNING,
+)
+def compare(suite: Path, out: Path, **given: Any) -> None:
+    """Which method is best? Score several on several tables, and test them against each other."""
+    from ctxnorm.comparing.folder import FINISHED, check_folder
+
+    check_folder(out)
+    with progress_bar("compare") as progress:
+        result = ctxnorm.compare(suite, resume=out / FINISHED, progress=progress, **given)
+    if result.n_reused:
+        say(f"Reused {result.n_reused} finished fits from {out / FINISHED}.")
+    # Only what decides the result, so that a run resumed with other jobs gives the same files.
+    deciding = [word for n in ("baseline", "data") if n in given for word in (f"--{n}", given[n])]
+    words = ["ctxnorm", "compare", suite, *deciding, "--out", "DIR"]
+    result.run["command"] = shell_line(list(map(os.fspath, words)))
+    try:
+        say(f"Saved {result.save(out) / 'report.html'}")
+    finally:
+        # Printed last, since a closed pipe must not lose the folder, nor a full disk the table.
+        print(result)

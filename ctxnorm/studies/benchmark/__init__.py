@@ -1,1 +1,0 @@
-"""Accuracy on several tables: `AutoContextClassifier` beside the other ways to use a context."""
