@@ -1,6 +1,5 @@
 """The command `ctxnorm compare`."""
 
-import os
 from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
@@ -37,7 +36,7 @@ def compare(suite: Path, out: Path, **given: Any) -> None:
     # Only what decides the result, so that a run resumed with other jobs gives the same files.
     deciding = [word for n in ("baseline", "data") if n in given for word in (f"--{n}", given[n])]
     words = ["ctxnorm", "compare", suite, *deciding, "--out", "DIR"]
-    result.run["command"] = shell_line(list(map(os.fspath, words)))
+    result.run["command"] = shell_line(list(map(str, words)))
     try:
         say(f"Saved {result.save(out) / 'report.html'}")
     finally:

@@ -48,7 +48,7 @@ def run_comparison(suite: Suite, running: Running, store: Path | None) -> dict[s
         warn(message)
     work = run_all(tables, plans, running, store)
 
-    rows, tests, times = [], [], []
+    rows, tests, times = list[Any](), list[Any](), list[Any]()
     for table in tables.values():
         fits = {name: (work.fits | refusals)[table.name, name] for name in names}
         idle = {name: plan.idle for (own, name), plan in plans.items() if own == table.name}

@@ -1,6 +1,7 @@
 """A comparison's figures: the critical-difference diagram, and the gains on each table."""
 
 import math
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -96,7 +97,7 @@ def gains_figure(result: ComparisonResult) -> Figure:
             rows = part["method"].map(names.index) + shift
             panels.intervals(axes, rows, *values, label=mix, **look)
         for name in own["method"][own["failure"] != ""].unique():
-            place = {"transform": axes.get_yaxis_transform(), "va": "center"}
+            place: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
             axes.text(0.03, names.index(name), "failed", color=style.GREY, **place)
         axes.axvline(0, color=style.GREY, linewidth=0.8)
         title = place_name(table, present[0]) if len(mixes) == 1 else table

@@ -111,8 +111,8 @@ class MethodPlan(Plan):
         has_rows = self.problem.references is not None or hasattr(self.options.baseline, "columns")
         if key == "normalize" and has_rows and name != self.strategies[0]:
             raise ValueError("Baseline rows need normalize as the first step.")
-        is_text = isinstance(step, str)
-        one = Strategies([key], {} if is_text else {key: step}, {key: step} if is_text else {})
+        named: dict[str, Any] = {key: step}
+        one = Strategies([key], *([{}, named] if isinstance(step, str) else [named, {}]))
         return strategy_estimators(self.problem, self.options, one)[key]
 
 

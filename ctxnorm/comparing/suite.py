@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -135,7 +135,7 @@ def _check_keys(entry: Entry) -> None:
             if key in READING_KEYS:
                 Reading(**{key: value})
             elif key in OPTION_KEYS and key != "drop_baseline":
-                Options(**{"target": None, "context": None, key: value})
+                replace(Options(target=None, context=None), **{key: value})
     if entry.kind == "table":
         for key in ("target", "context"):
             if key not in entry.keys:
