@@ -10,9 +10,12 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.inputs import read_queries, read_training
+from ctxnorm.statistics.wide_tables import is_wide, ledoit_wolf_share, row_basis, smaller_products
 
 _FEW_VALUES = 5
 _LEAST_SHRINKAGE = 1e-4
+# The covariance of a class with fewer rows than features cannot be inverted alone.
+_MOST_OWN_SHARE = 1 - 1e-11
 # Of a feature's whole variance, so that one with no spread inside classes stays finite.
 _LEAST_VARIANCE = 1e-6
 
@@ -22,7 +25,8 @@ class Discriminant(ClassifierMixin, BaseEstimator):
 
     Unlike scikit-learn's, it blends the two, and takes classes of one row and constant features.
     A feature with few values keeps the pooled covariance, since its variance in a class only
-    repeats its mean.
+    repeats its mean. With more features than rows, time and memory grow only linearly with the
+    features.
 
     Parameters
     ----------
@@ -76,16 +80,18 @@ class Discriminant(ClassifierMixin, BaseEstimator):
         means = np.array([X[codes == code].mean(axis=0) for code in range(len(sizes))])
         residuals = X - means[codes]
         unit = np.sqrt(np.maximum(residuals.var(axis=0), _LEAST_VARIANCE * X.var(axis=0)))
+        unit = np.where(unit > 0, unit, np.inf)
         # Graded features go last, so that their axes hold what the others do not predict.
-        order = np.eye(X.shape[1])[:, np.argsort(is_graded, kind="stable")]
-        scaling = order / np.where(unit > 0, unit, np.inf)[:, None]
-        scaled = residuals @ scaling
-        share = max(ledoit_wolf_shrinkage(scaled, assume_centered=True), _LEAST_SHRINKAGE)
-        self.axes_ = scaling @ _whitening(scaled, 1 - share)
-        self.means_, self.n_pooled_ = means @ self.axes_, int((~is_graded).sum())
+        rows = np.vstack([residuals, means - means.mean(axis=0)]) / unit
+        pooled, own = (_basis_within(rows, part) for part in (~is_graded, is_graded))
+        scaling = np.hstack([pooled, own]) / unit[:, None]
+        share = max(_shrinkage(rows[: len(X)]), _LEAST_SHRINKAGE)
+        self.axes_ = scaling @ _whitening(residuals @ scaling, 1 - share)
+        self.means_, self.n_pooled_ = means @ self.axes_, pooled.shape[1]
         graded = residuals @ self.axes_[:, self.n_pooled_ :]
         self.own_axes_ = [
-            _whitening(graded[codes == code], self.own_share) for code in range(len(sizes))
+            _whitening(graded[codes == code], min(self.own_share, _MOST_OWN_SHARE))
+            for code in range(len(sizes))
         ]
         self.bias_ = np.log(sizes) + [np.log(np.diag(axes)).sum() for axes in self.own_axes_]
         return self
@@ -118,6 +124,20 @@ class Discriminant(ClassifierMixin, BaseEstimator):
         """The class with the largest of `class_scores`, for each row of X."""
         winners = self.class_scores(X).argmax(axis=1)
         return self.classes_[winners]
+
+
+def _basis_within(rows: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Axes for these features of the rows. Outside their span, all classes look the same."""
+    inner = row_basis(rows[:, features])
+    basis = np.zeros((len(features), inner.shape[1]))
+    basis[features] = inner
+    return basis
+
+
+def _shrinkage(residuals: np.ndarray) -> float:
+    if is_wide(residuals):
+        return ledoit_wolf_share(residuals, np.sum(smaller_products(residuals) ** 2))
+    return float(ledoit_wolf_shrinkage(residuals, assume_centered=True))
 
 
 def _whitening(residuals: np.ndarray, share: float) -> np.ndarray:

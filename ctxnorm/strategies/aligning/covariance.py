@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import svd
 
+from ctxnorm.statistics.wide_tables import ledoit_wolf_share
+
 _ROUNDING = 16 * np.finfo(np.float64).eps
 # Relative to the largest variance, what is below this is no variance at all.
 _NEGLIGIBLE = 1e-13
@@ -68,22 +70,10 @@ def shrunk_covariance(
     values = values[:, varies] / np.sqrt((~np.isnan(deviations[:, varies])).sum(axis=0))
     _, singular, axes = svd(values, full_matrices=False, lapack_driver="gesvd")
     variances = singular**2
-    share = _ledoit_wolf(values, variances) if isinstance(shrinkage, str) else shrinkage
+    squares = np.sum(variances**2)
+    share = ledoit_wolf_share(values, squares) if isinstance(shrinkage, str) else shrinkage
     rest, least = share * variances.sum() / values.shape[1], _NEGLIGIBLE * variances[0]
     is_kept = variances > least
     variances = (1 - share) * variances[is_kept] + rest
     # With no shrinkage, a direction in which the rows do not vary is left as it is.
     return Covariance(mean, scale, varies, axes[is_kept], variances, rest if rest > least else 1.0)
-
-
-def _ledoit_wolf(values: np.ndarray, variances: np.ndarray) -> float:
-    """The share for the covariance ``values.T @ values``, which has these eigenvalues.
-
-    scikit-learn's gives the same, in a time that grows with the square of the features.
-    """
-    n_rows, n_features = values.shape
-    squares = np.sum(variances**2)
-    distance = squares - variances.sum() ** 2 / n_features
-    noise = np.sum(np.sum(values**2, axis=1) ** 2) - squares / n_rows
-    # Two centred rows mirror each other, which the formula takes for a lack of noise.
-    return 1.0 if n_rows <= 2 or noise >= distance else max(float(noise / distance), 0.0)

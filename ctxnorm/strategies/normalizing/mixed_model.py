@@ -1,15 +1,18 @@
 """The model ``x = mean(class) + offset(context) + noise``, with normal offsets and noise.
 
-All work is done on axes along which the noise is white and the offsets are uncorrelated.
+All work is done on axes along which the noise is white and the offsets are uncorrelated. With
+more features than rows they span only the training rows, which hold all that tells classes apart.
 """
 
 from collections.abc import Iterator
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
 from scipy.special import entr, gammaln, softmax
 
+from ctxnorm.statistics.wide_tables import row_basis, smaller_products
 from ctxnorm.strategies.adjusting.class_shares import fitted_pseudo_rows, membership
 
 _FIT_ROUNDS = 4
@@ -38,7 +41,11 @@ class Effects:
     """Class means, and how offsets and noise vary, from labelled rows without gaps.
 
     The features should have a deviation near 1. Every context and class code needs a row.
+    `to_axes` has the shape (features, axes), and `from_axes` leads back.
     """
+
+    #: The offsets' variance in any direction that the axes do not span, in units of the noise.
+    rest_variance = 0.0
 
     def __init__(self, X: np.ndarray, contexts: np.ndarray, classes: np.ndarray) -> None:
         by_context, by_class = membership(contexts), membership(classes)
@@ -53,8 +60,12 @@ class Effects:
 
         cells = np.unique(contexts * len(self.mix) + classes, return_inverse=True)[1]
         centers, class_sums = by_context @ X / sizes[:, None], by_class @ X
-        self.to_axes = self.from_axes = np.eye(X.shape[1])
-        self.variance = np.full(X.shape[1], _FIRST_VARIANCE)
+        self.to_axes = row_basis(X)
+        self.from_axes, self.variance = (
+            self.to_axes.T,
+            np.full(self.to_axes.shape[1], _FIRST_VARIANCE),
+        )
+        typical = _FIRST_VARIANCE
         self.repeats, self.likeness = (counts**2).sum() / len(X), 0.0
         for remaining in reversed(range(_FIT_ROUNDS + 1)):
             means = self._class_means(counts, centers @ self.to_axes, class_sums @ self.to_axes)
@@ -62,7 +73,7 @@ class Effects:
             gaps = centers - counts @ means / sizes[:, None]
             if remaining:
                 residuals = X - means[classes] - gaps[contexts]
-                self._learn_axes(residuals, gaps, sizes, *freedom)
+                typical = self._learn_axes(X, residuals, gaps, sizes, typical, *freedom)
                 self.likeness = _likeness(residuals @ self.to_axes, cells, freedom[0])
         self.means = means @ self.to_axes
         self.offsets = (self.trust(sizes) * (gaps @ self.to_axes)) @ self.from_axes
@@ -81,7 +92,19 @@ class Effects:
             guess = search.improved(start, _TRIAL_ROUNDS)
             is_better = (own := search.evidence(guess)) > evidence + _TOLERANCE
             best, evidence = search.merged(is_better, guess, best), np.maximum(own, evidence)
-        return search.improved(best, _MOST_ROUNDS).offsets @ self.from_axes
+        offsets = search.improved(best, _MOST_ROUNDS).offsets @ self.from_axes
+        return offsets + self.offsets_off_axes(X, contexts)
+
+    def offsets_off_axes(self, X: np.ndarray, contexts: np.ndarray) -> np.ndarray | float:
+        """The part of each context's offset that the axes miss. No class mean reaches there."""
+        if not self.rest_variance:
+            return 0.0
+        sizes = np.bincount(contexts)
+        centers = membership(contexts) @ X / sizes[:, None]
+        signal = (sizes * self.worth(sizes))[:, None] * self.rest_variance
+        return np.asarray(
+            signal / (signal + 1) * (centers - centers @ self.to_axes @ self.from_axes)
+        )
 
     def worth(self, sizes: np.ndarray) -> np.ndarray:
         """What a row counts for in contexts of these sizes: near-copies add little evidence."""
@@ -108,34 +131,60 @@ class Effects:
 
     def _learn_axes(
         self,
+        X: np.ndarray,
         residuals: np.ndarray,
         gaps: np.ndarray,
         sizes: np.ndarray,
+        typical: float,
         row_freedom: float,
         context_freedom: float,
-    ) -> None:
-        identity = np.eye(gaps.shape[1])
-        noise = identity
+    ) -> float:
+        """Takes and returns the `typical` variance of an offset: the mean over all directions."""
+        noise = _Shrunk(residuals[:0], np.ones(X.shape[1]))
         if row_freedom >= 1:
-            noise = _shrunk(residuals.T @ residuals / row_freedom, row_freedom)
-        noise = noise + _LEAST_NOISE * identity
-        weights = sizes / (1 + sizes * self.variance.mean())
+            noise = _Shrunk.of(residuals / np.sqrt(row_freedom), row_freedom)
+        noise = noise._replace(diagonal=noise.diagonal + _LEAST_NOISE)
+        weights = sizes / (1 + sizes * typical)
         weights /= weights.sum()
         freedom = max(context_freedom, 1)
-        between = _shrunk((gaps.T * weights) @ gaps * len(gaps) / freedom, freedom)
-        variance, self.to_axes = eigh(between, noise)
-        self.from_axes = self.to_axes.T @ noise
-        self.variance = np.maximum(variance - weights @ (1 / sizes), _LEAST_VARIANCE)
+        between = _Shrunk.of(gaps * np.sqrt(weights * len(gaps) / freedom)[:, None], freedom)
+
+        # In these units the noise is white outside the span of the rows.
+        unit = np.sqrt(noise.diagonal)
+        basis = row_basis(X / unit)
+        span = basis / unit[:, None]
+        within = noise.along(span)
+        variance, axes = eigh(between.along(span), within)
+        self.to_axes, self.from_axes = span @ axes, axes.T @ within @ (basis.T * unit)
+        chance = weights @ (1 / sizes)
+        self.variance = np.maximum(variance - chance, _LEAST_VARIANCE)
+        if n_rest := X.shape[1] - len(variance):
+            rest = (between.diagonal / noise.diagonal) @ (1 - (basis**2).sum(axis=1)) / n_rest
+            self.rest_variance = max(float(rest - chance), _LEAST_VARIANCE)
+        return float(self.variance.sum() + n_rest * self.rest_variance) / X.shape[1]
 
 
-def _shrunk(covariance: np.ndarray, freedom: float) -> np.ndarray:
-    """With correlations reduced by the share of them that chance would give."""
-    deviation = np.sqrt(np.maximum(np.diag(covariance), np.finfo(float).tiny))
-    squares = (covariance / deviation / deviation[:, None])[np.triu_indices(len(deviation), 1)] ** 2
-    # Unlike the usual (1 - r²)², this never lets few contexts make a singular matrix.
-    chance = (1 + squares).sum() / (freedom + 1)
-    share = chance / max(squares.sum(), chance, np.finfo(float).tiny)
-    return (1 - share) * covariance + share * np.diag(np.diag(covariance))
+class _Shrunk(NamedTuple):
+    """The covariance ``rows.T @ rows + diag(diagonal)``."""
+
+    rows: np.ndarray
+    diagonal: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray, freedom: float) -> "_Shrunk":
+        """``rows.T @ rows``, with correlations reduced by the share that chance would give."""
+        variance, tiny = (rows**2).sum(axis=0), np.finfo(float).tiny
+        divisor = np.maximum(variance, tiny)
+        squares = np.sum(smaller_products(rows / np.sqrt(divisor)) ** 2)
+        squares = max(squares - np.sum((variance / divisor) ** 2), 0) / 2
+        # Unlike the usual (1 - r²)², this never lets few contexts make a singular matrix.
+        chance = (comb(len(variance), 2) + squares) / (freedom + 1)
+        share = chance / max(squares, chance, tiny)
+        return cls(np.sqrt(1 - share) * rows, share * variance)
+
+    def along(self, axes: np.ndarray) -> np.ndarray:
+        rows, scaled = self.rows @ axes, np.sqrt(self.diagonal)[:, None] * axes
+        return np.asarray(rows.T @ rows + scaled.T @ scaled)
 
 
 def _likeness(residuals: np.ndarray, cells: np.ndarray, freedom: float) -> float:
