@@ -61,14 +61,14 @@ def test_own_covariances_lose_nothing_in_the_span(monkeypatch):
 
 
 def test_just_past_the_switch_offsets_are_those_of_the_dense_model(monkeypatch):
-    X, site, y, _ = sites(74)
-    new, new_site, *_ = sites(74, 4, classes=(0, 1), seed=2)
+    X, site, y, _ = sites(241, 20)
+    new, new_site, *_ = sites(241, 4, classes=(0, 1), seed=2)
     wide = mixed_model.Effects(X, site, y)
     monkeypatch.setattr(mixed_model, "row_basis", lambda rows: np.eye(rows.shape[1]))
     dense = mixed_model.Effects(X, site, y)
-    assert (wide.to_axes.shape, dense.to_axes.shape) == ((74, 72), (74, 74))
+    assert (wide.to_axes.shape, dense.to_axes.shape) == ((241, 240), (241, 241))
     # They differ only off the span, by far less than the error of a mean of twelve rows.
-    allowed = 0.2 / np.sqrt(12)
+    allowed = 0.05 / np.sqrt(12)
     assert size(wide.offsets - dense.offsets) < allowed
     assert size(wide.estimate(new, new_site) - dense.estimate(new, new_site)) < allowed
 
