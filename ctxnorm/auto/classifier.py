@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -27,18 +28,23 @@ from ctxnorm.auto.folds import (
     validation_sample,
 )
 from ctxnorm.auto.guests import Guest, UsersTable, check_candidates
+from ctxnorm.auto.judge import Judge
 from ctxnorm.auto.leaderboard import COLUMNS, Leaderboard
 from ctxnorm.auto.validation import validate
 from ctxnorm.classifiers.fitting import whole_or_unfitted
+from ctxnorm.classifiers.scores import probabilities_of
 from ctxnorm.columns import Columns, feature_matrix
-from ctxnorm.containers import as_array, inner_output
+from ctxnorm.containers import as_array, familiar, inner_output
 from ctxnorm.context import UNSEEN, Bins
 from ctxnorm.estimator_text import seeded
 from ctxnorm.messages import check_choice, collect_warnings, quoted, warn
+from ctxnorm.statistics.measures import CLASSIFY, Measure
+from ctxnorm.statistics.scorers import check_scoring, choose_measure
 from ctxnorm.strategies.base import warn_of_second_adapt
 from ctxnorm.strategies.disclosure import disclosures
 from ctxnorm.strategies.imputer import NearestNeighborImputer
 from ctxnorm.strategies.wrapper import ContextualWrapper, take_rows
+from ctxnorm.times import ordinal_times
 
 
 class AutoContextClassifier(ContextualWrapper):
@@ -69,6 +75,8 @@ class AutoContextClassifier(ContextualWrapper):
         Your own classifiers or pipelines by name, which compete under the same rules. They are
         cloned, and get X and y as you give them. One that fails in new or in known contexts is
         left off that leaderboard, with a warning.
+    scoring : str or scorer, optional
+        The measure to choose by, as in `ablate`. By default accuracy.
 
     Attributes
     ----------
@@ -79,8 +87,9 @@ class AutoContextClassifier(ContextualWrapper):
     pipelines_ : dict
         Those pipelines, fitted, under the same keys. Each takes the same table as this classifier.
     leaderboard_ : DataFrame
-        Every pipeline's validated `accuracy`, that in `skewed` contexts, and its `gain` over the
-        best context-blind one, with the standard `error` of that gain.
+        Every pipeline's validated `accuracy`, and that in `skewed` contexts and in `thinned` ones
+        of the training mix. By the measure of `scoring`: its `score`, and its `gain` over the best
+        context-blind pipeline, with the standard `error` of that gain.
 
     See Also
     --------
@@ -104,6 +113,7 @@ class AutoContextClassifier(ContextualWrapper):
 
     # What a pickle gets that is older than the argument.
     candidates: Mapping[str, Any] | None = None
+    scoring: Any = None
 
     def __init__(
         self,
@@ -114,6 +124,7 @@ class AutoContextClassifier(ContextualWrapper):
         unseen: str = "estimate",
         random_state: Any = 0,
         candidates: Mapping[str, Any] | None = None,
+        scoring: Any = None,
     ) -> None:
         self.context = context
         self.bins = bins
@@ -121,10 +132,11 @@ class AutoContextClassifier(ContextualWrapper):
         self.unseen = unseen
         self.random_state = random_state
         self.candidates = candidates
+        self.scoring = scoring
 
     @whole_or_unfitted
     @inner_output()
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, times: Any = None) -> Self:
         """Validate the pipelines, and fit the chosen ones on all rows.
 
         Parameters
@@ -136,6 +148,8 @@ class AutoContextClassifier(ContextualWrapper):
         groups : array of shape (n_rows,), optional
             Rows with the same value stay together when known contexts are validated: give the
             speaker where the context is the speaker's sex.
+        times : array of shape (n_rows,), optional
+            Numbers or dates. Validation then trains only on rows before those that it tests.
 
         Returns
         -------
@@ -153,7 +167,7 @@ class AutoContextClassifier(ContextualWrapper):
         features = feature_matrix(pd.DataFrame(filled), self._features).astype(
             np.float64, copy=False
         )
-        rows = self._in_order_of_content(frame, features, contexts, classes, groups)
+        rows = self._in_order_of_content(frame, features, contexts, classes, groups, times)
         table = UsersTable(frame, self._as_fitted, self.classes_)
         failures: list[str] = []
         # What the candidates warn of or use is weighed by validation, and most are discarded.
@@ -201,7 +215,7 @@ class AutoContextClassifier(ContextualWrapper):
         ndarray of shape (n_rows, n_classes)
             With columns as `classes_`.
         """
-        return self._routed(X, self._probabilities)
+        return self._routed(X, partial(probabilities_of, classes=self.classes_))
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's class, by the pipeline for its kind of context.
@@ -248,7 +262,7 @@ class AutoContextClassifier(ContextualWrapper):
         return frame if has_names else as_array(frame)
 
     def _in_order_of_content(
-        self, frame: pd.DataFrame, X: Any, contexts: Any, classes: Any, groups: Any
+        self, frame: pd.DataFrame, X: Any, contexts: Any, classes: Any, groups: Any, times: Any
     ) -> CodedRows:
         """So that nothing depends on the order in which the rows came."""
         keys, units = [*X.T, classes, contexts], np.arange(len(X))
@@ -256,17 +270,21 @@ class AutoContextClassifier(ContextualWrapper):
             check_consistent_length(frame, groups)
             units = pd.factorize(column_or_1d(groups), sort=True, use_na_sentinel=False)[0]
             keys.insert(0, units)
+        if times is not None:
+            check_consistent_length(frame, times)
+            keys.insert(0, times := _places_in_time(times))
         if self.candidates:
             # These also see the gaps, and the numbers behind an interval.
             keys[:0] = [pd.factorize(column, sort=True)[0] for _, column in frame.items()]
         order = np.lexsort(keys)
         units = units if groups is None else units[order]
-        return CodedRows(X[order], contexts[order], classes[order], units, order)
+        times = times[order] if times is not None and times.any() else None
+        return CodedRows(X[order], contexts[order], classes[order], units, order, times)
 
     def _leaderboards(
         self, all_rows: CodedRows, table: UsersTable, failures: list[str]
     ) -> dict[str, Leaderboard]:
-        random = check_random_state(self.random_state)
+        random, measure = check_random_state(self.random_state), self._measure(all_rows)
         rows, n_classes = validation_sample(all_rows, random), len(self.classes_)
         contextual = {"known": for_known_contexts(rows)}
         folds = {"known": folds_of_known_contexts(rows, random)}
@@ -280,12 +298,21 @@ class AutoContextClassifier(ContextualWrapper):
                 model = seeded(given, self.random_state)
                 guests.append(Guest(name, model, table, rows, self._encoder.positions))
         for kind in filter(folds.get, ("new", "known")):
-            results = validate(blind_candidates(rows) + contextual[kind], folds[kind], n_classes)
+            judge = Judge(folds[kind], measure, n_classes)
+            results = validate(blind_candidates(rows) + contextual[kind], judge)
             for guest in guests:
                 with _noting_failure(failures, guest.name, f"the leaderboard of {kind} contexts"):
-                    results[guest] = guest.validate(folds[kind], is_known=kind == "known")
-            boards[kind] = Leaderboard(results, folds[kind], n_classes)
+                    results[guest] = guest.validate(judge, is_known=kind == "known")
+            boards[kind] = Leaderboard(results, judge)
         return boards
+
+    def _measure(self, rows: CodedRows) -> Measure:
+        scoring = "accuracy" if self.scoring is None else self.scoring
+        check_scoring(scoring)
+        measure = choose_measure(scoring, self.classes_[rows.classes], self.classes_)
+        if measure.task != CLASSIFY:
+            raise ValueError(f"scoring={scoring!r} judges numbers, but auto predicts classes.")
+        return measure
 
     def _fit_chosen(
         self, boards: dict[str, Leaderboard], rows: CodedRows, imputer: Any, filled: Any
@@ -344,11 +371,6 @@ class AutoContextClassifier(ContextualWrapper):
         ]
         return np.concatenate(answers)[np.argsort(np.argsort(kinds, kind="stable"))]
 
-    def _probabilities(self, pipeline: Pipeline, rows: Any) -> np.ndarray:
-        if hasattr(pipeline, "predict_proba"):
-            return np.asarray(pipeline.predict_proba(rows))
-        return (np.asarray(pipeline.predict(rows))[:, None] == self.classes_).astype(np.float64)
-
     def _can_be_learned(self, codes: np.ndarray) -> np.ndarray:
         is_new = codes >= len(self._encoder)
         return is_new & (np.bincount(codes)[codes] >= self._fewest_rows["new"])
@@ -362,6 +384,13 @@ class AutoContextClassifier(ContextualWrapper):
                 "context-blind answers. A new context can be learned beforehand with adapt.",
                 topic="context-blind answers",
             )
+
+
+def _places_in_time(times: Any) -> np.ndarray:
+    column = pd.Series(familiar(times), name="times")
+    if column.hasnans:
+        raise ValueError(f"times has a gap in {column.isna().sum()} rows: give each row a time.")
+    return ordinal_times(column)[0]
 
 
 def _refuse_text(features: pd.DataFrame) -> None:

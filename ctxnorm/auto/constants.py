@@ -9,7 +9,9 @@ MOST_VALIDATED_ROWS = 3000
 #: Errors are by context, so a sample of large contexts thins their rows rather than take fewer.
 FEWEST_SAMPLED_CONTEXTS = 20
 #: The shares of its classes that a held-out context's skewed copies keep, from severe to mild.
-KEPT_SHARES = (0.2, 0.4, 0.6)
+KEPT_SHARES = (0.2, 0.4, 0.7)
+#: The share of each class's rows that its thinned copy keeps: that of the middle skewed one.
+THINNED_SHARE = 0.4
 
 #: The gain, in standard errors, needed to use the context at all: a one-sided test at 5%.
 FIRST_STEP = 1.65

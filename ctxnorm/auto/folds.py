@@ -1,11 +1,23 @@
 """Splitting the training rows as they will be used: by new contexts, or within known ones."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ctxnorm.auto import constants
-from ctxnorm.statistics.splitters import deal, with_fewer_classes
+from ctxnorm.statistics.splitters import (
+    Split,
+    deal,
+    forward_splits,
+    time_blocks,
+    with_fewer_classes,
+    with_fewer_rows,
+    with_random_shares,
+)
+
+#: The first copies of a held-out context. The skewed ones follow.
+WHOLE, THINNED = 0, 1
 
 
 class CodedRows(NamedTuple):
@@ -17,9 +29,11 @@ class CodedRows(NamedTuple):
     groups: np.ndarray
     #: Each row's position in the user's table.
     origins: np.ndarray
+    #: Each row's place in time; None where no time is given.
+    times: Any = None
 
     def take(self, positions: np.ndarray) -> "CodedRows":
-        return CodedRows(*(part[positions] for part in self))
+        return CodedRows(*(None if part is None else part[positions] for part in self))
 
     def renumbered(self) -> "CodedRows":
         """With context codes that leave no gaps."""
@@ -30,7 +44,7 @@ class Fold(NamedTuple):
     train: CodedRows
     #: The codes of new contexts follow the training rows', with other ones in every copy.
     test: CodedRows
-    #: For each test row: 0 in a whole context, or the number of its copy with classes removed.
+    #: For each test row: the number of the copy of its context that it belongs to.
     copies: np.ndarray
     #: For each test row: from how many rows its context is learned.
     context_rows: np.ndarray
@@ -54,15 +68,10 @@ def folds_of_new_contexts(
     n_contexts = rows.contexts.max() + 1
     if n_contexts < 2:
         return []
-    is_few = n_contexts <= constants.MOST_CONTEXTS_TO_LEAVE_OUT_SINGLY
-    n_folds = n_contexts if is_few else constants.FOLDS
-    rows = rows._replace(groups=rows.contexts)
-    assigned, folds = _assigned(rows, n_folds, random), []
-    for number in range(n_folds):
-        train, held = rows.take(assigned != number).renumbered(), rows.take(assigned == number)
-        kept = [np.arange(len(held.X))]
-        for share in constants.KEPT_SHARES if skew else ():
-            kept.append(with_fewer_classes(held.contexts, held.classes, share, random))
+    rows, folds = rows._replace(groups=rows.contexts), []
+    for trained, tested in _held_out_contexts(rows, random):
+        train, held = rows.take(trained).renumbered(), rows.take(tested)
+        kept = [np.arange(len(held.X)), *(_copies(held, random) if skew else [])]
         copies = np.repeat(np.arange(len(kept)), [len(each) for each in kept])
         test = held.take(np.concatenate(kept))
         codes = train.contexts.max() + 1 + compact(copies * n_contexts + test.contexts)
@@ -72,15 +81,49 @@ def folds_of_new_contexts(
 
 def folds_of_known_contexts(rows: CodedRows, random: np.random.RandomState) -> list[Fold]:
     """Groups are held out. A test row counts only if its context is among the training rows."""
-    assigned, folds = _assigned(rows, constants.FOLDS, random), []
-    for number in range(constants.FOLDS):
-        train = rows.take(assigned != number)
+    if rows.times is None:
+        splits = _splits(_assigned(rows, constants.FOLDS, random))
+    else:
+        splits = forward_splits(time_blocks(rows.times, constants.FOLDS + 1))
+    folds = []
+    for trained, tested in splits:
+        train, test = rows.take(trained), rows.take(tested)
         present, sizes = np.unique(train.contexts, return_counts=True)
-        test = rows.take((assigned == number) & np.isin(rows.contexts, present))
+        test = test.take(np.isin(test.contexts, present) & ~np.isin(test.groups, train.groups))
         if len(codes := np.searchsorted(present, test.contexts)):
             test = test._replace(contexts=codes)
             folds.append(Fold(train.renumbered(), test, np.zeros_like(codes), sizes[codes]))
     return folds
+
+
+def _held_out_contexts(rows: CodedRows, random: np.random.RandomState) -> list[Split]:
+    n_contexts = rows.contexts.max() + 1
+    is_few = n_contexts <= constants.MOST_CONTEXTS_TO_LEAVE_OUT_SINGLY
+    assigned = _assigned(rows, n_contexts if is_few else constants.FOLDS, random)
+    if rows.times is None:
+        return _splits(assigned)
+    blocks = time_blocks(rows.times, assigned.max() + 1)
+    first = pd.Series(blocks).groupby(rows.contexts).transform("min").to_numpy()
+    if 2 * len(np.unique(rows.contexts[first > 0])) >= n_contexts:
+        return forward_splits(blocks, blocks == first)
+    # The contexts run side by side: the others' earlier half trains for each one's later half.
+    is_late = time_blocks(rows.times, 2) > 0
+    splits = (Split(a[~is_late[a]], b[is_late[b]]) for a, b in _splits(assigned))
+    return [split for split in splits if all(map(len, split))]
+
+
+def _splits(assigned: np.ndarray) -> list[Split]:
+    return [Split.testing(assigned == number) for number in np.unique(assigned)]
+
+
+def _copies(held: CodedRows, random: np.random.RandomState) -> list[np.ndarray]:
+    """The thinned copy is as small as a skewed one, so that size tells nothing of the mix."""
+    codes = held.contexts, held.classes
+    return [
+        with_fewer_rows(*codes, constants.THINNED_SHARE, random),
+        *(with_fewer_classes(*codes, share, random) for share in constants.KEPT_SHARES),
+        with_random_shares(*codes, random),
+    ]
 
 
 def compact(codes: np.ndarray) -> np.ndarray:

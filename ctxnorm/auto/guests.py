@@ -9,10 +9,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone, is_classifier
 
 from ctxnorm.auto.constants import FEWEST_ROWS
-from ctxnorm.auto.folds import CodedRows, Fold
+from ctxnorm.auto.folds import CodedRows
+from ctxnorm.auto.judge import Judge, Performance
 from ctxnorm.auto.learners import LEARNERS
-from ctxnorm.auto.validation import Performance
-from ctxnorm.classifiers.scores import graded_scores
+from ctxnorm.classifiers.scores import graded_scores, probabilities_of
 from ctxnorm.columns import as_list
 from ctxnorm.strategies.disclosure import USES_ALL_ROWS, disclosures
 from ctxnorm.strategies.weighter import ContextualWeighter
@@ -72,22 +72,22 @@ class Guest:
     def fewest_rows(self, n_classes: int) -> int:
         return FEWEST_ROWS if self.context_steps else 0
 
-    def validate(self, folds: list[Fold], *, is_known: bool) -> Performance:
-        is_right = []
-        for fold in folds:
+    def validate(self, judge: Judge, *, is_known: bool) -> Performance:
+        answers = []
+        for fold in judge.folds:
             model = self.table.fitted(self.model, fold.train)
-            is_right.append(np.zeros(len(fold.copies), dtype=bool))
+            answers.append(np.full((len(fold.copies), judge.n_classes), 1 / judge.n_classes))
             # The leaderboard gives the other rows the context-blind answer.
-            is_served = fold.context_rows >= self.fewest_rows(len(self.table.classes))
+            is_served = fold.context_rows >= self.fewest_rows(judge.n_classes)
             # A call for each copy, since they all bear the user's name for the context.
             for copy in np.unique(fold.copies[is_served]):
                 rows = is_served & (fold.copies == copy)
                 with disclosures() as heard:
-                    answers = model.predict(self.table.take(fold.test.origins[rows]))
+                    own = self.table.take(fold.test.origins[rows])
+                    answers[-1][rows] = probabilities_of(model, own, self.table.classes)
                 if is_known and USES_ALL_ROWS in heard:
                     raise ValueError("rows of a known context must not affect each other.")
-                is_right[-1][rows] = answers == self.table.classes[fold.test.classes[rows]]
-        return Performance(np.concatenate(is_right))
+        return judge.performance(np.vstack(answers))
 
     def _is_blind(self, rows: CodedRows, context: list[int]) -> bool:
         """Whether some rows score the same without the rest, and in the contexts of other rows."""

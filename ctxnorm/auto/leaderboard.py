@@ -5,63 +5,74 @@ import pandas as pd
 
 from ctxnorm.auto.candidates import Entrant
 from ctxnorm.auto.constants import DISSENT, FEWEST_ROWS, FIRST_STEP, FURTHER_STEP
-from ctxnorm.auto.folds import Fold, compact
-from ctxnorm.auto.validation import Performance
+from ctxnorm.auto.judge import Judge, Performance
 from ctxnorm.statistics.standard_errors import error_by_group
 
-COLUMNS = ["pipeline", "context_steps", "accuracy", "skewed", "gain", "error", "chosen"]
+COLUMNS = [
+    "pipeline",
+    "context_steps",
+    "accuracy",
+    "skewed",
+    "gain",
+    "error",
+    "chosen",
+    "score",
+    "thinned",
+]
 
 
 class Leaderboard:
     """`chosen` is the candidate to use, and `blind` the one to use without a context.
 
-    The first candidate is the simplest. Gains are measured from `bar`, the most accurate
-    context-blind candidate, which is as flattered by selection as its rivals are.
+    The first candidate is the simplest. Gains are measured from `bar`, the best context-blind
+    candidate, which is as flattered by selection as its rivals are.
     """
 
-    def __init__(
-        self, results: dict[Entrant, Performance], folds: list[Fold], n_classes: int
-    ) -> None:
-        self.results = results
-        self.groups = compact(np.concatenate([fold.test.groups for fold in folds]))
-        is_skewed = np.concatenate([fold.copies for fold in folds]) > 0
-        self.settings = [rows for rows in (~is_skewed, is_skewed) if rows.any()]
-        self.is_right = {each: own.is_right.astype(np.float64) for each, own in results.items()}
+    def __init__(self, results: dict[Entrant, Performance], judge: Judge) -> None:
+        self.results, self.judge = dict(results), judge
+        self.settings = list(filter(np.any, (judge.whole, judge.skewed)))
 
         # Removing classes changes no context-blind answer, so it would only add noise here.
         blind, whole = [each for each in results if not each.context_steps], self.settings[:1]
-        self.bar = max(blind, key=lambda each: self._accuracies(each)[0])
+        self.bar = max(blind, key=lambda each: self._merits(each)[0])
         gain, error = self._gain(self.bar, blind[0], whole)
         self.blind = self.bar if gain > FURTHER_STEP * error else blind[0]
 
-        context_rows = np.concatenate([fold.context_rows for fold in folds])
-        for candidate, is_right in self.is_right.items():
+        fallback = results[self.blind]
+        for candidate, own in results.items():
             # A skewed context may have many rows, so a copy's few must not excuse a pipeline.
-            needed = candidate.fewest_rows(n_classes)
-            too_few = context_rows < np.where(is_skewed, min(needed, FEWEST_ROWS), needed)
-            is_right[too_few] = self.is_right[self.blind][too_few]
+            needed = candidate.fewest_rows(judge.n_classes)
+            too_few = judge.context_rows < np.where(judge.whole, needed, min(needed, FEWEST_ROWS))
+            self.results[candidate] = own._replace(
+                is_right=np.where(too_few, fallback.is_right, own.is_right),
+                merits=np.where(too_few, fallback.merits, own.merits),
+            )
         self.chosen = self._choose()
 
     def table(self) -> pd.DataFrame:
+        judge = self.judge
         rows = [
             (
                 str(candidate),
                 candidate.context_steps,
-                *(*self._accuracies(candidate), np.nan)[:2],
+                _mean(own.is_right[judge.whole]),
+                _mean(own.is_right[judge.skewed]),
                 *self._gain(candidate, self.bar, self.settings),
                 candidate == self.chosen,
+                judge.measure.sign * _mean(own.merits[judge.whole]),
+                _mean(own.is_right[judge.thinned]),
             )
-            for candidate in self.results
+            for candidate, own in self.results.items()
         ]
         table = pd.DataFrame(rows, columns=COLUMNS)
         return table.sort_values("gain", ascending=False, kind="stable")
 
     def _choose(self) -> Entrant:
-        floor, leader = self._accuracies(self.bar), self.bar
-        harmless = [each for each in self.results if (self._accuracies(each) >= floor).all()]
+        floor, leader = self._merits(self.bar), self.bar
+        harmless = [each for each in self.results if (self._merits(each) >= floor).all()]
         for count in sorted({each.context_steps for each in harmless} - {0}):
             rivals = [each for each in harmless if each.context_steps == count]
-            best = max(rivals, key=lambda each: self._accuracies(each).sum())
+            best = max(rivals, key=lambda each: self._merits(each).sum())
             if self._beats(best, leader, FURTHER_STEP) and self._beats(
                 best, self.blind, FIRST_STEP
             ):
@@ -72,17 +83,23 @@ class Leaderboard:
         gain, error = self._gain(candidate, other, self.settings)
         return gain > errors * error
 
-    def _accuracies(self, candidate: Entrant) -> np.ndarray:
-        return np.array([self.is_right[candidate][rows].mean() for rows in self.settings])
+    def _merits(self, candidate: Entrant) -> np.ndarray:
+        return np.array([self.results[candidate].merits[rows].mean() for rows in self.settings])
 
     def _gain(
         self, candidate: Entrant, over: Entrant, settings: list[np.ndarray]
     ) -> tuple[float, float]:
         """The mean gain over the settings, and the larger of its errors by group and by row."""
         weights = np.mean([rows / rows.sum() for rows in settings], axis=0)
-        differences = self.is_right[candidate] - self.is_right[over]
+        differences = self.results[candidate].merits - self.results[over].merits
         gain = float(weights @ differences)
         by_row = weights * (differences - gain)
-        count = self.groups.max() + 1
-        variance = error_by_group(by_row, self.groups) ** 2 + DISSENT**2 / (count * (count - 1))
+        count = self.judge.groups.max() + 1
+        variance = error_by_group(by_row, self.judge.groups) ** 2 + DISSENT**2 / (
+            count * (count - 1)
+        )
         return gain, float(np.sqrt(max(variance, by_row @ by_row)))
+
+
+def _mean(values: np.ndarray) -> float:
+    return float(values.mean()) if len(values) else np.nan

@@ -8,14 +8,8 @@ from sklearn import config_context
 
 from ctxnorm.auto.candidates import Candidate, Entrant
 from ctxnorm.auto.folds import CodedRows, Fold
+from ctxnorm.auto.judge import Judge, Performance
 from ctxnorm.classifiers.scores import fit_sharpness, scores_for_classes
-
-
-class Performance(NamedTuple):
-    """How a pipeline did on the test rows of all folds, laid end to end."""
-
-    is_right: np.ndarray
-    sharpness: float = 1.0
 
 
 class _Scored(NamedTuple):
@@ -25,12 +19,9 @@ class _Scored(NamedTuple):
     features: np.ndarray
 
 
-def validate(
-    candidates: list[Candidate], folds: list[Fold], n_classes: int
-) -> dict[Entrant, Performance]:
+def validate(candidates: list[Candidate], judge: Judge) -> dict[Entrant, Performance]:
     """In the order of the candidates."""
-    truth = np.concatenate([fold.test.classes for fold in folds])
-    is_whole = np.concatenate([fold.copies for fold in folds]) == 0
+    folds, n_classes, truth, is_whole = judge.folds, judge.n_classes, judge.truth, judge.whole
     # Those that differ only in their adjuster share a fitted classifier.
     stems = list(dict.fromkeys(each._replace(after=()) for each in candidates))
     # The settings are ours and the rows are checked, and on a small table checks cost the most.
@@ -49,7 +40,7 @@ def validate(
             _answers(candidate.adjuster(fold.train, sharpness[stem]), fold, own[stem])
             for fold, own in zip(folds, scored, strict=True)
         ]
-        results[candidate] = Performance(np.concatenate(answers) == truth, sharpness[stem])
+        results[candidate] = judge.performance(np.vstack(answers), sharpness[stem])
     return results
 
 
@@ -81,5 +72,8 @@ def _table(rows: CodedRows) -> pd.DataFrame:
 def _answers(adjuster: Any, fold: Fold, scored: _Scored) -> np.ndarray:
     present, classes = np.unique(fold.train.classes, return_inverse=True)
     adjuster._fit_corrections(fold.train.contexts, classes)
-    shares = adjuster._corrected(scored.scores[:, present], scored.features, fold.test.contexts)
-    return present[shares.argmax(axis=1)]
+    shares = np.zeros_like(scored.scores)
+    shares[:, present] = adjuster._corrected(
+        scored.scores[:, present], scored.features, fold.test.contexts
+    )
+    return shares

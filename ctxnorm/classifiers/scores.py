@@ -50,6 +50,15 @@ def scores_for_classes(model: Any, X: Any, classes: np.ndarray) -> np.ndarray:
     return scores
 
 
+def probabilities_of(model: Any, X: Any, classes: np.ndarray) -> np.ndarray:
+    """With columns as `classes`. A model that has none gives 1 to the class that it predicts."""
+    if not hasattr(model, "predict_proba"):
+        return (np.asarray(model.predict(X))[:, None] == classes).astype(np.float64)
+    probabilities = np.zeros((len(X), len(classes)))
+    probabilities[:, np.searchsorted(classes, model.classes_)] = model.predict_proba(X)
+    return probabilities
+
+
 def fit_sharpness(scores: np.ndarray, truth: np.ndarray) -> float:
     """The factor with which the softmax of held-out scores best predicts the true classes."""
     usable = np.isfinite(scores[np.arange(len(truth)), truth])

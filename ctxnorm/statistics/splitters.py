@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -184,5 +184,22 @@ def with_random_shares(
     cells, cell_of_row = np.unique(contexts * (classes.max() + 1) + classes, return_inverse=True)
     weights = pd.Series(random.exponential(size=len(cells)))
     weights /= weights.groupby(cells // (classes.max() + 1)).transform("max")
-    place = pd.Series(random.permutation(len(classes))).groupby(cell_of_row).rank().to_numpy() - 1
-    return np.flatnonzero(place < (weights.to_numpy() * np.bincount(cell_of_row))[cell_of_row])
+    return _drawn(cell_of_row, weights.to_numpy(), random)
+
+
+def with_fewer_rows(
+    contexts: np.ndarray,
+    classes: np.ndarray,
+    share: float,
+    random: np.random.RandomState | np.random.Generator,
+) -> np.ndarray:
+    """The positions that stay when each context keeps this share of each class, rounded up."""
+    cell_of_row = np.unique(contexts * (classes.max() + 1) + classes, return_inverse=True)[1]
+    return _drawn(cell_of_row, share, random)
+
+
+def _drawn(
+    cells: np.ndarray, shares: Any, random: np.random.RandomState | np.random.Generator
+) -> np.ndarray:
+    place = pd.Series(random.permutation(len(cells))).groupby(cells).rank().to_numpy() - 1
+    return np.flatnonzero(place < (shares * np.bincount(cells))[cells])

@@ -95,8 +95,8 @@ def test_the_pipelines_take_the_users_table_and_answer_as_auto_does(monkeypatch,
 def test_a_leaderboard_holds_what_the_plain_pipelines_give(monkeypatch, same_class_mix):
     runs = []
 
-    def validate(candidates, folds, n_classes):
-        runs.append((folds, validation.validate(candidates, folds, n_classes)))
+    def validate(candidates, judge):
+        runs.append((judge.folds, validation.validate(candidates, judge)))
         return runs[-1][1]
 
     monkeypatch.setattr(classifier, "validate", validate)

@@ -71,6 +71,7 @@ class _Labels(NamedTuple):
 
     y: np.ndarray
     groups: np.ndarray | None
+    times: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -80,13 +81,15 @@ class Engine:
     frame: pd.DataFrame
     y: np.ndarray
     groups: np.ndarray | None
+    times: np.ndarray | None
     grid: Plan
 
     @classmethod
     def of(cls, problem: Problem, plan: Plan) -> "Engine":
         columns = [*problem.roles.features, *problem.roles.carried]
         groups = None if problem.groups is None else problem.groups.codes
-        return cls(problem.frame[columns], problem.y, groups, plan)
+        times = None if problem.timeline is None else problem.timeline.times
+        return cls(problem.frame[columns], problem.y, groups, times, plan)
 
     def run_split(self, number: int, split: Split, cuts: Sequence[int] = ()) -> list[Outcome]:
         """`cuts` divides the test rows into sets, which one fit answers in separate calls."""
@@ -101,7 +104,9 @@ class Engine:
     ) -> Iterator[tuple[Outcome, _Sides, _Labels]]:
         """Each variant's transformed rows. Steps that variants share are fitted once."""
         y = self.y[split.train]
-        labels = _Labels(y, None if self.groups is None else self.groups[split.train])
+        labels = _Labels(
+            y, *(x if x is None else x[split.train] for x in (self.groups, self.times))
+        )
         tests = [self.frame.iloc[rows] for rows in np.split(split.test, cuts)]
         done: dict[Path, _Sides] = {(): _Sides(self.frame.iloc[split.train], tests)}
         # Sorted paths visit the tree of steps depth first, so only one branch is held at a time.
@@ -161,7 +166,7 @@ def _classify(grid: Plan, outcome: Outcome, sides: _Sides, labels: _Labels) -> l
                 as_arrays = takes_arrays(model)
                 train, *tests = (x if as_arrays else x.copy() for x in without(dropped, as_arrays))
                 with _working_on(outcome, None if variant == AUTO else classifier):
-                    model.fit(train, *labels[: 2 if variant == AUTO else 1])
+                    model.fit(train, *labels[: 3 if variant == AUTO else 1])
                     with disclosures() as said:
                         shared = _answers(model, tests, grid), said
                     if variant == AUTO:

@@ -47,6 +47,7 @@ class Plan:
                 bins=roles.bins,
                 same_class_mix=options.same_class_mix or self.auto.same_class_mix,
                 unseen=options.unseen or self.auto.unseen,
+                scoring=self.auto.scoring or options.scoring,
             )
         self._random = {name for name, item in self.classifiers.items() if open_seeds(item)}
         text = [name for name in roles.features if is_text(problem.frame[name])]

@@ -20,6 +20,7 @@ class Timeline(NamedTuple):
     is_tested: np.ndarray  # false in the first block, and for a group that an earlier block had
     periods: pd.Categorical  # each row's part of a block; a group lies in that of its first row
     spans: list[str]  # each block's first and last time
+    times: np.ndarray  # each row's place among the distinct times
 
     def splits(self) -> list[Split]:
         return forward_splits(self.blocks, self.is_tested)
@@ -54,7 +55,7 @@ def make_timeline(
         )
     labelled = pd.Categorical.from_codes(periods[first], _spans(periods, times, names))
     return Timeline(
-        blocks, is_tested, labelled.remove_unused_categories(), _spans(blocks, times, names)
+        blocks, is_tested, labelled.remove_unused_categories(), _spans(blocks, times, names), times
     )
 
 
