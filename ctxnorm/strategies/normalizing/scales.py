@@ -10,6 +10,8 @@ from ctxnorm.kernels.rescaling import rescaled
 
 # What a few sums and differences leave of numbers that cancel, as a share of their size.
 _RESIDUE = 1e-13
+# So that the looked-up statistics never take the memory of a whole table.
+_CELLS_AT_ONCE = 2**15
 
 
 class Scales(NamedTuple):
@@ -26,9 +28,13 @@ class Scales(NamedTuple):
         # With a context for each row, as from a regressor, there is nothing to look up.
         if isinstance(X, LooseColumns) or (is_large(X.shape) and len(self.scale) < len(X)):
             return rescaled(LooseColumns.of(X), codes, self.location, self.scale, divides=True)
-        scale = self.scale[codes]
-        divisor = np.where(scale > 0, scale, np.inf)
-        return ((X - self.location[codes]) / divisor).astype(X.dtype, copy=False)
+        output, step = np.empty(X.shape, X.dtype), max(1, _CELLS_AT_ONCE * len(X) // max(X.size, 1))
+        for start in range(0, len(X), step):
+            rows = slice(start, start + step)
+            scale = self.scale[codes[rows]]
+            divisor = np.where(scale > 0, scale, np.inf)
+            output[rows] = (X[rows] - self.location[codes[rows]]) / divisor
+        return output
 
     def invert(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray:
         return (X * self.scale[codes] + self.location[codes]).astype(X.dtype, copy=False)
