@@ -46,8 +46,11 @@ def ablate(file: Path, out: Path, **given: Any) -> None:
         result = ctxnorm.ablate(frame, progress=progress, **given)
     result.run["command"] = shell_line(["ctxnorm", *sys.argv[1:]])
     result.run["warnings"][:0] = warnings
+    del frame
     try:
-        say(f"Saved {result.save(out) / 'report.html'}")
-    finally:
-        # Printed last, since a closed pipe must not lose the folder, nor a full disk the table.
-        print(result)
+        print(result, flush=True)
+    except OSError:
+        # A closed pipe must not lose the folder.
+        result.save(out)
+        raise
+    say(f"Saved {result.save(out) / 'report.html'}")

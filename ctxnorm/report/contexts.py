@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from scipy import stats
-from statsmodels.stats.proportion import proportion_confint
 
 from ctxnorm.evaluation.judging.findings import Findings
 from ctxnorm.report import words
@@ -23,7 +22,7 @@ from ctxnorm.report.selection import AFTER, BEFORE, TWIN, Row, comparisons, pred
 from ctxnorm.report.style import BLUE, GREY, literal, styled
 from ctxnorm.report.tables import Column, TextTable
 from ctxnorm.statistics.measures import MEASURES, REGRESS, Measure
-from ctxnorm.statistics.paired_tests import ALPHA
+from ctxnorm.statistics.paired_tests import ALPHA, wilson_interval
 
 _MOST_NAMED_CONTEXTS = 30
 _MOST_LISTED_CONTEXTS = 1000
@@ -58,7 +57,7 @@ def scores_by_context(findings: Findings) -> ByContext:
             margin = stats.t.ppf(1 - ALPHA / 2, sizes - 1) * by_context.sem()
             low, high = (score - margin).clip(lower=0), score + margin
         else:
-            low, high = proportion_confint(score * sizes, sizes, ALPHA, method="wilson")
+            low, high = wilson_interval(score, sizes)
         scores[row] = pd.DataFrame({"score": score, "low": low, "high": high})
     return ByContext(MEASURES["mae" if is_numeric else "accuracy"], sizes, scores)
 

@@ -1,11 +1,9 @@
 """Tests and intervals for a score, or for a difference between scores on the same predictions."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
-from statsmodels.stats.contingency_tables import mcnemar
-from statsmodels.stats.proportion import proportion_confint
 
 from ctxnorm.statistics.measures import MEASURES, Measure
 from ctxnorm.statistics.standard_errors import error_by_group
@@ -99,7 +97,7 @@ class Design:
         if self.measure.bounds == (0, 1):
             row_weights = np.bincount(self.rows, self.weights)
             n_effective = row_weights.sum() ** 2 / (row_weights**2).sum()
-            low, high = proportion_confint(score * n_effective, n_effective, ALPHA, method="wilson")
+            low, high = wilson_interval(score, n_effective)
         if self.measure.is_accuracy:
             # Wilson's interval is the one for independent rows.
             tests = [test for test in tests if test in (BY_GROUP, CORRECTED_T)]
@@ -232,6 +230,16 @@ class Design:
         return float(result.pvalue)
 
 
+def wilson_interval(share: Any, count: Any) -> tuple[Any, Any]:
+    """The 95% interval of a share of `count` independent rows, which need not be a whole number."""
+    # Importing statsmodels' own takes a tenth of a small ablation, and SciPy's needs whole counts.
+    z = stats.norm.isf(ALPHA / 2)
+    divisor = 1 + z**2 / count
+    centre = (share + z**2 / (2 * count)) / divisor
+    margin = z * np.sqrt(share * (1.0 - share) / count + z**2 / (4.0 * count**2)) / divisor
+    return np.clip(centre - margin, 0, 1), np.clip(centre + margin, 0, 1)
+
+
 def holm(p_values: np.ndarray) -> np.ndarray:
     # statsmodels' own runs a full garbage collection, which takes longer than a small ablation.
     values = np.asarray(p_values, dtype=np.float64)
@@ -242,6 +250,8 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 def _mcnemar(row_totals: np.ndarray) -> float:
     """Exact. A row predicted several times counts once, for the variant more often right on it."""
+    from statsmodels.stats.contingency_tables import mcnemar
+
     table = [[0, np.sum(row_totals > 1e-9)], [np.sum(row_totals < -1e-9), 0]]
     return float(mcnemar(table, exact=True).pvalue)
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn.model_selection import ShuffleSplit
+from statsmodels.stats.proportion import proportion_confint
 
 from ctxnorm.evaluation.judging.summary import Scores, compare_variants, strategy_effects
 from ctxnorm.statistics.measures import MEASURES, Answers
@@ -18,6 +19,7 @@ from ctxnorm.statistics.paired_tests import (
     T_BY_ROW,
     Design,
     holm,
+    wilson_interval,
 )
 
 
@@ -299,3 +301,9 @@ def test_a_gain_from_one_lucky_seed_is_not_significant():
     estimate = design(100).compare_seeds(gains, MCNEMAR)
     assert estimate.p_value == pytest.approx(stats.ttest_1samp([0.3, 0.01, 0.02], 0).pvalue)
     assert estimate.ci_low < 0
+
+
+def test_wilsons_interval_is_that_of_statsmodels():
+    shares, counts = np.array([0, 0.3, 0.5, 1]), np.array([1, 7.5, 200, 12])
+    expected = proportion_confint(shares * counts, counts, method="wilson")
+    np.testing.assert_allclose(wilson_interval(shares, counts), expected, atol=1e-14)
