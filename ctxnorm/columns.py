@@ -56,7 +56,10 @@ def check_columns(estimator: Any, X: Any, *, reset: bool, y: Any = "no_validatio
     """Remember the columns of X, or check them against those remembered."""
     if isinstance(X, pd.DataFrame) and X.shape[1] > _WIDE:
         # scikit-learn goes through the names one by one, which is slow while Arrow holds them.
-        X = pd.DataFrame(np.empty((0, X.shape[1])), columns=X.columns.astype(object))
+        given = X.columns.astype(object)
+        if not reset and np.array_equal(getattr(estimator, "feature_names_in_", ()), given):
+            return
+        X = pd.DataFrame(np.empty((0, X.shape[1])), columns=given)
     validate_data(estimator, X, y, reset=reset, skip_check_array=True)
     # scikit-learn checks the order of text names only.
     is_unchecked = isinstance(X, pd.DataFrame) and not hasattr(estimator, "feature_names_in_")
@@ -107,12 +110,27 @@ def _position(frame: pd.DataFrame, column: Hashable, argument: str) -> int:
     )
 
 
+def columns_at(frame: pd.DataFrame, positions: Sequence[int]) -> pd.DataFrame:
+    """``frame.iloc[:, positions]``, but a view where they are consecutive."""
+    positions = list(positions)
+    if positions and positions == list(range(positions[0], positions[-1] + 1)):
+        return frame.iloc[:, positions[0] : positions[-1] + 1]
+    return frame.iloc[:, positions]
+
+
+def unusual_columns(frame: pd.DataFrame) -> list[Any]:
+    """The names of the columns that are no plain NumPy numbers, and so may be text."""
+    dtypes = frame.dtypes.tolist()
+    unusual = {dtype for dtype in set(dtypes) if not _is_plain_number(dtype)}
+    return list(frame.columns[list(map(unusual.__contains__, dtypes))]) if unusual else []
+
+
 def feature_matrix(frame: pd.DataFrame, positions: Sequence[int]) -> np.ndarray:
     """The given columns as floats, with NaN for gaps: float32 if they all are, else float64.
 
     The result may be a view of the table, so it is read-only.
     """
-    features = frame if len(positions) == frame.shape[1] else frame.iloc[:, list(positions)]
+    features = frame if len(positions) == frame.shape[1] else columns_at(frame, positions)
     dtypes = set(features.dtypes.to_numpy())
     dtype = np.float32 if dtypes and all(kind == np.float32 for kind in dtypes) else np.float64
     if all(map(_is_plain_number, dtypes)):
@@ -174,11 +192,11 @@ def replace_features(
         positions = list(run)
         if replaced:
             block = values[:, used : used + len(positions)]
-            names = frame.columns[positions]
+            names = frame.columns[np.array(positions)]
             pieces.append(pd.DataFrame(block, index=frame.index, columns=names, copy=False))
             used += len(positions)
         else:
-            pieces.append(frame.iloc[:, positions])
+            pieces.append(columns_at(frame, positions))
     return pieces[0] if len(pieces) == 1 else pd.concat(pieces, axis=1)
 
 

@@ -209,9 +209,12 @@ def test_shared_steps_are_fitted_once_a_split(monkeypatch):
 
     monkeypatch.setattr(ContextualTransformer, "_learn_columns", counted)
     progress = []
-    run(noise(), split=None, ignore="part", folds=2, progress=lambda *done: progress.append(done))
-    # Normalizers: by context, global, shuffled. Weighters: raw, normalized, global, blind.
-    assert fits == {NearestNeighborImputer: 2, ContextualNormalizer: 6, ContextualWeighter: 8}
+    frame = noise()
+    frame.loc[0, frame.select_dtypes(float).columns[0]] = np.nan
+    run(frame, split=None, ignore="part", folds=2, progress=lambda *done: progress.append(done))
+    # Normalizers: by context, global, shuffled, and to warn of gaps.
+    # Weighters: raw, normalized, global, blind.
+    assert fits == {NearestNeighborImputer: 2, ContextualNormalizer: 7, ContextualWeighter: 8}
     assert progress == [(done, 28) for done in range(1, 29)]
 
 

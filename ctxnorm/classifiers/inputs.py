@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from ctxnorm.columns import check_columns, holds_times
 from ctxnorm.containers import familiar
+from ctxnorm.kernels.coded_rows import CodedRows
 from ctxnorm.labels import one_spelling
 
 
@@ -19,7 +20,7 @@ def read_training(
     model: BaseEstimator, X: Any, y: Any
 ) -> tuple[NDArray[np.float64], NDArray[Any], NDArray[np.intp]]:
     """Check a training set; return its features, its classes and each row's class number."""
-    features = _training_features(model, X, y)
+    features = _read_features(model, X, reset=True, y=y)
     return features, *read_classes(model, y, len(features))
 
 
@@ -27,7 +28,7 @@ def read_regression(
     model: BaseEstimator, X: Any, y: Any
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Check a training set; return its features and its outcomes."""
-    features = _training_features(model, X, y)
+    features = _read_features(model, X, reset=True, y=y)
     return features, read_outcomes(model, y, len(features))
 
 
@@ -53,11 +54,7 @@ def read_outcomes(model: BaseEstimator, y: Any, n_rows: int) -> NDArray[np.float
 def read_queries(model: BaseEstimator, X: Any) -> NDArray[np.float64]:
     """Check rows to classify against what the model was fitted on."""
     check_is_fitted(model)
-    X = familiar(X)
-    features = _as_floats(X)
-    check_columns(model, X, reset=False)
-    _check_finite(features, X)
-    return features
+    return _read_features(model, X, reset=False)
 
 
 def holds_numbers(column: pd.Series) -> bool:
@@ -65,10 +62,14 @@ def holds_numbers(column: pd.Series) -> bool:
     return infer_dtype(column) in ("integer", "floating", "mixed-integer-float", "decimal")
 
 
-def _training_features(model: BaseEstimator, X: Any, y: Any) -> NDArray[np.float64]:
+def _read_features(model: BaseEstimator, X: Any, **checking: Any) -> Any:
+    if isinstance(X, CodedRows):
+        # An ablation has checked them, and gives them only to the models that take them.
+        model.n_features_in_ = X.shape[1]
+        return X
     X = familiar(X)
     features = _as_floats(X)
-    check_columns(model, X, reset=True, y=y)
+    check_columns(model, X, **checking)
     _check_finite(features, X)
     return features
 
@@ -91,7 +92,7 @@ def _one_per_row(model: BaseEstimator, y: Any, n_rows: int, what: str) -> NDArra
 
 
 def _as_floats(X: Any) -> NDArray[np.float64]:
-    if isinstance(X, pd.DataFrame) and X.size and all(t.kind in "biuf" for t in X.dtypes):
+    if isinstance(X, pd.DataFrame) and X.size and all(t.kind in "biuf" for t in set(X.dtypes)):
         # On a small frame, check_array takes longer than the classification.
         return np.ascontiguousarray(X.to_numpy(dtype=np.float64, na_value=np.nan))
     values = np.asarray(X)

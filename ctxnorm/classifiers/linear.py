@@ -4,11 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.linalg import qr_multiply
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.inputs import read_queries, read_regression, read_training
+from ctxnorm.kernels.coded_rows import CodedRows
+from ctxnorm.kernels.least_squares import LEAST_CELLS, Design, least_squares
 
 __all__ = ["LeastSquaresRegressor", "LinearRegressionClassifier"]
 
@@ -20,32 +21,41 @@ _TIED_SCORES = 1e-10
 class _LinearModel(BaseEstimator):
     """One regression with an intercept for each column of targets."""
 
-    def _solve(self, features: NDArray[np.float64], targets: NDArray[Any]) -> None:
-        centre = targets.mean(axis=0)
+    def _solve(self, features: NDArray[np.float64] | CodedRows, targets: NDArray[Any]) -> None:
+        rows, centre = CodedRows.of(features), targets.mean(axis=0)
         # Measuring from a point inside the data keeps the digits that a large offset would take.
-        self._origin = features.min(axis=0)
-        shifted = np.subtract(features, self._origin, order="F")
+        origin, is_small = rows.numbers.min(axis=0), rows.numbers.size < LEAST_CELLS
+        shifted = np.subtract(rows.numbers, origin, order="F" if is_small else "K")
         mean = shifted.mean(axis=0)
         span = shifted.max(axis=0)
-        rounding = _EPSILON * np.maximum(abs(self._origin), abs(self._origin + span))
+        rounding = _EPSILON * np.maximum(abs(origin), abs(origin + span))
         varies = span > 8 * rounding
 
-        self._slopes = np.zeros((features.shape[1], targets.shape[1]))
-        self.rank_ = 0
-        if varies.any():
-            design = shifted if varies.all() else shifted[:, varies]
-            design -= mean[varies]
-            design /= span[varies]  # first, so that squares neither overflow nor vanish
-            length = np.sqrt(np.einsum("ij,ij->j", design, design))
-            design /= length
-            scale = span[varies] * length
-            noise = np.sqrt(len(design)) * rounding[varies] / scale
-            slopes, self.rank_ = _least_squares(design, targets - centre, noise)
-            self._slopes[varies] = slopes / scale[:, None]
-        self._scores_at_origin = centre - mean @ self._slopes
+        standard = shifted if varies.all() else shifted[:, varies]
+        standard -= mean[varies]
+        standard /= span[varies]  # first, so that squares neither overflow nor vanish
+        length = np.sqrt(np.einsum("ij,ij->j", standard, standard))
+        standard /= length
+        design, ones = Design(standard, rows.codes, rows.n_categories), np.ones(rows.n_categories)
+        scale = np.append(span[varies] * length, design.lengths)
+        noise = np.sqrt(len(rows)) * np.append(rounding[varies], _EPSILON * ones) / scale
+
+        self._slopes = np.zeros((rows.shape[1], targets.shape[1]))
+        self.rank_, self._is_clear = 0, False
+        if len(scale):
+            slopes, self.rank_, self._is_clear = least_squares(design, targets - centre, noise)
+            self._slopes[np.append(varies, ones > 0)] = slopes / scale[:, None]
+        self._origin = np.append(origin, 0 * ones)
+        self._scores_at_origin = centre - np.append(mean, design.shares) @ self._slopes
 
     def _outputs(self, X: ArrayLike) -> NDArray[np.float64]:
-        return (read_queries(self, X) - self._origin) @ self._slopes + self._scores_at_origin
+        rows = CodedRows.of(read_queries(self, X))
+        width = rows.numbers.shape[1]
+        outputs = (rows.numbers - self._origin[:width]) @ self._slopes[:width]
+        if rows.n_categories:
+            is_known = rows.codes < rows.n_categories
+            outputs[is_known] += self._slopes[width + rows.codes[is_known]]
+        return outputs + self._scores_at_origin
 
 
 class LinearRegressionClassifier(ClassifierMixin, _LinearModel):
@@ -225,19 +235,3 @@ class LeastSquaresRegressor(RegressorMixin, _LinearModel):
         y : ndarray of shape (n_queries,)
         """
         return self._outputs(X)[:, 0]
-
-
-def _least_squares(
-    design: NDArray[np.float64], targets: NDArray[np.float64], noise: NDArray[np.float64]
-) -> tuple[NDArray[np.float64], int]:
-    """The least-norm solution and the rank. Overwrites ``design``.
-
-    ``noise`` bounds the length of each column's rounding error. One cut-off for all directions,
-    as in ``lstsq``, would take the rounding in a column such as ``x + 1e9`` for a new feature.
-    """
-    projected, triangle = qr_multiply(design, targets.T, mode="right", overwrite_a=True)
-    left, singular, right = np.linalg.svd(triangle, full_matrices=False)
-    floor = _EPSILON * max(design.shape) * singular[0] + np.linalg.norm(right * noise, axis=1)
-    kept = singular > floor
-    solution = (right[kept].T / singular[kept]) @ (projected @ left[:, kept]).T
-    return solution, int(kept.sum())

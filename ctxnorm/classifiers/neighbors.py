@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.inputs import read_queries, read_regression, read_training
+from ctxnorm.kernels.coded_search import index_of
 from ctxnorm.kernels.neighbors import METRICS, Metric, NeighborBlock, NeighborIndex
 
 __all__ = ["NearestNeighborClassifier", "NearestNeighborRegressor"]
@@ -134,7 +135,7 @@ class NearestNeighborClassifier(ClassifierMixin, _NeighborModel):
         """
         self._check_parameters()
         train, self.classes_, self._codes = read_training(self, X, y)
-        self._index = NeighborIndex(train)
+        self._index = index_of(train)
         self._class_indexes = _ClassIndexes()
         self._class_counts = np.bincount(self._codes)
         self.n_samples_fit_ = len(self._train)
@@ -325,7 +326,7 @@ class NearestNeighborRegressor(RegressorMixin, _NeighborModel):
         """
         self._check_parameters()
         train, self._outcomes = read_regression(self, X, y)
-        self._index = NeighborIndex(train)
+        self._index = index_of(train)
         self.n_samples_fit_ = len(train)
         return self
 

@@ -11,6 +11,7 @@ from ctxnorm.kernels.features import Features, LooseColumns, is_large
 # A deviation this small beside the mean is rounding, not spread. Float32 has few digits to spare.
 _ROUNDING_64 = 4 * float(np.finfo(np.float64).eps)
 _ROUNDING_32 = float(np.finfo(np.float32).eps)
+_CELLS_AT_ONCE, _FEWEST_COLUMNS = 2**16, 64
 
 
 class Moments(NamedTuple):
@@ -79,14 +80,25 @@ def grouped_moments(values: Features, groups: np.ndarray, n_groups: int) -> Mome
 def _plain_moments(
     values: np.ndarray, groups: np.ndarray, n_groups: int, rounding: float
 ) -> Moments:
-    absent = np.isnan(values)
-    largest = np.fmax(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0))
-    unit = np.ldexp(0.5, np.frexp(largest.astype(np.float64))[1])
-    scaled = np.divide(values, unit, order="C")
     # Each sum runs over its rows in their order.
     members = csc_array(
         (np.ones(len(groups)), groups, np.arange(len(groups) + 1)), (n_groups, len(groups))
     )
+    # A strip of columns stays in the processor's cache through all the passes.
+    step = max(_CELLS_AT_ONCE // max(len(groups), 1), _FEWEST_COLUMNS)
+    strips = [values[:, start : start + step] for start in range(0, values.shape[1] or 1, step)]
+    parts = [_strip_moments(strip, groups, members) for strip in strips]
+    count, mean, squares, unit = (np.concatenate(each, -1) for each in zip(*parts, strict=True))
+    return Moments(count, mean, squares, unit, rounding)
+
+
+def _strip_moments(
+    values: np.ndarray, groups: np.ndarray, members: csc_array
+) -> tuple[np.ndarray, ...]:
+    absent = np.isnan(values)
+    largest = np.fmax(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0))
+    unit = np.ldexp(0.5, np.frexp(largest.astype(np.float64))[1])
+    scaled = np.divide(values, unit, order="C")
     has_gaps = absent.any()
 
     def sums(terms: np.ndarray) -> np.ndarray:
@@ -97,7 +109,7 @@ def _plain_moments(
     # A second look removes the first sum's rounding, so that equal values give exactly 0.
     mean += sums(_less(scaled, mean, groups)) / np.maximum(count, 1)
     gaps = _less(scaled, mean, groups)
-    return Moments(count, mean * unit, sums(np.square(gaps, out=gaps)), unit, rounding)
+    return count, mean * unit, sums(np.square(gaps, out=gaps)), unit
 
 
 def _less(values: np.ndarray, means: np.ndarray, groups: np.ndarray) -> np.ndarray:

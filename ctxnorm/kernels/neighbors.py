@@ -36,10 +36,12 @@ class _Plan(NamedTuple):
 class NeighborIndex:
     """Training rows, with whatever earlier searches have prepared from them.
 
-    The rows are not copied and must not change. A pickle holds them alone.
+    The rows are not copied and must not change. A pickle holds them alone. The small job of an
+    index that `is_one_of_many` is compiled too, once the compiler is loaded, but not planned.
     """
 
-    def __init__(self, train: NDArray[np.float64]) -> None:
+    def __init__(self, train: NDArray[np.float64], *, is_one_of_many: bool = False) -> None:
+        self._is_one_of_many = is_one_of_many
         self.train = np.require(train, np.float64, ["C", "A"])
         self._n_queries = 0
         self._plan: _Plan | None = None
@@ -75,7 +77,8 @@ class NeighborIndex:
         self._n_queries += n_queries
         n_rows, n_features = self.train.shape
         work_a_query = n_rows * (n_features + 4) * slowness
-        is_small = work_a_query * self._n_queries < _SMALL_WORK
+        least_work = _SMALL_WORK // 100 if self._is_one_of_many else _SMALL_WORK
+        is_small = work_a_query * self._n_queries < least_work
         largest_k = min(n_rows // _ROWS_A_NEIGHBOR, work_a_query // _WORK_A_NEIGHBOR)
         if is_small or not n_queries or k > largest_k:
             return False
@@ -101,7 +104,8 @@ class NeighborIndex:
         current, n_queries = self._plan, max(self._n_queries, len(queries))
         if current is None or current.metric != metric or n_queries > 8 * current.n_queries:
             self._plan = current = None
-            methods = plan(self.train, queries, k, metric, n_queries, n_threads)
+            expected = 0 if is_small and self._is_one_of_many else n_queries
+            methods = plan(self.train, queries, k, metric, expected, n_threads)
             self._plan = current = _Plan(metric, n_queries, methods)
         room = max(1, block_size // n_threads)
         step = block_length(current.methods[0], self.train, len(queries), n_threads)
@@ -153,15 +157,16 @@ def _search_plainly(
     start: int,
 ) -> Iterator[NeighborBlock]:
     options = _cdist_options(metric, p)
-    step = max(1, block_size // len(train))
+    # A Python callable holds the interpreter lock, so threads would not help it.
+    serial = callable(metric) or train.size * len(queries) < _SMALL_WORK
+    n_threads = 1 if serial else count_threads(n_jobs)
+    step = max(1, min(block_size // len(train), -(-len(queries) // n_threads)))
     blocks = [slice(i, min(i + step, len(queries))) for i in range(start, len(queries), step)]
 
     def search(rows: slice) -> NeighborBlock:
         return _keep_nearest(cdist(np.ascontiguousarray(queries[rows]), train, **options), k, rows)
 
-    # A Python callable holds the interpreter lock, so threads would not help it.
-    serial = callable(metric) or train.size * len(queries) < _SMALL_WORK
-    return map_in_threads(search, blocks, 1 if serial else min(count_threads(n_jobs), len(blocks)))
+    return map_in_threads(search, blocks, min(n_threads, len(blocks)))
 
 
 def _cdist_options(metric: Metric, p: float) -> dict[str, Any]:

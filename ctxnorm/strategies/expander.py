@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
-from ctxnorm.columns import Columns, as_frame, as_list, input_names, locate
+from ctxnorm.columns import Columns, as_frame, as_list, columns_at, input_names, locate
 from ctxnorm.context import (
     Bins,
     ContextEncoder,
@@ -117,7 +117,7 @@ class ContextualExpander(ContextualTransformer):
             else _Categories(frame, position, self.unseen)
             for position in ([] if self.joint else positions)
         }
-        names = pd.Index(self._names(frame.columns))
+        names = pd.Index(self._names(frame.columns), dtype=object, tupleize_cols=False)
         if names.has_duplicates:
             raise ValueError(
                 f"Expanding would make a second column named {listed(names[names.duplicated()])}: "
@@ -129,7 +129,7 @@ class ContextualExpander(ContextualTransformer):
         """Expand the context columns. A DataFrame gives a DataFrame with the same index."""
         frame = self._checked(X)
         # Float64 codes would widen a float32 table in the next step.
-        floats = {dtype for dtype in frame.dtypes if dtype.kind == "f"}
+        floats = {dtype for dtype in set(frame.dtypes.to_numpy()) if dtype.kind == "f"}
         code_type = np.float32 if floats == {np.dtype(np.float32)} else np.float64
         pieces, start = [], 0
         for position, expansion in sorted(self._expansions.items()):
@@ -141,7 +141,8 @@ class ContextualExpander(ContextualTransformer):
         pieces.append(frame.iloc[:, start:])
         if (encoder := self._joint_encoder) is not None:
             one_hot = _codes(encoder, frame, self.unseen)[:, None] == np.arange(len(encoder))
-            kept = frame.iloc[:, [at for at in range(frame.shape[1]) if self._keeps(at)]]
+            dropped = [] if self.keep_context else encoder.positions
+            kept = columns_at(frame, np.delete(np.arange(frame.shape[1]), dropped).tolist())
             pieces = [kept, pd.DataFrame(one_hot.astype(code_type), index=frame.index)]
         return self._like(X, pd.concat(pieces, axis=1).set_axis(self._names(frame.columns), axis=1))
 
@@ -150,24 +151,31 @@ class ContextualExpander(ContextualTransformer):
         check_is_fitted(self)
         return np.array(self._names(input_names(self, input_features)), dtype=object)
 
+    def _n_one_hot(self) -> int:
+        """How many 0/1 columns it makes, if they all stand for one column of categories."""
+        counts = [len(each.suffixes) for each in self._expansions.values()]
+        return counts[0] if len(counts) == 1 else 0
+
+    def _one_hot_codes(self, frame: pd.DataFrame) -> np.ndarray:
+        """Which of those columns holds each row's 1. That of a new category lies past them."""
+        [expansion] = self._expansions.values()
+        assert isinstance(expansion, _Categories)
+        return _codes(expansion.encoder, frame, self.unseen)
+
     def _names(self, inputs: Any) -> list[Any]:
-        names = []
-        for position, name in enumerate(inputs):
-            expansion = self._expansions.get(position)
-            if self._keeps(position):
-                names.append(name)
-            if expansion is not None:
+        names, encoder = inputs.tolist(), self._joint_encoder
+        replaced = self._expansions if encoder is None else encoder.positions
+        for position in sorted(replaced, reverse=True):
+            name, own = inputs[position], []
+            if (expansion := self._expansions.get(position)) is not None:
                 single = f"{name}_expanded" if self.keep_context else name
-                names += [f"{name}_{value}" for value in expansion.suffixes] or [single]
-        if (encoder := self._joint_encoder) is not None:
+                own = [f"{name}_{value}" for value in expansion.suffixes] or [single]
+            names[position + self.keep_context : position + 1] = own
+        if encoder is not None:
             title = ",".join(str(inputs[at]) for at in encoder.positions)
             names += [f"{title}={label}" for label in encoder.labels()]
         # scikit-learn refuses a table whose names are partly text.
-        return [str(name) for name in names] if any(isinstance(n, str) for n in names) else names
-
-    def _keeps(self, position: int) -> bool:
-        joint = self._joint_encoder
-        return self.keep_context or position not in (joint.positions if joint else self._expansions)
+        return list(map(str, names)) if any(isinstance(n, str) for n in names) else names
 
     def _is_continuous(self, frame: pd.DataFrame, position: int) -> bool:
         if isinstance(self.continuous, bool | np.bool_):

@@ -1,5 +1,7 @@
 """Filling gaps from the nearest training row."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
@@ -49,7 +51,7 @@ class NearestNeighborImputer(ContextualTransformer):
         self._low = np.fmin.reduce(self._donors, axis=0)
         span = np.fmax.reduce(self._donors, axis=0) - self._low
         self._span = np.where(span > 0, span, np.inf)
-        self._index = NeighborIndex(self._scaled(self._donors))
+        vars(self).pop("_index", None)
 
     def transform_context(self, X: np.ndarray, estimate: None) -> np.ndarray:
         """Fill the gaps of these rows."""
@@ -71,6 +73,10 @@ class NearestNeighborImputer(ContextualTransformer):
         if self._overrides():
             return super()._transform_frame(frame)
         return self.transform_context(self._matrix(frame), None)
+
+    @cached_property
+    def _index(self) -> NeighborIndex:
+        return NeighborIndex(self._scaled(self._donors))
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
         scaled = np.subtract(values, self._low, order="C")

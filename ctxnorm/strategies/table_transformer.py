@@ -76,8 +76,9 @@ class TableTransformer(TransformerMixin, BaseEstimator):
         context = locate(frame, self.context, argument="context")
         passthrough = locate(frame, self.passthrough, argument="passthrough")
         dropped = set() if self.keep_context else set(context) - set(passthrough)
-        self._kept = [at for at in range(frame.shape[1]) if at not in dropped]
-        self._features = [at for at in self._kept if at not in context and at not in passthrough]
+        everything = np.arange(frame.shape[1])
+        self._kept: list[int] = np.delete(everything, list(dropped)).tolist()
+        self._features: list[int] = np.delete(everything, context + passthrough).tolist()
         self._encoder, self._new_width = ContextEncoder(frame, context, self.bins), None
         return frame
 

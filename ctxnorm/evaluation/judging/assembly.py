@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 import ctxnorm
+from ctxnorm.evaluation.hashing import cell_hashes, row_hashes
 from ctxnorm.evaluation.judging.answer import overall_answer
 from ctxnorm.evaluation.judging.controls import AUTO, AUTO_BLIND
 from ctxnorm.evaluation.judging.findings import FORMAT_VERSION, Findings, score_columns
@@ -188,9 +189,9 @@ def describe_data(problem: Problem) -> dict[str, Any]:
     roles = problem.roles
     used = [roles.target, *roles.carried, *roles.features, *roles.group]
     used = list(dict.fromkeys([*used, *filter(None, [roles.split, roles.time])]))
-    row_hashes = pd.util.hash_pandas_object(problem.frame[used], index=False).to_numpy()
+    hashes = row_hashes(cell_hashes(problem.frame[used]))
     return {
-        "sha256": hashlib.sha256(repr(used).encode() + row_hashes.tobytes()).hexdigest(),
+        "sha256": hashlib.sha256(repr(used).encode() + hashes.tobytes()).hexdigest(),
         "rows": len(problem.frame),
         "target": roles.target,
         "classes": [] if problem.classes is None else problem.classes.tolist(),

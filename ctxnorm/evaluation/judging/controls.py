@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from ctxnorm.evaluation.hashing import cell_hashes, row_hashes
+
 NONE = "none"
 #: The classifier and the variant of the one row beside the grid.
 AUTO = "auto"
@@ -84,8 +86,9 @@ class ContextFlattener(TransformerMixin, BaseEstimator):
 
 
 def _contents(X: pd.DataFrame) -> np.ndarray:
-    hashes = {name: pd.util.hash_pandas_object(X[name], index=False).to_numpy() for name in X}
+    cells = cell_hashes(X)
     # Columns go by their content, so that neither their order nor their names change the shuffle.
-    order = sorted(hashes, key=lambda name: (hashes[name].sum(), name))
-    by_content = pd.DataFrame(np.column_stack([hashes[name] for name in order]))
-    return pd.util.hash_pandas_object(by_content, index=False).to_numpy()
+    keys = list(zip(cells.sum(axis=1).tolist(), X.columns.tolist(), strict=True))
+    for part in np.array_split(cells, 16):
+        part[:] = pd.util.hash_array(part.ravel()).reshape(part.shape)
+    return row_hashes([cells[at] for at in sorted(range(len(keys)), key=keys.__getitem__)])

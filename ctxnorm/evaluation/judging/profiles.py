@@ -18,15 +18,16 @@ def feature_profiles(problem: Problem, grid: Grid) -> pd.DataFrame:
     if "normalize" not in grid.strategies:
         return pd.DataFrame(columns=_COLUMNS)
     with collect_warnings():
-        before = grid.step(("step:encode",)).fit_transform(problem.frame)
+        before = grid.step(("step:encode",)).fit_transform(problem.inputs)
         after = grid.step(("normalize",)).fit_transform(before, problem.y)
-    features = before.drop(columns=problem.roles.carried)
-    codes = problem.contexts.codes.astype(np.intp)
-    moments = grouped_moments(features.to_numpy(), codes, len(problem.contexts.categories))
+    features = before.iloc[:, : -len(problem.roles.carried)]
+    values, codes = features.to_numpy(), problem.contexts.codes.astype(np.intp)
+    moments = grouped_moments(values, codes, len(problem.contexts.categories))
     total = moments.total().squares[0]
     within = np.divide(moments.squares.sum(0), total, out=np.full_like(total, 2), where=total > 0)
     # Quartiles say little of a yes/no feature, so those come last.
-    order = np.lexsort([within, (features.nunique() <= 2).to_numpy()])
+    has_middle = ((values > np.fmin.reduce(values)) & (values < np.fmax.reduce(values))).any(axis=0)
+    order = np.lexsort([within, ~has_middle])
     largest = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:_MOST_CONTEXTS])
     parts = []
     for name in features.columns[order[:_MOST_FEATURES]]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +23,7 @@ from ctxnorm.evaluation.judging.controls import (
 from ctxnorm.evaluation.running.answers import ask, joined
 from ctxnorm.evaluation.running.cluster import run_on_cluster
 from ctxnorm.evaluation.running.plan import Path, Plan
+from ctxnorm.evaluation.running.sides import CODED_MODELS, LINEAR_MODELS, Sides
 from ctxnorm.evaluation.running.workers import run_in_workers
 from ctxnorm.evaluation.setup.classifiers import takes_arrays
 from ctxnorm.evaluation.setup.options import Running
@@ -59,13 +59,6 @@ class Outcome:
     warnings: dict[str, str] = field(default_factory=dict)
 
 
-class _Sides(NamedTuple):
-    train: pd.DataFrame
-    #: Sets of test rows that never meet in one call.
-    tests: list[pd.DataFrame]
-    statements: frozenset[str] = frozenset()
-
-
 class _Labels(NamedTuple):
     """Of the training rows."""
 
@@ -86,10 +79,9 @@ class Engine:
 
     @classmethod
     def of(cls, problem: Problem, plan: Plan) -> "Engine":
-        columns = [*problem.roles.features, *problem.roles.carried]
         groups = None if problem.groups is None else problem.groups.codes
         times = None if problem.timeline is None else problem.timeline.times
-        return cls(problem.frame[columns], problem.y, groups, times, plan)
+        return cls(problem.inputs, problem.y, groups, times, plan)
 
     def run_split(self, number: int, split: Split, cuts: Sequence[int] = ()) -> list[Outcome]:
         """`cuts` divides the test rows into sets, which one fit answers in separate calls."""
@@ -101,36 +93,50 @@ class Engine:
 
     def prepare(
         self, number: int, split: Split, cuts: Sequence[int] = ()
-    ) -> Iterator[tuple[Outcome, _Sides, _Labels]]:
+    ) -> Iterator[tuple[Outcome, Sides, _Labels]]:
         """Each variant's transformed rows. Steps that variants share are fitted once."""
         y = self.y[split.train]
         labels = _Labels(
             y, *(x if x is None else x[split.train] for x in (self.groups, self.times))
         )
         tests = [self.frame.iloc[rows] for rows in np.split(split.test, cuts)]
-        done: dict[Path, _Sides] = {(): _Sides(self.frame.iloc[split.train], tests)}
+        branch = [Sides(self.frame.iloc[split.train], tests, self.grid.roles.carried)]
+        linear: dict[tuple[str, Path], Answers] = {}
         # Sorted paths visit the tree of steps depth first, so only one branch is held at a time.
         variants = sorted(self.grid.tasks, key=self.grid.path)
         # The controls go last, so that a failure names a strategy of the user's where it can.
         for variant in sorted(variants, key=is_control):
             path, outcome = self.grid.path(variant), Outcome(variant, number)
-            done = {start: sides for start, sides in done.items() if path[: len(start)] == start}
-            for length in range(len(done), len(path) + 1):
-                step, sides = self.grid.step(path[:length]), done[path[: length - 1]]
-                with _working_on(outcome):
-                    train = step.fit_transform(sides.train, y)
-                    with disclosures() as said:
-                        tests = list(map(step.transform, sides.tests))
-                done[path[:length]] = _Sides(train, tests, sides.statements | said)
-                is_twin = variant.startswith(BLIND)
-                if isinstance(step, ContextualWeighter) and length == len(path) and not is_twin:
-                    names = [name for name in train.columns if name not in self.grid.roles.carried]
-                    outcome.weights = pd.Series(step.weights_, index=names)
+            branch = [sides for sides in branch if path[: len(sides.path)] == sides.path]
+            with _working_on(outcome):
+                sides = self._extend(branch, outcome, y)
             if variant == "normalize":
-                outcome.warnings |= self._hidden_by_filling(done[path[:1]], y)
-            yield outcome, done[path], labels
+                outcome.warnings |= self._hidden_by_filling(branch[1], y)
+            _answer_linearly(self.grid, outcome, sides, y, linear)
+            yield outcome, sides, labels
+            del sides
 
-    def _hidden_by_filling(self, encoded: _Sides, y: np.ndarray) -> dict[str, str]:
+    def _extend(self, branch: list[Sides], outcome: Outcome, y: np.ndarray) -> Sides:
+        """Take the variant's remaining steps."""
+        grid, variant = self.grid, outcome.variant
+        path, paths = grid.path(variant), set(map(grid.path, grid.tasks))
+        for length in range(len(branch), len(path) + 1):
+            name, step, is_last = path[length - 1], grid.step(path[:length]), length == len(path)
+            may_be_coded = is_last and name == "expand" and self._takes_codes(variant)
+            if may_be_coded and (coded := branch[-1].expanded_as_codes(name, step)):
+                return coded
+            gets_expanded = (*path[:length], "expand") in paths
+            branch.append(branch[-1].after(name, step, y, gets_expanded=gets_expanded))
+            if isinstance(step, ContextualWeighter) and is_last and not variant.startswith(BLIND):
+                columns = branch[-1].train.columns
+                outcome.weights = pd.Series(step.weights_, columns.drop(grid.roles.carried))
+        return branch[-1]
+
+    def _takes_codes(self, variant: str) -> bool:
+        models = (self.grid.classifier(variant, name, 0) for name in self.grid.classifiers)
+        return all(type(model) in CODED_MODELS for model in models)
+
+    def _hidden_by_filling(self, encoded: Sides, y: np.ndarray) -> dict[str, str]:
         """The normalizer's warning of a feature that a context lacks, which it gets filled in."""
         if not encoded.train.isna().to_numpy().any():
             return {}
@@ -144,27 +150,41 @@ class Engine:
         return {topic: text for topic, text in warnings.items() if topic == NO_VALUES}
 
 
-def _classify(grid: Plan, outcome: Outcome, sides: _Sides, labels: _Labels) -> list[Outcome]:
-    """Add every classifier's predictions to the outcome. A list, as every task returns."""
+def _answer_linearly(
+    grid: Plan, outcome: Outcome, sides: Sides, y: np.ndarray, known: dict[Any, Answers]
+) -> None:
+    """Fit a linear model once for all the variants of a split that differ only in their units.
 
-    @cache
-    def without(dropped: tuple[str, ...], as_arrays: bool) -> Any:
-        is_seen = [name not in dropped for name in sides.train.columns.tolist()]
-        frames = [
-            side.take(np.flatnonzero(is_seen), axis=1) for side in (sides.train, *sides.tests)
-        ]
-        return tuple(frame.to_numpy() if as_arrays else frame for frame in frames)
+    This is part of preparing, so that what is shared does not depend on the number of jobs.
+    """
+    for name, given in grid.classifiers.items():
+        if type(given) not in LINEAR_MODELS or outcome.variant == AUTO:
+            continue
+        model = grid.classifier(outcome.variant, name, grid.options.seed)
+        if type(model) not in LINEAR_MODELS:
+            continue
+        if (answers := known.get((name, sides.basis))) is None:
+            if sides.rows is None:
+                continue
+            with _working_on(outcome, name):
+                answers = _answers(model.fit(sides.rows[0], y), sides.rows[1:], grid)
+            if model._is_clear:
+                known[name, sides.basis] = answers
+        outcome.answers[name, outcome.variant, grid.options.seed] = answers
+        outcome.statements[name] = set(sides.statements)
 
+
+def _classify(grid: Plan, outcome: Outcome, sides: Sides, labels: _Labels) -> list[Outcome]:
+    """Add the other classifiers' predictions to the outcome. A list, as every task returns."""
     variant = outcome.variant
     shared: tuple[Answers, set[str]] | None = None
     for classifier in [AUTO] if variant == AUTO else grid.classifiers:
-        dropped = tuple(grid.dropped(variant, classifier))
         for seed in grid.seeds(classifier):
+            if (classifier, variant, seed) in outcome.answers:
+                continue
             if shared is None or variant not in (MAJORITY, CONTEXT_ALONE):
                 model = grid.classifier(variant, classifier, seed)
-                # Checking a DataFrame takes longer than fitting a small one.
-                as_arrays = takes_arrays(model)
-                train, *tests = (x if as_arrays else x.copy() for x in without(dropped, as_arrays))
+                train, *tests = _inputs(model, sides, grid.dropped(variant, classifier))
                 with _working_on(outcome, None if variant == AUTO else classifier):
                     model.fit(train, *labels[: 3 if variant == AUTO else 1])
                     with disclosures() as said:
@@ -174,6 +194,13 @@ def _classify(grid: Plan, outcome: Outcome, sides: _Sides, labels: _Labels) -> l
             outcome.answers[classifier, variant, seed] = shared[0]
             outcome.statements[classifier] = shared[1] | sides.statements
     return [outcome]
+
+
+def _inputs(model: Any, sides: Sides, dropped: list[str]) -> list[Any]:
+    if type(model) in CODED_MODELS and sides.rows is not None:
+        return sides.rows
+    # Checking a DataFrame takes longer than fitting a small one.
+    return [x.to_numpy() if takes_arrays(model) else x.copy() for x in sides.without(dropped)]
 
 
 def _answers(model: Any, tests: list[Any], grid: Plan) -> Answers:

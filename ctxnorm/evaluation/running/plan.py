@@ -1,5 +1,7 @@
 """Named variants of a pipeline, and the estimators that each is made of."""
 
+from copy import copy
+
 from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import Pipeline
@@ -11,7 +13,7 @@ from ctxnorm.evaluation.judging.controls import AUTO, CONTEXT_ALONE, MAJORITY
 from ctxnorm.evaluation.setup.classifiers import choose_classifiers, columns_read, with_context
 from ctxnorm.evaluation.setup.encoding import ColumnDropper, FeatureEncoder
 from ctxnorm.evaluation.setup.options import Options
-from ctxnorm.evaluation.setup.roles import Problem, is_text
+from ctxnorm.evaluation.setup.roles import Problem, text_columns
 from ctxnorm.evaluation.setup.strategy_order import WRAPPERS
 from ctxnorm.messages import check_choice
 from ctxnorm.statistics.measures import RANKS
@@ -50,7 +52,7 @@ class Plan:
                 scoring=self.auto.scoring or options.scoring,
             )
         self._random = {name for name, item in self.classifiers.items() if open_seeds(item)}
-        text = [name for name in roles.features if is_text(problem.frame[name])]
+        text = text_columns(problem.frame, roles.features)
         self.estimators: dict[str, BaseEstimator] = {
             "step:encode": FeatureEncoder(roles.features, carried=roles.carried, text=text),
             "step:impute": NearestNeighborImputer(roles.carried),
@@ -71,7 +73,9 @@ class Plan:
 
     def step(self, path: Path) -> BaseEstimator:
         """The last step of a path, unfitted."""
-        step = clone(self.estimators[path[-1]])
+        given = self.estimators[path[-1]]
+        # The encoder holds only names, which clone would copy one by one.
+        step = copy(given) if isinstance(given, FeatureEncoder) else clone(given)
         if path[-1] == "expand" and "normalize" in path:
             step.set_params(scale=True)
         return step

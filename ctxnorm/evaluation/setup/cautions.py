@@ -8,7 +8,8 @@ import pandas as pd
 from scipy import stats
 
 from ctxnorm.context import has_fractions, is_number_column
-from ctxnorm.evaluation.setup.roles import Problem, is_text
+from ctxnorm.evaluation.setup.roles import Problem, is_text, text_columns
+from ctxnorm.evaluation.setup.screening import possible_copies, possible_row_ids
 from ctxnorm.evaluation.setup.splits import Split
 from ctxnorm.messages import listed, warn
 
@@ -47,12 +48,14 @@ def warn_of_pitfalls(problem: Problem, splits: list[Split], *, trusts_mix: bool)
     """`trusts_mix`: whether a strategy takes every context to hold the same classes."""
     frame, roles = problem.frame, problem.roles
     classes = problem.strata
-    for name in dict.fromkeys([roles.target, *roles.carried, *roles.group, *roles.features]):
+    named = dict.fromkeys([roles.target, *roles.carried, *roles.group, *roles.features])
+    for name in text_columns(frame, list(named)):
         warn_of_letter_case(frame[name])
-    warn_of_row_ids([name for name in roles.features if looks_like_row_id(frame[name])])
+    ids = possible_row_ids(frame, roles.features)
+    warn_of_row_ids([name for name in ids if looks_like_row_id(frame[name])])
     gives_away = _is_the_outcome if problem.classes is None else _gives_away
     truth = problem.y if problem.classes is None else classes
-    if copies := [name for name in roles.features if gives_away(frame[name], truth)]:
+    if copies := [name for name in possible_copies(problem) if gives_away(frame[name], truth)]:
         warn(
             f"The feature {listed(copies)} looks like a copy of the {_noun(problem)} "
             f"{roles.target!r}, or of a part of it: unless it is known beforehand, leave it out "

@@ -1,13 +1,15 @@
 """The first and last steps of every variant's pipeline."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from ctxnorm.evaluation.setup.roles import is_text, named_by_text
+from ctxnorm.columns import columns_at, unusual_columns
+from ctxnorm.evaluation.setup.roles import named_by_text, text_columns
 from ctxnorm.labels import as_text
 from ctxnorm.messages import listed
 
@@ -34,32 +36,37 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
         X = self._chosen(X)
-        text = set(self.text)
+        text = {*self.text, *text_columns(X, self.features)}
         self.categories_ = {
             name: sorted(as_text(X[name]).dropna().unique())
-            for name in self.features
-            if name in text or is_text(X[name])
+            for name in filter(text.__contains__, self.features)
         }
         return self
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
         X = self._chosen(X)
-        columns: dict[str, np.ndarray] = {}
-        for name in self.features:
-            if name in self.categories_:
+        blocks, names, made = [], [], set()
+        for is_text, run in groupby(self.features, key=self.categories_.__contains__):
+            if not is_text:
+                own = list(run)
+                names += own
+                blocks.append(_numbers(X, own))
+                continue
+            for name in run:
                 for encoded, values in _indicators(X[name], self.categories_[name]).items():
-                    while encoded != name and (encoded in X.columns or encoded in columns):
+                    while encoded != name and (encoded in X.columns or encoded in made):
                         encoded += "'"
-                    columns[encoded] = values
-            else:
-                columns[name] = X[name].to_numpy(dtype=np.float64, na_value=np.nan)
-        table = pd.concat([pd.DataFrame(columns, index=X.index), X[self.carried]], axis=1)
+                    made.add(encoded)
+                    names.append(encoded)
+                    blocks.append(values[:, None])
+        features = blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+        table = pd.concat([pd.DataFrame(features, X.index, copy=False), X[self.carried]], axis=1)
         # Every later step selects columns, which is slow among Arrow-backed names.
-        return table.set_axis(table.columns.astype(object), axis=1)
+        return table.set_axis(pd.Index([*names, *self.carried], dtype=object), axis=1)
 
     def _chosen(self, X: pd.DataFrame) -> pd.DataFrame:
-        X = named_by_text(X)
-        if absent := [name for name in [*self.features, *self.carried] if name not in X.columns]:
+        X, needed = named_by_text(X), [*self.features, *self.carried]
+        if X.columns.tolist() != needed and (absent := [n for n in needed if n not in X.columns]):
             raise ValueError(f"The table lacks the column {listed(absent)}.")
         return X
 
@@ -76,6 +83,15 @@ class ColumnDropper(TransformerMixin, BaseEstimator):
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
         return X.drop(columns=self.columns)
+
+
+def _numbers(X: pd.DataFrame, names: list[str]) -> np.ndarray:
+    """A view of the table, where that can be."""
+    part = columns_at(X, X.columns.get_indexer(pd.Index(names, dtype=object)).tolist())
+    if unusual_columns(part):
+        columns = (column.to_numpy(np.float64, na_value=np.nan) for _, column in part.items())
+        return np.column_stack(list(columns))
+    return part.to_numpy(dtype=np.float64)
 
 
 def _indicators(column: pd.Series, categories: list[str]) -> dict[str, np.ndarray]:

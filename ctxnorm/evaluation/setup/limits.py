@@ -3,7 +3,7 @@
 from joblib import effective_n_jobs
 
 from ctxnorm.evaluation.setup.options import Running
-from ctxnorm.evaluation.setup.roles import Problem, is_text
+from ctxnorm.evaluation.setup.roles import Problem, text_columns
 from ctxnorm.memory import check_memory
 from ctxnorm.messages import listed
 
@@ -18,7 +18,7 @@ def check_size(problem: Problem, strategies: list[str], n_splits: int, running: 
         return
     frame, roles = problem.frame, problem.roles
     copies = _FEATURE_COPIES + len(strategies)
-    texts = [name for name in roles.features if is_text(frame[name])]
+    texts = text_columns(frame, roles.features)
     n_numbers = len(roles.features) - len(texts)
     expanded = [name for name in roles.expand if name not in roles.continuous]
     counts = frame[texts + expanded * ("expand" in strategies)].nunique()

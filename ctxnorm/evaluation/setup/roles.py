@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from ctxnorm.columns import as_list
+from ctxnorm.columns import as_list, unusual_columns
 from ctxnorm.containers import familiar
 from ctxnorm.context import Bins, ContextEncoder, equal_count_edges, is_number_column
 from ctxnorm.evaluation.setup.options import Options
@@ -73,6 +73,16 @@ class Problem:
     n_given: int  # the rows of the user's table, usable or not
     references: pd.DataFrame | None  # the baseline classes' rows, if they are left out of `frame`
     timeline: Timeline | None = None
+
+    @cached_property
+    def inputs(self) -> pd.DataFrame:
+        """What a pipeline reads, with the plain numeric features as one array of rows."""
+        unusual, features = set(unusual_columns(self.frame)), self.roles.features
+        plain = self.frame[[name for name in features if name not in unusual]]
+        numbers = np.ascontiguousarray(plain.to_numpy(np.float64))
+        others = self.frame[[*filter(unusual.__contains__, features), *self.roles.carried]]
+        block = pd.DataFrame(numbers, plain.index, plain.columns, copy=False)
+        return pd.concat([block, others], axis=1)
 
     @cached_property
     def copies(self) -> np.ndarray | None:
@@ -138,7 +148,10 @@ def named_by_text(frame: Any) -> pd.DataFrame:
             "The table must be a pandas DataFrame, a Polars DataFrame or an Arrow table; "
             f"got {type(frame).__name__}."
         )
-    frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
+    names = frame.columns.tolist()
+    if frame.columns.dtype != object or set(map(type, names)) != {str}:
+        # Selecting columns is slow among Arrow-backed names.
+        frame = frame.set_axis(pd.Index(list(map(str, names)), dtype=object), axis=1)
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()].unique()
         raise ValueError(f"The table has more than one column named {listed(repeated)}.")
@@ -222,9 +235,15 @@ def is_text(column: pd.Series) -> bool:
     return column.dtype.kind not in "fiub" and infer_dtype(column) not in _NUMERIC_KINDS
 
 
+def text_columns(frame: pd.DataFrame, names: Sequence[str]) -> list[str]:
+    """Those of the named columns that hold categories, in the order given."""
+    unusual = set(unusual_columns(frame))
+    return [name for name in filter(unusual.__contains__, names) if is_text(frame[name])]
+
+
 def usable_features(frame: pd.DataFrame, names: list[str]) -> list[str]:
     """Leave out text that would become one 0/1 column for nearly each row."""
-    text = [name for name in names if is_text(frame[name])]
+    text = text_columns(frame, names)
     for name in text:
         _refuse_numbers_as_text(frame[name])
     ids = [name for name in text if too_many_categories(frame[name])]
@@ -276,7 +295,8 @@ def _roles(frame: pd.DataFrame, options: Options) -> Roles:
         # Only the normalizer takes numbers: the figures and the other strategies need intervals.
         numeric = [name for name in context if is_number_column(frame[name])]
         bins = {name: max(2, round(_INTERVALS ** (1 / len(numeric)))) for name in numeric}
-    binned = _encoder(frame.dropna(subset=context), context, bins).edges
+    complete = frame.dropna(subset=context) if frame[context].isna().any(axis=None) else frame
+    binned = _encoder(complete, context, bins).edges
     continuous = [
         name
         for name in expand
