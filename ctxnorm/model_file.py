@@ -20,6 +20,7 @@ from ctxnorm.staging import staged
 from ctxnorm.strategies.aligner import ContextualAligner
 from ctxnorm.strategies.aligning.covariance import Covariance
 from ctxnorm.strategies.base import EstimateList
+from ctxnorm.strategies.evidence import KeptMoments, KeptRows
 from ctxnorm.strategies.harmonizer import ContextualHarmonizer
 from ctxnorm.strategies.harmonizing.corrections import Corrections, Standard
 from ctxnorm.strategies.harmonizing.covariates import Covariate
@@ -53,6 +54,7 @@ _KINDS: dict[str, Any] = {
             mixture.Logarithms,
             mixture.Offsets,
             mixed_model.Effects,
+            KeptMoments,
         ),
     )
 }
@@ -63,7 +65,8 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> Path:
     """Write a fitted aligner, harmonizer or normalizer to a file, whole or not at all.
 
     The file is versioned JSON, never code or a pickle. It holds the columns' roles, the settings
-    and the statistics, but no baseline rows.
+    and the statistics, but no baseline rows, and none of the rows that are kept for `update`.
+    Where that needs them, a loaded model can update only contexts that are new to it.
 
     Parameters
     ----------
@@ -147,6 +150,9 @@ def model_bytes(model: Any) -> bytes:
             # The rows have done their work, and may be patients'.
             model = copy(model)
             model.baseline = pd.DataFrame()
+    if isinstance(model._evidence, KeptRows):
+        model = copy(model)
+        model._evidence = None
     record = {
         "format": FORMAT,
         "version": FORMAT_VERSION,

@@ -54,7 +54,7 @@ class ContextualAligner(ContextualTransformer):
     contexts_ : pandas.Index of shape (n_contexts_,)
         The contexts, in the order of their codes.
     n_contexts_ : int
-        The number of known contexts, from training and from `adapt`.
+        The number of known contexts, from training, `adapt` and `update`.
 
     See Also
     --------

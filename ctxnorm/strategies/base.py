@@ -7,13 +7,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.utils.validation import check_consistent_length
 
 from ctxnorm import compat
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.columns import Columns
 from ctxnorm.context import Bins, ContextEncoder, rows_by_context
-from ctxnorm.messages import listed, warn
+from ctxnorm.messages import collect_warnings, listed, warn
 from ctxnorm.strategies.disclosure import USES_ALL_ROWS, USES_NEW_ROWS, disclose
+from ctxnorm.strategies.evidence import Evidence, KeptRows, Rows
+from ctxnorm.strategies.row_memory import CAPACITY, check_forget
 from ctxnorm.strategies.table_transformer import TableTransformer
 
 CONTEXT_HOOKS = ("fit_reference", "estimate_context", "transform_context")
@@ -26,6 +29,9 @@ class EstimateList(tuple[Any, ...]):
     def of_context(self, code: int) -> Any:
         return self[code]
 
+    def of_contexts(self, codes: np.ndarray) -> "EstimateList":
+        return EstimateList(self[code] for code in codes)
+
     def extended(self, more: "EstimateList") -> "EstimateList":
         return EstimateList(self + more)
 
@@ -34,8 +40,8 @@ class ContextualTransformer(TableTransformer):
     """Base class of a strategy: write `estimate_context` and `transform_context`.
 
     The hooks see plain read-only arrays of floats, with NaN for a missing value. Checking,
-    columns, feature names, new contexts and `adapt` are handled here. A context of training and
-    a new one go through the same two hooks, and no context affects another.
+    columns, feature names, new contexts, `adapt` and `update` are handled here. A context of
+    training and a new one go through the same two hooks, and no context affects another.
 
     Parameters
     ----------
@@ -59,7 +65,7 @@ class ContextualTransformer(TableTransformer):
     contexts_ : pandas.Index of shape (n_contexts_,)
         The contexts, in the order of their codes.
     n_contexts_ : int
-        The number of known contexts, from training and from `adapt`.
+        The number of known contexts, from training, `adapt` and `update`.
 
     See Also
     --------
@@ -97,6 +103,8 @@ class ContextualTransformer(TableTransformer):
     """Whether it would take a context's own mix of classes for an effect of that context."""
     needs_known_contexts: Any = False
     """Whether it has no effect in a context that training lacked."""
+    memory_rows: int = CAPACITY
+    """How many rows of each context are kept for `update`, where it needs rows."""
 
     # Marks a class whose hooks its own faster paths may stand in for. Not inherited.
     _is_built_in = True
@@ -105,6 +113,8 @@ class ContextualTransformer(TableTransformer):
     # Under overridden array hooks, which keep the training contexts to themselves.
     _later_estimates = EstimateList()
     _n_adapted = 0
+    # None until rows are kept, and in a model from an earlier release or from a file.
+    _evidence: Evidence | None = None
 
     def __init__(
         self,
@@ -245,8 +255,53 @@ class ContextualTransformer(TableTransformer):
         codes, new = self._encoder.encode(frame)
         warn_of_second_adapt(self._encoder, codes, self.n_contexts_ - self._n_adapted)
         if len(new):
-            self._add_estimates(self._estimate_new(self._hook_input(frame, codes), codes, new))
+            rows = Rows.of(self._hook_input(frame, codes), codes)
+            self._add_estimates(self._estimate_new(rows.X, codes, new))
+            if self._keeps_evidence():
+                self._evidence = self._kept_evidence().started(
+                    rows.taken(codes >= self.n_contexts_)
+                )
             self._add_adapted(new)
+        return self
+
+    def update(self, X: Any, y: Any = None, forget: float = 0.0) -> Self:
+        """Add rows to what is known of their contexts, which may be new or from training.
+
+        Other contexts, and what all contexts share, stay as they are. Time and memory do not grow
+        with the stream: the normalizer's "zscore" and "center" and the harmonizer keep weighted
+        moments, which are exact. Other strategies keep up to `memory_rows` rows of each context,
+        from `fit` on, and run `estimate_context` on them again. Beyond that number, or with
+        `forget`, these are a sample in which a row's chance follows its weight.
+
+        A strategy that needs nothing of a context's rows, such as the weighter, stays as it is.
+        A refused call changes nothing.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            With the columns of `fit`.
+        y : array-like of shape (n_rows,), optional
+            The classes, with None or NaN for a row that has none. Only the normalizer's "mixture"
+            and a `baseline` class use them.
+        forget : float
+            From 0 up to but not including 1. Each row multiplies the weight of all its context's
+            earlier rows by ``1 - forget``, so that about ``1 / forget`` rows are remembered. The
+            rows of one call count equally.
+
+        Returns
+        -------
+        self
+        """
+        frame = self._checked(X)
+        check_forget(forget)
+        check_consistent_length(frame, y)
+        if self._reads_new_rows():
+            frame, classes = self._update_source(frame, y)
+            if len(frame):
+                vars(self).update(vars(copy(self)._add_update(frame, classes, float(forget))))
+        elif self._overrides() and len(self._encoder.encode(frame).new):
+            with collect_warnings():
+                self.adapt(X)
         return self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -269,7 +324,7 @@ class ContextualTransformer(TableTransformer):
 
     def _learn_columns(self, X: Any) -> pd.DataFrame:
         self._context_estimates = self._later_estimates = EstimateList()
-        self._pooled_estimate, self._n_adapted = None, 0
+        self._pooled_estimate, self._n_adapted, self._evidence = None, 0, None
         return super()._learn_columns(X)
 
     def _fit_frame(self, frame: pd.DataFrame, y: np.ndarray | None) -> None:
@@ -284,6 +339,65 @@ class ContextualTransformer(TableTransformer):
             rows = np.flatnonzero(codes == codes[0])
             width = self.transform_arrays(_take(X, rows), codes[rows]).shape[1]
             self._new_width = None if width == X.shape[1] else width
+        if self._keeps_evidence() and not self._overrides("fit_arrays"):
+            self._evidence = KeptRows(self.memory_rows).started(Rows.of(X, codes, self._coded(y)))
+
+    def _keeps_evidence(self) -> bool:
+        return self._reads_new_rows()
+
+    def _kept_evidence(self) -> Evidence:
+        return self._evidence or KeptRows(self.memory_rows, n_lost=self.n_contexts_)
+
+    def _coded(self, y: Any) -> np.ndarray | None:
+        """The classes as codes, if they bear on a context's estimate."""
+        return None
+
+    def _update_source(self, frame: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, np.ndarray | None]:
+        """The rows that `update` learns from, and their classes."""
+        return frame, self._coded(y)
+
+    def _add_update(self, frame: pd.DataFrame, classes: np.ndarray | None, forget: float) -> Self:
+        codes, new = self._encoder.encode(frame)
+        evidence, met = self._kept_evidence(), np.unique(codes)
+        known = met[met < self.n_contexts_]
+        self._check_can_update(known, evidence.lost(known))
+        self._evidence = evidence.added(
+            Rows.of(self._hook_input(frame, codes), codes, classes), forget
+        )
+        self._encoder = copy(self._encoder)
+        # Where each context's estimate stands, once the renewed ones follow the present ones.
+        places = np.arange(self.n_contexts_ + len(new))
+        places[met] = self.n_contexts_ + np.arange(len(met))
+        self._add_adapted(new)
+        self._renew(self._evidence, met, places)
+        return self
+
+    def _check_can_update(self, known: np.ndarray, is_lost: np.ndarray) -> None:
+        if is_lost.any():
+            cause = (
+                f"{type(self).__name__}.fit_arrays keeps what it learned of it to itself"
+                if self._overrides("fit_arrays")
+                else "a model file, or a pickle of an earlier release, lacks its earlier rows"
+            )
+            raise ValueError(
+                f"Context {listed(self._encoder.labels()[known[is_lost]])} cannot be updated, "
+                f"since {cause}: fit again, or give the rows a new context."
+            )
+
+    def _renew(self, evidence: Evidence, met: np.ndarray, places: np.ndarray) -> None:
+        self._add_estimates(self._estimate_again(evidence, met))
+        if self._overrides("fit_arrays"):
+            n_trained = self.n_contexts_ - self._n_adapted
+            self._later_estimates = self._later_estimates.of_contexts(
+                places[n_trained:] - n_trained
+            )
+        else:
+            self._context_estimates = self._context_estimates.of_contexts(places)
+
+    def _estimate_again(self, evidence: Evidence, met: np.ndarray) -> Any:
+        assert isinstance(evidence, KeptRows)
+        X, codes, _ = evidence.of_contexts(met)
+        return self._estimate_new(X, codes + self.n_contexts_, self._encoder.known[met])
 
     def _hook_input(self, frame: pd.DataFrame, codes: np.ndarray) -> np.ndarray:
         return self._matrix(frame)

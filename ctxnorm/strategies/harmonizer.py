@@ -9,9 +9,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from ctxnorm.columns import Columns, locate
 from ctxnorm.context import Bins
+from ctxnorm.kernels.moments import Moments
 from ctxnorm.messages import listed, nearest_names, quoted, warn
 from ctxnorm.strategies.base import ContextualTransformer, one_context
 from ctxnorm.strategies.disclosure import USES_NEW_ROWS, disclose
+from ctxnorm.strategies.evidence import Evidence, KeptMoments
 from ctxnorm.strategies.harmonizing.corrections import Corrections, Standard, corrections, pooled
 from ctxnorm.strategies.harmonizing.covariates import (
     Covariate,
@@ -159,12 +161,13 @@ class ContextualHarmonizer(ContextualTransformer):
         X, codes = self._matrix(frame), self._learn_contexts(frame)
         refuse_confounded(self._covariates, frame, codes, self._encoder.names)
         self._reference = self._reference_code(codes)
-        self._warn_of_single_rows(codes, self._encoder.known)
+        self._warn_of_single_rows(np.bincount(codes), self._encoder.known)
         self._slopes, residuals = fit_effects(X, design_matrix(self._covariates, frame), codes)
         if self._overrides():
             self._fit_hooks(self._hook_input(frame, codes), codes, y)
         else:
             self._fit_residuals(residuals)
+            self._evidence = KeptMoments(Moments(*residuals, np.ones(X.shape[1]), 0.0))
 
     def _fit_residuals(self, own: Residuals) -> None:
         reference = getattr(self, "_reference", None)
@@ -190,10 +193,32 @@ class ContextualHarmonizer(ContextualTransformer):
 
     def _estimate_new(self, X: np.ndarray, codes: np.ndarray, new: pd.Index) -> Any:
         is_new = codes >= self.n_contexts_
-        self._warn_of_single_rows(codes[is_new] - self.n_contexts_, new)
+        self._warn_of_single_rows(np.bincount(codes[is_new] - self.n_contexts_), new)
         if self._overrides("estimate_context", "fit_arrays"):
             return super()._estimate_new(X, codes, new)
         return self._corrections(_described(X[is_new], codes[is_new] - self.n_contexts_))
+
+    def _kept_evidence(self) -> Evidence:
+        if self._evidence is None and not self._overrides():
+            none = np.empty((0, len(self._features)))
+            lost = KeptMoments(Moments(none, none, none, np.ones(len(self._features)), 0.0))
+            return lost.padded(self.n_contexts_)
+        return super()._kept_evidence()
+
+    def _check_can_update(self, known: np.ndarray, is_lost: np.ndarray) -> None:
+        if self._reference is not None and self._reference in known:
+            raise ValueError(
+                f"The reference {quoted(self.reference)} cannot be updated, since all contexts are "
+                "mapped onto it: leave its rows out, or fit again."
+            )
+        super()._check_can_update(known, is_lost)
+
+    def _estimate_again(self, evidence: Evidence, met: np.ndarray) -> Any:
+        if not isinstance(evidence, KeptMoments):
+            return super()._estimate_again(evidence, met)
+        count, mean, squares, unit, _ = evidence.of_contexts(met)
+        self._warn_of_single_rows(count.max(axis=1), self._encoder.known[met])
+        return self._corrections(Residuals(count, mean, squares * unit**2))
 
     def _transform_frame(self, frame: pd.DataFrame) -> np.ndarray:
         X, design = self._matrix(frame), design_matrix(self._covariates, frame)
@@ -241,8 +266,8 @@ class ContextualHarmonizer(ContextualTransformer):
             if is_recoding(frame.iloc[:, covariate.position], pd.Series(y, frame.index)):
                 raise target_as_covariate(covariate.name)
 
-    def _warn_of_single_rows(self, codes: np.ndarray, keys: pd.Index) -> None:
-        if len(single := keys[np.bincount(codes) == 1]) and self._encoder.names:
+    def _warn_of_single_rows(self, sizes: np.ndarray, keys: pd.Index) -> None:
+        if len(single := keys[sizes == 1]) and self._encoder.names:
             warn(
                 f"Context {listed(self._encoder.names)} has only one row in "
                 f"{listed(self._encoder.labels(single))}, where its effect cannot be told from the "

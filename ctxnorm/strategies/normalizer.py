@@ -7,14 +7,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.columns import Columns
+from ctxnorm.containers import familiar
 from ctxnorm.context import Bins, ContextEncoder, context_numbers
 from ctxnorm.kernels.moments import grouped_moments
-from ctxnorm.messages import check_choice, listed
+from ctxnorm.messages import check_choice, listed, warn
 from ctxnorm.strategies.base import EstimateList, one_context
+from ctxnorm.strategies.evidence import Evidence, KeptRows
 from ctxnorm.strategies.normalizing import baseline as baselines
 from ctxnorm.strategies.normalizing.forms import Form, Learned, MinMax, Robust, Statistics
 from ctxnorm.strategies.normalizing.mixture import Mixture
@@ -69,7 +71,7 @@ class ContextualNormalizer(MomentNormalizer):
         See `ContextualTransformer`.
     unseen : {"error", "estimate", "global"}
         What a context that was not in training gets: an error, the statistics of its own rows
-        in this call, or those of all training rows. See also `adapt`.
+        in this call, or those of all training rows. See also `adapt` and `update`.
     method : {"zscore", "center", "minmax", "robust", "quantile", "mixture"}
         Mean and deviation; the mean alone; minimum and range; median and MAD (times 1.4826);
         or the rank from 0 to 1, which stops at the ends of the values seen. "mixture" is not
@@ -367,6 +369,8 @@ class ContextualNormalizer(MomentNormalizer):
 
     def _transform_frame(self, frame: pd.DataFrame) -> np.ndarray:
         codes, new = self._encoder.encode(frame, narrow=True)
+        if len(new) and self.unseen == "estimate":
+            baselines.refuse_label(self.baseline, "unseen='estimate'")
         is_table = self._regression is None and isinstance(self._context_estimates, Scales)
         if is_table and not self._overrides() and not (len(new) and self.unseen == "estimate"):
             model, pooled = self._pooling(codes, new)
@@ -393,7 +397,6 @@ class ContextualNormalizer(MomentNormalizer):
         return not (self._refits() and self.needs_labels)
 
     def _estimate_new(self, X: np.ndarray, codes: np.ndarray, new: pd.Index) -> Any:
-        baselines.refuse_label(self.baseline, "unseen='estimate'")
         if self._overrides("estimate_context", "fit_arrays"):
             return super()._estimate_new(X, codes, new)
         is_new = codes >= self.n_contexts_
@@ -401,10 +404,54 @@ class ContextualNormalizer(MomentNormalizer):
         self._warn_of_sizes(learned.count, new)
         return learned.statistics
 
+    def _keeps_evidence(self) -> bool:
+        return self._reads_new_rows() and self._regression is None
+
+    def _coded(self, y: Any) -> np.ndarray | None:
+        mixture = self._own_mixture()
+        return None if mixture is None or y is None else mixture.coded(_labels_with_gaps(y))
+
+    def _own_mixture(self) -> Mixture | None:
+        is_own = not self._overrides("estimate_context", "fit_arrays")
+        return self._form if is_own and isinstance(self._form, Mixture) else None
+
+    def _update_source(self, frame: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, np.ndarray | None]:
+        if self._regression is not None:
+            raise ValueError(
+                "update cannot add rows to a regressor: fit again on all rows, or use bins."
+            )
+        if not baselines.is_label(self.baseline):
+            return super()._update_source(frame, y)
+        if y is None:
+            raise ValueError(f"update needs y to find the rows of baseline={self.baseline!r}.")
+        y = _labels_with_gaps(y)
+        chosen = baselines.later_rows_of_class(y, self.baseline)
+        codes, new = self._encoder.encode(frame)
+        if len(unmet := new[~np.isin(np.arange(len(new)), codes[chosen] - self.n_contexts_)]):
+            warn(
+                f"Context {listed(self._encoder.labels(unmet))} has no baseline row yet, "
+                "so it stays unknown.",
+                topic="no baseline rows",
+            )
+        return frame[chosen], self._coded(y[chosen])
+
+    def _estimate_again(self, evidence: Evidence, met: np.ndarray) -> Any:
+        if (mixture := self._own_mixture()) is None:
+            return super()._estimate_again(evidence, met)
+        assert isinstance(evidence, KeptRows)
+        X, codes, classes = evidence.of_contexts(met, all_labelled=True)
+        return mixture.estimate(self._without_wild(X, codes), codes, len(met), classes).statistics
+
     def _estimate_at_once(self, X: np.ndarray, codes: np.ndarray, n_contexts: int) -> Learned:
-        if self._widest is not None:
-            X = without_strays(X, codes, self._widest)
-        return self._form.estimate(X, codes, n_contexts)
+        return self._form.estimate(self._without_wild(X, codes), codes, n_contexts)
+
+    def _without_wild(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        return X if self._widest is None else without_strays(X, codes, self._widest)
+
+
+def _labels_with_gaps(y: Any) -> np.ndarray:
+    # NumPy would turn a NaN among text into the text "nan".
+    return np.asarray(column_or_1d(np.asarray(familiar(y), dtype=object), warn=True))
 
 
 def _counts(X: np.ndarray, codes: np.ndarray, n_contexts: int) -> np.ndarray:

@@ -38,6 +38,9 @@ class Corrections(NamedTuple):
     def of_context(self, code: int) -> "Corrections":
         return Corrections(*(table[code : code + 1] for table in self))
 
+    def of_contexts(self, codes: np.ndarray) -> "Corrections":
+        return Corrections(*(table[codes] for table in self))
+
     def extended(self, more: "Corrections") -> "Corrections":
         return Corrections(*map(np.vstack, zip(self, more, strict=True)))
 

@@ -35,6 +35,12 @@ def rows_of_class(y: np.ndarray, label: Any) -> np.ndarray:
     return chosen
 
 
+def later_rows_of_class(y: np.ndarray, label: Any) -> np.ndarray:
+    """As `rows_of_class`, for rows that may lack a label, and of which none need have this one."""
+    wanted = label if isinstance(label, list | tuple) else [label]
+    return pd.Index(list(map(composed, y)), dtype=object).isin(list(map(composed, wanted)))
+
+
 def separate_rows(baseline: Any, frame: pd.DataFrame, needed: list[int]) -> pd.DataFrame:
     """The baseline with the columns of the training table. Only the `needed` ones must be there."""
     baseline = familiar(baseline)
@@ -92,7 +98,8 @@ def refuse_label(baseline: Any, action: str) -> None:
     if is_label(baseline):
         raise ValueError(
             f"{action} cannot find the rows of baseline={quoted(baseline)} in a new context, "
-            "whose rows have no class: give separate baseline rows, or use unseen='global'."
+            "whose rows have no class: give separate baseline rows, pass labelled rows to update, "
+            "or use unseen='global'."
         )
 
 

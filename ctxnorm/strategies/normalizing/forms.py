@@ -25,6 +25,8 @@ class Statistics(Protocol):
 
     def of_context(self, code: int) -> "Statistics": ...
 
+    def of_contexts(self, codes: np.ndarray) -> "Statistics": ...
+
     def extended(self, more: Any) -> "Statistics":
         """These contexts, followed by those of other statistics of the same form."""
 
@@ -96,6 +98,10 @@ class ZScore(Form):
         self.pool, self.prior = self._moments.pool, None
         self.overall = self.finish(self.pool.overall)
         return self.finish(self._moments.scales)
+
+    @property
+    def has_moments(self) -> bool:
+        return hasattr(self, "_moments")
 
     def moments(self) -> Moments:
         return self._moments if isinstance(self._moments, Moments) else self._moments.moments()

@@ -78,13 +78,16 @@ class Effects:
         self.means = means @ self.to_axes
         self.offsets = (self.trust(sizes) * (gaps @ self.to_axes)) @ self.from_axes
 
-    def estimate(self, X: np.ndarray, contexts: np.ndarray) -> np.ndarray:
+    def estimate(
+        self, X: np.ndarray, contexts: np.ndarray, classes: np.ndarray | None = None
+    ) -> np.ndarray:
         """The offsets of new contexts, found together with their class mixes by EM.
 
         EM finds the nearest optimum, so it runs from several starts, and each context keeps its
-        likeliest. No context affects another.
+        likeliest. No context affects another. A row whose code in `classes` is not negative is
+        held to that class.
         """
-        search = _Search(self, X @ self.to_axes, contexts)
+        search = _Search(self, X @ self.to_axes, contexts, classes)
         starts = iter(search.starts())
         best = search.improved(next(starts), _TRIAL_ROUNDS)
         evidence = search.evidence(best)
@@ -201,19 +204,30 @@ def _likeness(residuals: np.ndarray, cells: np.ndarray, freedom: float) -> float
 
 
 class _Search:
-    def __init__(self, model: Effects, points: np.ndarray, contexts: np.ndarray) -> None:
+    def __init__(
+        self,
+        model: Effects,
+        points: np.ndarray,
+        contexts: np.ndarray,
+        classes: np.ndarray | None = None,
+    ) -> None:
         self.model, self.contexts, self.members = model, contexts, membership(contexts)
         self.sizes = np.bincount(contexts)[:, None]
         self.centers = self.members @ points / self.sizes
         self.trust, self.worth = model.trust(self.sizes[:, 0]), model.worth(self.sizes[:, 0])
         self.fit = points @ model.means.T - (model.means**2).sum(axis=1) / 2
         self.prior = model.pseudo_rows * model.mix
+        self.labelled = np.flatnonzero([] if classes is None else classes >= 0)
+        self.labels = self.labelled if classes is None else classes[self.labelled]
+        counts = np.bincount(contexts[self.labelled], minlength=len(self.sizes))
+        gaps = self.members[:, self.labelled] @ (points[self.labelled] - model.means[self.labels])
+        self.labelled_offsets = model.trust(counts) * gaps / np.maximum(counts, 1)[:, None]
 
     def starts(self) -> Iterator[_Guess]:
-        """No offset; the training mix; all rows of one class; a step along a main axis."""
+        """What labelled rows show, or no offset; the training mix; one class; a main axis."""
         model, none = self.model, np.zeros_like(self.centers)
         frequent = np.argsort(-model.mix, kind="stable")[:_MOST_CLASS_STARTS]
-        offsets = [none]
+        offsets = [self.labelled_offsets]
         offsets += [
             self.trust * (self.centers - mean)
             for mean in (model.mix @ model.means, *model.means[frequent])
@@ -221,7 +235,7 @@ class _Search:
         steps = np.diag(np.sqrt(model.variance))[np.argsort(-model.variance)[:_AXIS_STARTS]]
         offsets += [none + sign * step for step in steps for sign in (-1.5, 1.5)]
         for offset in offsets:
-            yield _Guess(offset, softmax(self._likelihoods(offset) + np.log(model.mix), axis=1))
+            yield _Guess(offset, self._classes(offset, model.mix))
 
     def improved(self, guess: _Guess, rounds: int) -> _Guess:
         is_moving = np.ones(len(self.sizes), dtype=bool)
@@ -231,7 +245,7 @@ class _Search:
             # A row's own class is left out of the mix that judges it.
             others = np.maximum(counts[self.contexts] - guess.classes, 0)
             others *= self.worth[self.contexts, None]
-            classes = softmax(self._likelihoods(offsets) + np.log(others + self.prior), axis=1)
+            classes = self._classes(offsets, others + self.prior)
             change = np.abs(self.members @ classes - counts).max(axis=1)
             guess = self.merged(is_moving, _Guess(offsets, classes), guess)
             is_moving &= change > _TOLERANCE
@@ -253,6 +267,11 @@ class _Search:
             np.where(takes_first[:, None], first.offsets, second.offsets),
             np.where(takes_first[self.contexts, None], first.classes, second.classes),
         )
+
+    def _classes(self, offsets: np.ndarray, mix: np.ndarray) -> np.ndarray:
+        classes = softmax(self._likelihoods(offsets) + np.log(mix), axis=1)
+        classes[self.labelled] = self.labels[:, None] == np.arange(classes.shape[1])
+        return np.asarray(classes)
 
     def _likelihoods(self, offsets: np.ndarray) -> np.ndarray:
         return self.fit - (offsets @ self.model.means.T)[self.contexts]

@@ -3,12 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ctxnorm.kernels.moments import grouped_moments
+from ctxnorm.labels import one_spelling
+from ctxnorm.messages import listed
 from ctxnorm.strategies.normalizing.forms import Form, Learned
 from ctxnorm.strategies.normalizing.mixed_model import Effects
 from ctxnorm.strategies.normalizing.scales import Pool, Scales
 from ctxnorm.strategies.normalizing.wild_cells import widest_range, without_strays
+from ctxnorm.strategies.row_memory import UNLABELLED
 
 # The log-likelihood by which logarithms must win, so that chance does not choose them.
 _LOG_MARGIN = 3.0
@@ -50,6 +54,9 @@ class Offsets(NamedTuple):
     def of_context(self, code: int) -> "Offsets":
         return self._replace(scales=self.scales.of_context(code))
 
+    def of_contexts(self, codes: np.ndarray) -> "Offsets":
+        return self._replace(scales=self.scales.of_contexts(codes))
+
     def extended(self, more: "Offsets") -> "Offsets":
         return self._replace(scales=self.scales.extended(more.scales))
 
@@ -63,12 +70,14 @@ class Mixture(Form):
 
     needs_labels = True
     overall: Offsets
+    # None in a model of an earlier release.
+    labels: np.ndarray | None = None
 
     def fit(
         self, X: np.ndarray, codes: np.ndarray, n_contexts: int, y: np.ndarray | None
     ) -> Learned:
         assert y is not None
-        classes = np.unique(y, return_inverse=True)[1]
+        self.labels, classes = np.unique(y, return_inverse=True)
         present, contexts = np.unique(codes, return_inverse=True)
         self.logarithms = Logarithms.of(X, _likelier_as_logarithms(X, contexts, classes))
         logs = self.logarithms.apply(X)
@@ -81,12 +90,34 @@ class Mixture(Form):
         self.overall = self._offsets(np.zeros((1, X.shape[1])))
         return self._estimate(self.effects.offsets, present, n_contexts)
 
-    def estimate(self, X: np.ndarray, codes: np.ndarray, n_contexts: int) -> Learned:
+    def estimate(
+        self, X: np.ndarray, codes: np.ndarray, n_contexts: int, classes: np.ndarray | None = None
+    ) -> Learned:
+        """Rows with a class, as a code from `coded`, are held to it."""
         present, contexts = np.unique(codes, return_inverse=True)
         values = self.standard.apply(self.logarithms.apply(X), np.zeros_like(codes))
         values = without_strays(values, contexts, self.widest)
         values = np.where(np.isnan(values), _means(values, contexts), values)
-        return self._estimate(self.effects.estimate(values, contexts), present, n_contexts)
+        return self._estimate(self.effects.estimate(values, contexts, classes), present, n_contexts)
+
+    def coded(self, y: np.ndarray) -> np.ndarray:
+        """Each row's class as a code, or UNLABELLED for a gap."""
+        if self.labels is None:
+            raise ValueError(
+                "This model is from an earlier release, which did not keep the classes' names: "
+                "fit again, or update without y."
+            )
+        classes, has_label = np.full(len(y), UNLABELLED), ~pd.isna(y)
+        given = one_spelling(y[has_label], self.labels.tolist())
+        classes[has_label] = found = pd.Index(self.labels, dtype=object).get_indexer(
+            given.astype(object)
+        )
+        if (found < 0).any():
+            raise ValueError(
+                f"y holds {listed(pd.unique(given[found < 0]))}, which is no class of the training "
+                f"rows ({listed(self.labels, limit=10)}): mark a row without a class with None."
+            )
+        return classes
 
     def _estimate(self, offsets: np.ndarray, present: np.ndarray, n_contexts: int) -> Learned:
         complete = np.zeros((n_contexts, offsets.shape[1]))

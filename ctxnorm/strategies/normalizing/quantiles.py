@@ -50,6 +50,13 @@ class Curves(NamedTuple):
         knots = slice(self.sizes[:code].sum(), self.sizes[: code + 1].sum())
         return Curves(self.values[knots], self.ranks[knots], self.sizes[code : code + 1])
 
+    def of_contexts(self, codes: np.ndarray) -> "Curves":
+        sizes = self.sizes[codes]
+        knots = np.arange(sizes.sum()) + np.repeat(
+            self.sizes.cumsum()[codes] - sizes.cumsum(), sizes
+        )
+        return Curves(self.values[knots], self.ranks[knots], sizes)
+
     def extended(self, more: "Curves") -> "Curves":
         return Curves(*map(np.concatenate, zip(self, more, strict=True)))
 
@@ -86,6 +93,10 @@ class Ranks(NamedTuple):
     def of_context(self, code: int) -> "Ranks":
         own = [curves.of_context(code) for curves in self.own]
         return Ranks(own, self.trust[code : code + 1], self.scales.of_context(code), self.shape)
+
+    def of_contexts(self, codes: np.ndarray) -> "Ranks":
+        own = [curves.of_contexts(codes) for curves in self.own]
+        return Ranks(own, self.trust[codes], self.scales.of_contexts(codes), self.shape)
 
     def extended(self, more: "Ranks") -> "Ranks":
         own = [ours.extended(theirs) for ours, theirs in zip(self.own, more.own, strict=True)]

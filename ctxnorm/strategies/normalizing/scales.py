@@ -42,6 +42,9 @@ class Scales(NamedTuple):
     def of_context(self, code: int) -> "Scales":
         return Scales(self.location[code : code + 1], self.scale[code : code + 1])
 
+    def of_contexts(self, codes: np.ndarray) -> "Scales":
+        return Scales(self.location[codes], self.scale[codes])
+
     def extended(self, more: "Scales") -> "Scales":
         return Scales(*map(np.vstack, zip(self, more, strict=True)))
 

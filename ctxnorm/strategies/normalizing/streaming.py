@@ -15,6 +15,7 @@ from ctxnorm.kernels.features import Features
 from ctxnorm.kernels.moments import Moments, grouped_moments
 from ctxnorm.messages import listed, warn
 from ctxnorm.strategies.base import ContextualTransformer, warn_of_second_adapt
+from ctxnorm.strategies.evidence import Evidence, KeptMoments
 from ctxnorm.strategies.normalizing.forms import Center, Form, ZScore
 from ctxnorm.strategies.normalizing.support import Support
 
@@ -49,8 +50,8 @@ class MomentNormalizer(ContextualTransformer):
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows to those of earlier calls and of `fit`, as if `fit` had seen them all.
 
-        Only for "zscore" and "center" without `bins`, `regressor` or `baseline`. Contexts from
-        `adapt` are forgotten. Since later rows may fill a context, the warning of one-row
+        Only for "zscore" and "center" without `bins`, `regressor` or `baseline`. What `adapt`
+        and `update` added is forgotten. Since later rows may fill a context, the warning of one-row
         contexts and the error for a continuous one wait until the normalizer is next used.
 
         Parameters
@@ -117,6 +118,10 @@ class MomentNormalizer(ContextualTransformer):
                     more = moments.placed(np.arange(len(moments.count)), n_new).merged(more)
                 moments = more
         if moments is not None:
+            evidence = self._kept_evidence()
+            self._evidence = (
+                evidence.extended(moments) if isinstance(evidence, KeptMoments) else None
+            )
             self._add_estimates(form.scales(form.summary_of(moments)))
             self._add_adapted(encoder.known[n_known:])
             self._add_support(moments.count)
@@ -168,8 +173,26 @@ class MomentNormalizer(ContextualTransformer):
         self._context_estimates = form.fit_moments(moments)
         self._form: Form = form
         self._pooled_estimate = form.overall
-        self._n_rows, self._has_moments = n_rows, True
+        self._n_rows, self._has_moments, self._evidence = n_rows, True, None
         self._support = Support.of(moments.count)
+
+    def _kept_evidence(self) -> Evidence:
+        if self._evidence is None and isinstance(self._form, ZScore) and self._form.has_moments:
+            return KeptMoments(self._form.moments()).padded(self.n_contexts_)
+        return super()._kept_evidence()
+
+    def _renew(self, evidence: Evidence, met: np.ndarray, places: np.ndarray) -> None:
+        super()._renew(evidence, met, places)
+        self._add_support(evidence.counts(met))
+        self._support = self._support and self._support.of_contexts(places)
+
+    def _estimate_again(self, evidence: Evidence, met: np.ndarray) -> Any:
+        if not isinstance(evidence, KeptMoments):
+            return super()._estimate_again(evidence, met)
+        assert isinstance(self._form, ZScore)
+        moments = evidence.of_contexts(met)
+        self._warn_of_sizes(moments.count, self._encoder.known[met])
+        return self._form.scales(self._form.summary_of(moments))
 
     def _add_support(self, count: np.ndarray) -> None:
         self._support = self._support and self._support.extended(count)

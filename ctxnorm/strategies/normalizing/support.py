@@ -39,6 +39,9 @@ class Support(NamedTuple):
         wide = [np.broadcast_to(part, (len(part), width)) for part in parts]
         return self._replace(count=np.vstack(wide))
 
+    def of_contexts(self, codes: np.ndarray) -> "Support":
+        return self._replace(count=self.count[codes])
+
     def warn_of_tiny(self, encoder: ContextEncoder, keys: pd.Index, count: np.ndarray) -> None:
         """Of the contexts `keys`, those that are tiny beside the usual one."""
         sizes = Support.of(count).count.max(axis=1)
