@@ -137,6 +137,7 @@ def _pipeline(auto: Any, model: Any, imputer: Any, adapted: list[Any]) -> Any:
         statistics = statistics.extended(more.statistics) if old.by_context else statistics
         factors += list(more.factors)
     normalizer = {"_form": old.form, "_context_estimates": statistics, "_widest": old.widest}
+    normalizer["_evidence"] = None  # The made-up rows must not be updated.
     if old.by_context:
         normalizer |= {"_encoder": copy(encoder), "n_contexts_": len(encoder)}
         normalizer["_n_adapted"] = len(encoder) - len(trained)
