@@ -52,6 +52,23 @@ def as_frame(estimator: Any, X: Any, *, reset: bool) -> pd.DataFrame:
     return frame
 
 
+def named_by_text(frame: Any) -> pd.DataFrame:
+    frame = familiar(frame)
+    if not isinstance(frame, pd.DataFrame):
+        raise ValueError(
+            "The table must be a pandas DataFrame, a Polars DataFrame or an Arrow table; "
+            f"got {type(frame).__name__}."
+        )
+    names = frame.columns.tolist()
+    if frame.columns.dtype != object or set(map(type, names)) != {str}:
+        # Selecting columns is slow among Arrow-backed names.
+        frame = frame.set_axis(pd.Index(list(map(str, names)), dtype=object), axis=1)
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()].unique()
+        raise ValueError(f"The table has more than one column named {listed(repeated)}.")
+    return frame
+
+
 def check_columns(estimator: Any, X: Any, *, reset: bool, y: Any = "no_validation") -> None:
     """Remember the columns of X, or check them against those remembered."""
     if isinstance(X, pd.DataFrame) and X.shape[1] > _WIDE:

@@ -29,7 +29,7 @@ _MOVED = {
     "evaluation.notes": "evaluation.judging.notes",
     "evaluation.options": "evaluation.setup.options",
     "evaluation.plugins": "strategies.plugins",
-    "evaluation.preparation": "evaluation.setup.encoding",
+    "evaluation.preparation": "encoding",
     "evaluation.problem": "evaluation.setup.roles",
     "evaluation.profiles": "evaluation.judging.profiles",
     "evaluation.settings": "evaluation.setup.strategy_settings",

@@ -15,7 +15,7 @@ LAYERS = [
     {"messages", "memory", "names", "datasets", "compat"},
     {"kernels", "times"},
     {"columns", "containers", "context", "labels", "estimator_text", "staging", "statistics"},
-    {"strategies", "classifiers"},
+    {"strategies", "classifiers", "encoding", "text_columns"},
     {"auto", "model_file"},
     {"evaluation"},
     {"report", "diagnosis"},

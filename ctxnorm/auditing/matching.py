@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctxnorm.columns import named_by_text
 from ctxnorm.containers import familiar
-from ctxnorm.evaluation.setup.roles import is_text, named_by_text
 from ctxnorm.labels import as_text
 from ctxnorm.messages import listed, quoted
 from ctxnorm.names import folded
+from ctxnorm.text_columns import is_text
 
 BEFORE = "before"
 

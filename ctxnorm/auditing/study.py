@@ -8,20 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ctxnorm.auditing.matching import BEFORE, matched, named_tables, numbers, text_columns
-from ctxnorm.columns import Columns
+from ctxnorm.columns import Columns, named_by_text
 from ctxnorm.context import is_number_column
-from ctxnorm.evaluation.setup.roles import (
-    column_name,
-    column_names,
-    drop_incomplete,
-    feature_names,
-    named_by_text,
-    usable_features,
-)
+from ctxnorm.evaluation.setup.roles import column_name, column_names, drop_incomplete, feature_names
 from ctxnorm.labels import as_text
 from ctxnorm.messages import listed, warn
 from ctxnorm.statistics.splitters import marked_split
 from ctxnorm.strategies.expander import looks_continuous
+from ctxnorm.text_columns import usable_features
 
 #: A context or a category with fewer rows cannot be both learned and tested.
 FEWEST_ROWS = 4

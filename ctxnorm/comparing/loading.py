@@ -9,17 +9,11 @@ import numpy as np
 import pandas as pd
 
 from ctxnorm import datasets
-from ctxnorm.columns import as_list
+from ctxnorm.columns import as_list, named_by_text
 from ctxnorm.comparing.suite import OPTION_KEYS, READING_KEYS, Entry
 from ctxnorm.evaluation.setup.cautions import warn_of_pitfalls
 from ctxnorm.evaluation.setup.options import Options
-from ctxnorm.evaluation.setup.roles import (
-    Problem,
-    chosen_names,
-    column_name,
-    define_problem,
-    named_by_text,
-)
+from ctxnorm.evaluation.setup.roles import Problem, chosen_names, column_name, define_problem
 from ctxnorm.evaluation.setup.splits import make_splits
 from ctxnorm.evaluation.setup.task import with_task
 from ctxnorm.messages import check_choice, listed

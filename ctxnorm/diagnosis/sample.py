@@ -6,20 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctxnorm.columns import named_by_text
 from ctxnorm.diagnosis.variables import Variable, as_variable
 from ctxnorm.evaluation.setup.cautions import looks_like_row_id
-from ctxnorm.evaluation.setup.roles import (
-    column_name,
-    column_names,
-    drop_incomplete,
-    feature_names,
-    is_text,
-    named_by_text,
-    usable_features,
-)
+from ctxnorm.evaluation.setup.roles import column_name, column_names, drop_incomplete, feature_names
 from ctxnorm.evaluation.setup.target import class_labels, refuse_measurement
 from ctxnorm.labels import as_text
 from ctxnorm.messages import listed, warn
+from ctxnorm.text_columns import is_text, usable_features
 
 MOST_COLUMNS = 5000
 MOST_CLASSES = 200

@@ -11,9 +11,9 @@ from ctxnorm.diagnosis.effects import INTERVALS
 from ctxnorm.diagnosis.roles import FoundRoles
 from ctxnorm.diagnosis.sample import Names, Sample
 from ctxnorm.diagnosis.variables import FEW_VALUES
-from ctxnorm.evaluation.setup.roles import is_text
 from ctxnorm.messages import shell_line
 from ctxnorm.strategies.expander import looks_continuous
+from ctxnorm.text_columns import is_text
 
 # With fewer, a test by group can never reach 0.05.
 _FEWEST_HELD_OUT = 6

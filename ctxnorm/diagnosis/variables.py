@@ -8,10 +8,10 @@ from scipy.stats import rankdata
 
 from ctxnorm.columns import feature_matrix
 from ctxnorm.context import equal_count_edges, has_fractions, nearly_all_distinct
-from ctxnorm.evaluation.setup.roles import is_text
 from ctxnorm.labels import as_text
 from ctxnorm.messages import warn
 from ctxnorm.strategies.expander import looks_continuous
+from ctxnorm.text_columns import is_text
 
 MOST_CATEGORIES = 200
 FEW_VALUES = 10

@@ -10,24 +10,21 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import get_tags
 
-from ctxnorm.columns import Columns, as_list
+from ctxnorm.columns import Columns, as_list, named_by_text
 from ctxnorm.context import Bins, bin_counts, context_numbers, equal_count_edges
 from ctxnorm.evaluation.setup.cautions import (
     warn_of_class_mix,
 )
-from ctxnorm.evaluation.setup.roles import (
-    column_name,
-    named_bins,
-    named_by_text,
-)
+from ctxnorm.evaluation.setup.roles import column_name, named_bins
 from ctxnorm.evaluation.setup.strategy_settings import default_unseen, regressor_from
-from ctxnorm.evaluation.setup.target import class_named, is_measurement, too_many_categories
+from ctxnorm.evaluation.setup.target import class_named, is_measurement
 from ctxnorm.files.job import Job, opened, without_rows
 from ctxnorm.messages import Stages, listed
 from ctxnorm.model_file import check_storable
 from ctxnorm.strategies.normalizer import ContextualNormalizer
 from ctxnorm.strategies.normalizing.baseline import is_label
 from ctxnorm.tables.reading import Reading
+from ctxnorm.text_columns import too_many_categories
 from ctxnorm.times import holds_dates
 
 # For a regressor that draws random numbers; the ablation's default.

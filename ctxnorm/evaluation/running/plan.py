@@ -7,13 +7,13 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import Pipeline
 
 from ctxnorm.classifiers.scores import gives_probabilities
+from ctxnorm.encoding import ColumnDropper, FeatureEncoder
 from ctxnorm.estimator_text import open_seeds, seeded
 from ctxnorm.evaluation.judging.context_alone import ContextMeans, ContextShares
 from ctxnorm.evaluation.judging.controls import AUTO, CONTEXT_ALONE, MAJORITY
 from ctxnorm.evaluation.setup.classifiers import choose_classifiers, columns_read, with_context
-from ctxnorm.evaluation.setup.encoding import ColumnDropper, FeatureEncoder
 from ctxnorm.evaluation.setup.options import Options
-from ctxnorm.evaluation.setup.roles import Problem, text_columns
+from ctxnorm.evaluation.setup.roles import Problem
 from ctxnorm.evaluation.setup.strategy_order import WRAPPERS
 from ctxnorm.messages import check_choice
 from ctxnorm.statistics.measures import RANKS
@@ -21,6 +21,7 @@ from ctxnorm.statistics.scorers import choose_measure
 from ctxnorm.strategies.adjuster import ContextualAdjuster
 from ctxnorm.strategies.imputer import NearestNeighborImputer
 from ctxnorm.strategies.normalizer import ContextualNormalizer
+from ctxnorm.text_columns import text_columns
 
 Path = tuple[str, ...]
 

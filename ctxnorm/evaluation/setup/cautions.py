@@ -8,10 +8,11 @@ import pandas as pd
 from scipy import stats
 
 from ctxnorm.context import has_fractions, is_number_column
-from ctxnorm.evaluation.setup.roles import Problem, is_text, text_columns
+from ctxnorm.evaluation.setup.roles import Problem
 from ctxnorm.evaluation.setup.screening import possible_copies, possible_row_ids
 from ctxnorm.evaluation.setup.splits import Split
 from ctxnorm.messages import listed, warn
+from ctxnorm.text_columns import is_text, text_columns
 
 # The class mix must differ both surely and noticeably.
 _MIX_P_VALUE = 0.01

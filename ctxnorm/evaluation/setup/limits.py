@@ -3,9 +3,10 @@
 from joblib import effective_n_jobs
 
 from ctxnorm.evaluation.setup.options import Running
-from ctxnorm.evaluation.setup.roles import Problem, text_columns
+from ctxnorm.evaluation.setup.roles import Problem
 from ctxnorm.memory import check_memory
 from ctxnorm.messages import listed
+from ctxnorm.text_columns import text_columns
 
 # Measured copies of the encoded table at a process's peak. Each strategy holds one more, but the
 # columns that expansion adds skip the steps before it.

@@ -8,18 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 
-from ctxnorm.columns import as_list, unusual_columns
-from ctxnorm.containers import familiar
+from ctxnorm.columns import as_list, named_by_text, unusual_columns
 from ctxnorm.context import Bins, ContextEncoder, equal_count_edges, is_number_column
 from ctxnorm.evaluation.setup.options import Options
-from ctxnorm.evaluation.setup.target import (
-    class_labels,
-    class_named,
-    outcome_values,
-    too_many_categories,
-)
+from ctxnorm.evaluation.setup.target import class_labels, class_named, outcome_values
 from ctxnorm.evaluation.setup.timeline import Timeline, make_timeline
 from ctxnorm.messages import listed, nearest_names, warn
 from ctxnorm.names import folded, matching_names
@@ -27,8 +20,8 @@ from ctxnorm.statistics.copies import copy_codes
 from ctxnorm.statistics.measures import REGRESS
 from ctxnorm.strategies.expander import looks_continuous
 from ctxnorm.strategies.harmonizer import target_as_covariate
+from ctxnorm.text_columns import usable_features
 
-_NUMERIC_KINDS = ("integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty")
 _INTERVALS = 5
 #: What stands in for the classes of a numeric outcome, in weights, folds and warnings.
 OUTCOME_INTERVALS = 5
@@ -141,23 +134,6 @@ def _less_references(
     return frame[~is_reference], drop_incomplete(frame[is_reference], roles.context)
 
 
-def named_by_text(frame: Any) -> pd.DataFrame:
-    frame = familiar(frame)
-    if not isinstance(frame, pd.DataFrame):
-        raise ValueError(
-            "The table must be a pandas DataFrame, a Polars DataFrame or an Arrow table; "
-            f"got {type(frame).__name__}."
-        )
-    names = frame.columns.tolist()
-    if frame.columns.dtype != object or set(map(type, names)) != {str}:
-        # Selecting columns is slow among Arrow-backed names.
-        frame = frame.set_axis(pd.Index(list(map(str, names)), dtype=object), axis=1)
-    if frame.columns.has_duplicates:
-        repeated = frame.columns[frame.columns.duplicated()].unique()
-        raise ValueError(f"The table has more than one column named {listed(repeated)}.")
-    return frame
-
-
 def column_name(frame: pd.DataFrame, column: Any, argument: str) -> str:
     """The table's own spelling of a column given by name, in any letter case, or by position."""
     if str(column) in frame.columns:
@@ -228,46 +204,6 @@ def drop_incomplete(frame: pd.DataFrame, needed: list[str]) -> pd.DataFrame:
         warn(f"Left out {incomplete.sum()} of {len(frame)} rows that have no value of {lacking}.")
         return frame[~incomplete]
     return frame
-
-
-def is_text(column: pd.Series) -> bool:
-    """Whether a column holds categories, not numbers."""
-    return column.dtype.kind not in "fiub" and infer_dtype(column) not in _NUMERIC_KINDS
-
-
-def text_columns(frame: pd.DataFrame, names: Sequence[str]) -> list[str]:
-    """Those of the named columns that hold categories, in the order given."""
-    unusual = set(unusual_columns(frame))
-    return [name for name in filter(unusual.__contains__, names) if is_text(frame[name])]
-
-
-def usable_features(frame: pd.DataFrame, names: list[str]) -> list[str]:
-    """Leave out text that would become one 0/1 column for nearly each row."""
-    text = text_columns(frame, names)
-    for name in text:
-        _refuse_numbers_as_text(frame[name])
-    ids = [name for name in text if too_many_categories(frame[name])]
-    if len(ids) == len(names):
-        raise ValueError(f"No feature is left: {listed(ids)} looks like a row id or a date.")
-    if ids:
-        warn(
-            f"Left out the column {listed(ids)}, which looks like a row id or a date: it is not "
-            "numeric, and most of its values differ."
-        )
-    return [name for name in names if name not in ids]
-
-
-def _refuse_numbers_as_text(column: pd.Series) -> None:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return
-    values = pd.Series(column.dropna().unique()).astype(str)
-    words = values[pd.to_numeric(values, errors="coerce").isna()]
-    if len(values) > 10 and len(words) < len(values) / 4:
-        cause = f"mixed with the text {listed(words)}" if len(words) else "stored as text"
-        raise ValueError(
-            f"The feature {column.name!r} holds numbers {cause}: make it numeric, with NaN "
-            "for a missing value, or make it a category."
-        )
 
 
 def _roles(frame: pd.DataFrame, options: Options) -> Roles:

@@ -5,10 +5,11 @@ from typing import Any
 import pandas as pd
 from sklearn.base import BaseEstimator, clone, is_classifier
 
+from ctxnorm.columns import named_by_text
+from ctxnorm.encoding import FeatureEncoder
 from ctxnorm.estimator_text import estimator_from_text, seeded
-from ctxnorm.evaluation.setup.encoding import FeatureEncoder
 from ctxnorm.evaluation.setup.options import Options
-from ctxnorm.evaluation.setup.roles import OUTCOME_INTERVALS, Problem, column_name, named_by_text
+from ctxnorm.evaluation.setup.roles import OUTCOME_INTERVALS, Problem, column_name
 from ctxnorm.evaluation.setup.strategy_order import Strategies
 from ctxnorm.evaluation.setup.target import class_named, needs_classes
 from ctxnorm.strategies.harmonizer import ContextualHarmonizer

@@ -11,6 +11,7 @@ from ctxnorm.columns import holds_times
 from ctxnorm.context import has_fractions
 from ctxnorm.labels import as_text
 from ctxnorm.messages import listed
+from ctxnorm.text_columns import too_many_categories
 
 # So many different numbers may still be doses, ratings or grades.
 _MOST_FRACTIONAL_LEVELS = 10
@@ -93,10 +94,6 @@ def outcome_values(column: pd.Series) -> np.ndarray:
     if column.nunique() < 2:
         raise ValueError(f"The target {column.name!r} has only one value.")
     return values
-
-
-def too_many_categories(column: pd.Series) -> bool:
-    return bool(column.nunique() > max(20, len(column) / 2))
 
 
 def _are_class_codes(counts: pd.Series) -> bool:

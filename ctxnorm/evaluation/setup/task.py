@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pandas as pd
 
+from ctxnorm.columns import named_by_text
 from ctxnorm.evaluation.setup.classifiers import names_a_regressor
 from ctxnorm.evaluation.setup.options import Options
-from ctxnorm.evaluation.setup.roles import column_name, named_by_text
+from ctxnorm.evaluation.setup.roles import column_name
 from ctxnorm.evaluation.setup.target import is_measurement, needs_classes, refuse_measurement
 from ctxnorm.statistics.measures import CLASSIFY, MEASURES, REGRESS
 

@@ -1,4 +1,4 @@
-"""The first and last steps of every variant's pipeline."""
+"""The steps that make a table's features numeric, and that drop its context."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from ctxnorm.columns import columns_at, unusual_columns
-from ctxnorm.evaluation.setup.roles import named_by_text, text_columns
+from ctxnorm.columns import columns_at, named_by_text, unusual_columns
 from ctxnorm.labels import as_text
 from ctxnorm.messages import listed
+from ctxnorm.text_columns import text_columns
 
 _YES_NO = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0}
 
