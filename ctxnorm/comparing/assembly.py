@@ -13,7 +13,7 @@ from ctxnorm.comparing.methods import Method, MethodPlan, check_settings, load_m
 from ctxnorm.comparing.ranking import TEST_COLUMNS, Ranking, answer, rank_methods
 from ctxnorm.comparing.running import Fit, Pair, run_all
 from ctxnorm.comparing.scoring import SCORE_COLUMNS, score_table
-from ctxnorm.comparing.suite import Suite
+from ctxnorm.comparing.suite import SETTING_KEYS, Suite
 from ctxnorm.evaluation.judging.assembly import describe_data, library_versions
 from ctxnorm.evaluation.judging.findings import FORMAT_VERSION
 from ctxnorm.evaluation.setup.limits import check_size
@@ -121,7 +121,12 @@ def _plans(
                 refusals[table.name, method.name] = str(error)
     for method in methods:
         if all((name, method.name) in refusals for name in tables):
-            raise method.entry.mistake(None, refusals[next(iter(tables)), method.name])
+            table = next(iter(tables.values()))
+            cause = refusals[table.name, method.name]
+            inherited = tuple(key for key in SETTING_KEYS if key not in method.entry.keys)
+            if table.entry.keys_in(cause, inherited):
+                raise table.entry.mistake(inherited, cause)
+            raise method.entry.mistake(tuple(method.entry.keys), cause)
     return plans, refusals
 
 

@@ -26,11 +26,12 @@ from ctxnorm.tables.table import ROLE_KEYS, read_with_roles
 WHOLE, RANDOM = "whole", "random shares"
 #: How often each skewed test set is drawn.
 SKEW_DRAWS = 5
+_SPLIT_KEYS = ("train", "split", "cv", "group", "holdout_contexts", "time", "folds", "repeats")
 
 
 @dataclass(frozen=True)
 class LoadedTable:
-    name: str
+    entry: Entry
     frame: pd.DataFrame
     options: Options
     problem: Problem
@@ -38,6 +39,10 @@ class LoadedTable:
     splits: list[Split]
     #: By class mix, for each split: the sets of test rows, each of which is one call.
     test_sets: dict[str, list[list[np.ndarray]]]
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
 
     def work(self, number: int) -> tuple[Split, list[int]]:
         """One split with all its test sets end to end, and where to cut them apart."""
@@ -70,9 +75,10 @@ def load_table(entry: Entry) -> LoadedTable:
                 raise ValueError(f"It gives the split, so it cannot go with {listed(clash)}.")
             given["cv"] = [_split_by_values(frame, entry.keys["train"])]
             given["ignore"] = [*as_list(given.get("ignore")), *entry.keys["train"]]
-    with entry.checking():
+    with entry.checking(OPTION_KEYS):
         options = with_task(frame, Options(**given))
         problem = define_problem(frame, options)
+    with entry.checking(_SPLIT_KEYS):
         splits = make_splits(problem, options)
         warn_of_pitfalls(problem, splits, trusts_mix=False)
     with entry.checking("scoring"):
@@ -82,7 +88,7 @@ def load_table(entry: Entry) -> LoadedTable:
             _test_sets(problem, splits, skew, options.seed)
             for skew in as_list(entry.keys.get("skew")) or [1]
         )
-    return LoadedTable(entry.name, frame, options, problem, measure, splits, test_sets)
+    return LoadedTable(entry, frame, options, problem, measure, splits, test_sets)
 
 
 def with_settings(table: LoadedTable, **settings: Any) -> tuple[Problem, Options]:
@@ -95,10 +101,12 @@ def with_settings(table: LoadedTable, **settings: Any) -> tuple[Problem, Options
 def _frame(entry: Entry) -> pd.DataFrame:
     keys = entry.keys
     if "file" in keys:
-        with entry.checking("file"):
-            reading = entry.given(READING_KEYS)
-            if "samples" in reading:
-                reading["samples"] = entry.folder / reading["samples"]
+        reading = entry.given(READING_KEYS)
+        if reading.get("samples") is not None:
+            reading["samples"] = entry.folder / reading["samples"]
+            if not reading["samples"].exists():
+                raise entry.mistake("samples", f"{str(reading['samples'])!r} does not exist.")
+        with entry.checking(("file", *READING_KEYS)):
             roles = keys | {"split": [*as_list(keys.get("split")), *keys.get("train", ())]}
             return read_with_roles(entry.folder / keys["file"], Reading(**reading), roles)
     for key in entry.given(READING_KEYS):
@@ -112,10 +120,8 @@ def _frame(entry: Entry) -> pd.DataFrame:
         return getattr(datasets, f"load_{keys['dataset']}")()
 
 
-def _split_by_values(frame: pd.DataFrame, train: Any) -> Split:
+def _split_by_values(frame: pd.DataFrame, train: Mapping[str, Any]) -> Split:
     """The rows with the listed values train, and all others test."""
-    if not isinstance(train, Mapping) or not train:
-        raise ValueError("It names a column and its values, as in train = {batch = [1, 2]}.")
     trains = np.ones(len(frame), dtype=bool)
     for name, values in train.items():
         column = frame[column_name(frame, name, "train")]

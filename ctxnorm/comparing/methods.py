@@ -14,6 +14,7 @@ from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
 from ctxnorm.columns import Columns, as_list
 from ctxnorm.comparing.loading import LoadedTable, with_settings
 from ctxnorm.comparing.suite import SETTING_KEYS, Entry
+from ctxnorm.context import UNSEEN
 from ctxnorm.estimator_text import estimator_from_text, seeded, split_call
 from ctxnorm.evaluation.judging.controls import AUTO, NONE
 from ctxnorm.evaluation.running.plan import Path as Steps
@@ -22,7 +23,7 @@ from ctxnorm.evaluation.running.twins import is_idle
 from ctxnorm.evaluation.setup.classifiers import model_from_text
 from ctxnorm.evaluation.setup.strategy_order import WRAPPERS, Strategies
 from ctxnorm.evaluation.setup.strategy_settings import regressor_from, strategy_estimators
-from ctxnorm.messages import warn
+from ctxnorm.messages import check_choice, warn
 from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.checks import find_faults
 from ctxnorm.strategies.normalizer import ContextualNormalizer
@@ -68,7 +69,8 @@ class MethodPlan(Plan):
     """One method on one table, as the single variant of a plan."""
 
     def __init__(self, method: Method, table: LoadedTable) -> None:
-        settings = method.entry.given(SETTING_KEYS) | {"classifier": {"": method.classifier}}
+        named = {type(method.classifier).__name__: method.classifier}
+        settings = method.entry.given(SETTING_KEYS) | {"classifier": named}
         if not _is_nearest_neighbor(method.classifier):
             # The table's k and metric are for those methods that have neighbours.
             settings = {"k": None, "metric": None} | settings
@@ -182,6 +184,8 @@ def _classifier(given: Any) -> Any:
 
 def _check_parameters(estimator: Any) -> None:
     """What an estimator can tell of its arguments before it has seen any rows."""
+    if isinstance(estimator, ContextualTransformer | AutoContextClassifier):
+        check_choice("unseen", getattr(estimator, "unseen", UNSEEN[0]), UNSEEN)
     if hasattr(estimator, "_check_parameters"):
         estimator._check_parameters()
     elif hasattr(estimator, "_parameter_constraints") and type(estimator).__module__.startswith(

@@ -140,4 +140,5 @@ def _beats(leader: str, leaders: list[str], worse: list[str], others: int, it: s
         return f"{subject}is not shown to beat any other method"
     if len(worse) == others > 1:
         return f"{subject}beats all the rest"
-    return f"{subject}beats {listed(worse)}" + (" only" if len(worse) < others else "")
+    rest = ", and is not shown to beat the rest" if len(worse) < others else ""
+    return f"{subject}beats {listed(worse)}{rest}"

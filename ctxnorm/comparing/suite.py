@@ -1,12 +1,15 @@
 """The entries of a comparison, from Python or a suite file, and the check of their keys."""
 
+import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ctxnorm.columns import as_list
 from ctxnorm.evaluation.setup.options import Options
 from ctxnorm.messages import listed, nearest_names
 from ctxnorm.tables import Reading
@@ -25,6 +28,7 @@ _KEYS = {
     "table": (*SOURCE_KEYS, *OPTION_KEYS, "train", "skew", *READING_KEYS),
     "method": (*_OWN_KEYS, *SETTING_KEYS),
 }
+_TEXTS = ("file", "dataset", "samples", "sep", "decimal", "encoding", "sheet")
 _SWITCHES = {f.name for f in (*fields(Options), *fields(Reading)) if isinstance(f.default, bool)}
 
 
@@ -41,12 +45,20 @@ class Entry:
     def given(self, keys: tuple[str, ...]) -> dict[str, Any]:
         return {key: value for key, value in self.keys.items() if key in keys}
 
-    def mistake(self, key: str | None, cause: Any) -> ValueError:
-        place = f"In the {self.kind} {self.name!r}" + ("" if key is None else f", key {key!r}")
-        return SuiteError(f"{place}: {cause}")
+    def keys_in(self, cause: Any, suspects: Iterable[str]) -> list[str]:
+        """Those of the suspects that this entry has, and that a message speaks of."""
+        words = re.sub(r"(?<!\w)'[^']*'", "", str(cause)).casefold()
+        own = [key for key in suspects if key in self.keys]
+        return [key for key in own if re.search(rf"\b{key.removesuffix('s')}s?\b", words)]
+
+    def mistake(self, key: str | tuple[str, ...], cause: Any) -> ValueError:
+        """Of several keys, it names those that the cause speaks of, or else all that are given."""
+        keys = [key] if isinstance(key, str) else self.keys_in(cause, key) or [*self.given(key)]
+        named = f", key {' or '.join(map(repr, keys))}" if keys else ""
+        return SuiteError(f"In the {self.kind} {self.name!r}{named}: {cause}")
 
     @contextmanager
-    def checking(self, key: str | None = None) -> Iterator[None]:
+    def checking(self, key: str | tuple[str, ...]) -> Iterator[None]:
         """Name this entry and key in whatever goes wrong."""
         try:
             yield
@@ -131,6 +143,12 @@ def _check_keys(entry: Entry) -> None:
             raise entry.mistake(key, f"There is no such key; {nearest}.")
         if key in _SWITCHES and not isinstance(value, bool):
             raise entry.mistake(key, f"It must be true or false; got {value!r}.")
+        if key in _TEXTS and not isinstance(value, str | PathLike | None):
+            raise entry.mistake(key, f"It must be one text in quotes; got {value!r}.")
+        if key == "na" and not all(isinstance(text, str) for text in as_list(value)):
+            raise entry.mistake(key, f"It must be texts in quotes; got {value!r}.")
+        if key == "train" and not (isinstance(value, Mapping) and value):
+            raise entry.mistake(key, "It names a column and its values, as in {batch = [1, 2]}.")
         with entry.checking(key):
             if key in READING_KEYS:
                 Reading(**{key: value})

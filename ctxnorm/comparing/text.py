@@ -28,7 +28,7 @@ RANK_LEGEND = (
 )
 DIAGRAM_LEGEND = (
     "Mean ranks of the methods; 1 is best. A bar joins methods that Wilcoxon's signed-rank test "
-    "with Holm's correction does not tell apart at 5%."
+    "with Holm's correction does not tell apart at 5%. The baseline's name is in colour."
 )
 # As many characters of method names as fit beside the tables' names on a printed page.
 _HEAD_CHARACTERS = 64

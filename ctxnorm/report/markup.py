@@ -30,6 +30,13 @@ _LATEX_ESCAPES = str.maketrans(
         "²": r"\textsuperscript{2}",
     }
 )
+# pdfLaTeX stops at these, and names such as "ridge λ=1" have them.
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+_MATH = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", _GREEK.split(), strict=True))
+_MATH |= {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty", "ℓ": "ell"}  # noqa: RUF001
 ROWS_ON_A_PAGE = 40
 _NAME_ON_A_LINE = 28
 
@@ -78,7 +85,12 @@ def markdown_table(table: TextTable) -> str:
 
 
 def latex_text(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", text.translate(_LATEX_ESCAPES))
+    def as_math(sign: re.Match[str]) -> str:
+        return rf"\ensuremath{{\{_MATH[sign[0]]}}}" if sign[0] in _MATH else sign[0]
+
+    # A Greek word is matched whole, and stays a word.
+    text = re.sub("[\u0370-\u03ff]+|[^ -~]", as_math, text.translate(_LATEX_ESCAPES))
+    return re.sub("-(?=-)", "-{}", text)
 
 
 def _latex_name(name: str) -> str:

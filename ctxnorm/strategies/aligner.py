@@ -107,8 +107,7 @@ class ContextualAligner(ContextualTransformer):
         self.standardize = standardize
 
     def fit_reference(self, X: np.ndarray, context: np.ndarray, y: np.ndarray | None) -> None:
-        check_choice("method", self.method, METHODS)
-        _check_shrinkage(self.shrinkage)
+        self._check_parameters()
         mean, overall = centred(X, 0.0)
         within = np.empty_like(overall)
         for rows in rows_by_context(context).values():
@@ -127,6 +126,10 @@ class ContextualAligner(ContextualTransformer):
         white = estimate.whiten(X)
         aligned = self.reference_.colour(white) if self.method == "coral" else white
         return np.where(np.isnan(X), np.nan, aligned)
+
+    def _check_parameters(self) -> None:
+        check_choice("method", self.method, METHODS)
+        _check_shrinkage(self.shrinkage)
 
     def _covariance(
         self, mean: np.ndarray, deviations: np.ndarray, scale_if_constant: np.ndarray

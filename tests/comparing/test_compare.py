@@ -166,6 +166,11 @@ def test_train_names_the_training_rows():
         ("table", "folds", "5", "whole number"),
         ("table", "holdout_contexts", "false", "true or false"),
         ("table", "scoring", "acuracy", "must be one of"),
+        ("table", "folds", 1000, "need a class"),
+        ("table", "bins", "five", "whole number"),
+        ("table", "train", 1, "names a column"),
+        ("method", "strategy", ["align(method=corral)"], "must be one of"),
+        ("method", "classifier", "sklearn.linear_model.Ridge", "'Ridge' is not"),
         ("table", "skew", 40, "up to 1"),
         ("table", "train", {"site": "s9"}, "No row"),
         ("table", "strategy", "normalize", "belongs to a method"),
@@ -188,12 +193,13 @@ def test_a_mistake_names_its_entry_and_key_before_any_work(kind, key, value, cau
 
 
 def test_latex_has_labels_and_keeps_names_as_text():
-    result = ctxnorm.compare({"50% & more": table()}, {"a_b": "mlr", "$c": "nn"})
+    result = ctxnorm.compare({"50% & more": table()}, {"a_b": "mlr", "$c λ≥1 όχι": "nn"})
     latex = as_latex(result)
     assert re.findall(r"\\label\{(.*?)\}", latex) == [
         *("tab:comparison-scores", "tab:comparison-ranks", "fig:comparison-ranks")
     ]
     assert all(text in latex for text in (r"50\% \& more", r"a\_b", r"\$c"))
+    assert r"\ensuremath{\lambda}\ensuremath{\geq}1 όχι" in latex
 
 
 SUITE = """
