@@ -15,12 +15,19 @@ _MOST_ROWS, _FEWEST_ROWS = 100_000, 2000
 _FEWEST_PARTNERS = 10
 # Rows times scores, which bounds the memory.
 _MOST_CELLS = 30_000_000
+# Up to this many columns are scored at once, and more in batches of a quarter of it.
+_MOST_AT_ONCE = 1000
 
 
 class Budget(NamedTuple):
     rows: int
     draws: int
     partners: int
+
+
+def batches(n_columns: int) -> list[slice]:
+    step = _MOST_AT_ONCE if n_columns <= _MOST_AT_ONCE else _MOST_AT_ONCE // 4
+    return [slice(start, start + step) for start in range(0, n_columns, step)]
 
 
 def afford(

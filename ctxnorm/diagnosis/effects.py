@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats.contingency import crosstab, expected_freq
 
 from ctxnorm.diagnosis.variables import FEW_VALUES, Variable
 
@@ -30,17 +29,21 @@ def effect_size(variable: Variable, classes: np.ndarray, partner: Variable | Non
 def _cramers_v(cells: np.ndarray, classes: np.ndarray, strata: np.ndarray) -> float:
     usable = (cells >= 0) & (strata >= 0)
     cells, classes, strata = cells[usable], classes[usable], strata[usable]
-    freedom = min(len(np.unique(cells)), len(np.unique(classes))) - 1
+    freedom = min(np.count_nonzero(np.bincount(codes)) for codes in (cells, classes)) - 1
     if freedom < 1:
         return 0.0
-    excess = sum(_excess(cells[strata == at], classes[strata == at]) for at in np.unique(strata))
+    present = np.flatnonzero(np.bincount(strata))
+    excess = sum(_excess(cells[strata == at], classes[strata == at]) for at in present)
     return float(np.sqrt(max(excess, 0) / (len(cells) * freedom)))
 
 
 def _excess(cells: np.ndarray, classes: np.ndarray) -> float:
     """Pearson's statistic less its mean over all permutations."""
-    counts = crosstab(cells, classes).count
-    expected = expected_freq(counts)
-    freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
+    # SciPy's crosstab takes many times as long, which tells over thousands of columns.
+    heights, widths = np.bincount(cells), np.bincount(classes)
+    expected = np.outer(heights, widths).ravel() / len(cells)
+    counts = np.bincount(cells * len(widths) + classes, minlength=len(expected))
+    counts, expected = counts[expected > 0], expected[expected > 0]
+    freedom = (np.count_nonzero(heights) - 1) * (np.count_nonzero(widths) - 1)
     mean = freedom * len(cells) / max(len(cells) - 1, 1)
     return float(((counts - expected) ** 2 / expected).sum() - mean)

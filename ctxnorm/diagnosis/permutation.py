@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
@@ -41,16 +42,20 @@ def describe(variables: Sequence[Variable], degrees: Sequence[int], *, categorie
                 owners.append(owner)
             pieces.append(piece)
             start += piece.shape[1]
-    tests = sparse.lil_array((len(members), start), dtype=np.float32)
-    for test, scores in enumerate(members):
-        tests[test, scores.start : scores.stop] = 1
-    return Scores(np.hstack(pieces), tests.tocsr(), np.array(owners, dtype=np.intp))
+    columns = np.fromiter(chain.from_iterable(members), np.intp)
+    tests = sparse.csr_array(
+        (np.ones(len(columns), np.float32), columns, np.cumsum([0, *map(len, members)])),
+        shape=(len(members), start),
+    )
+    return Scores(np.hstack(pieces), tests, np.array(owners, dtype=np.intp))
 
 
 @dataclass(frozen=True)
 class Draws:
     count: int  # the first is the table as it is
     seed: int
+    #: The most scores of any question. Questions asked apart need it to meet the same draws.
+    width: int = 0
 
 
 class Null:
@@ -91,18 +96,19 @@ class Null:
         if not self.variances.any():
             return strengths
         plans = [list(self._blocks(scores, blocks)) for scores, blocks in questions]
-        widest = max(len(self.rows), *(scores.values.shape[1] for scores, _ in questions))
+        width = self.draws.width or max(scores.values.shape[1] for scores, _ in questions)
         sums = [
             np.zeros((scores.values.shape[1], self.draws.count), dtype=np.float32)
             for scores, _ in questions
         ]
-        for at, residuals in self._rearranged(widest):
+        for at, residuals in self._rearranged(max(len(self.rows), width)):
             for plan, total in zip(plans, sums, strict=True):
                 for rows, active, values, weights, first_weights in plan:
                     block = residuals[rows]
-                    squares = np.square(values @ block.reshape(len(block), -1))
+                    squares = values @ block.reshape(len(block), -1)
+                    squares *= squares
                     squares = squares.reshape(len(values), *block.shape[1:])
-                    terms = np.einsum("sdk,sk->sd", squares, weights)
+                    terms = _weighted_sums(squares, weights)
                     if at.start == 0:
                         terms[:, 0] = (squares[:, 0] * first_weights).sum(axis=1)
                     total[active, at] += terms
@@ -163,6 +169,13 @@ class Null:
             if start == 0:
                 residuals[:, 0] = self.residuals
             yield slice(start, start + count), residuals
+
+
+def _weighted_sums(squares: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Over the labels. A product of matrices is slow for just one."""
+    if weights.shape[1] == 1:
+        return np.asarray(squares[:, :, 0] * weights)
+    return np.asarray(squares @ weights[:, :, None])[:, :, 0]
 
 
 def standardized(statistics: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ctxnorm.diagnosis.effects import INTERVALS, effect_size
-from ctxnorm.diagnosis.movers import find_movers
+from ctxnorm.diagnosis.movers import find_movers, likely_movers
 from ctxnorm.diagnosis.sample import Sample
 from ctxnorm.diagnosis.searches import (
     Alone,
@@ -16,12 +16,14 @@ from ctxnorm.diagnosis.searches import (
     search_together,
 )
 from ctxnorm.evaluation.setup.cautions import class_mix
+from ctxnorm.messages import warn
 
 LEVEL = 0.05
 # Alone and with a partner: two chances to call noise something, which share the level.
 _SEARCHES = 2
 # A simpler account of a finding stands if it has this share of the finding's strength.
 _MOST_OF_IT = 0.75
+_MOST_CONTEXTS = 20
 
 
 class FoundRoles(NamedTuple):
@@ -46,12 +48,18 @@ def find_roles(sample: Sample, declared: list[str], seed: int) -> FoundRoles:
         by_promise = table.index[np.argsort(-alone.strengths, kind="stable")]
         partners = list(dict.fromkeys([*declared, *by_promise]))
         primary = list(table.index[table["role"] == "primary"])
-        together = search_together(sample, candidates, partners, primary, random)
+
+        def likely_contexts() -> list[str]:
+            # A site tells nothing alone, and so would be the first partner to be left out.
+            return [*declared, *likely_movers(sample, candidates, random)[0]]
+
+        together = search_together(sample, candidates, partners, primary, likely_contexts, random)
         _add_partners(table, sample, declared, alone, together)
         rows_tested["with_partner"] = together.budget.rows
         strength |= dict(zip(candidates, together.strengths.max(axis=1), strict=True))
     found = [name for name in table.index[table["role"] == "contextual"] if name not in declared]
-    contexts = [*declared, *sorted(found, key=lambda name: -strength[name])]
+    found.sort(key=lambda name: -strength[name])
+    contexts = [*declared, *_few_contexts(sample, found, random)]
     table["p_value"] = table[["p_alone", "p_with_partner"]].min(axis=1)
     within = table["partner"].where(table["role"] == "contextual", table["masked_by"])
     table["effect"] = [
@@ -76,6 +84,17 @@ def find_roles(sample: Sample, declared: list[str], seed: int) -> FoundRoles:
     columns = ["role", "effect", "p_value", "partner", "sensitive_to", "class_mix_differs"]
     columns += ["masked_by", "p_alone", "p_with_partner"]
     return FoundRoles(table[columns], contexts, rows_tested)
+
+
+def _few_contexts(sample: Sample, found: list[str], random: np.random.Generator) -> list[str]:
+    """Every measurement that a site moves can stand in for it, so the site itself goes first."""
+    if len(found) <= _MOST_CONTEXTS:
+        return found
+    warn(
+        f"Only {_MOST_CONTEXTS} of the {len(found):,} contextual columns were examined for the "
+        "features that they move: to examine another, name it as the context (--context)."
+    )
+    return list(dict.fromkeys([*likely_movers(sample, found, random)[0], *found]))[:_MOST_CONTEXTS]
 
 
 def _add_partners(

@@ -10,14 +10,15 @@ from ctxnorm.columns import named_by_text
 from ctxnorm.diagnosis.variables import Variable, as_variable
 from ctxnorm.evaluation.setup.cautions import looks_like_row_id
 from ctxnorm.evaluation.setup.roles import column_name, column_names, drop_incomplete, feature_names
+from ctxnorm.evaluation.setup.screening import possible_row_ids
 from ctxnorm.evaluation.setup.target import class_labels, refuse_measurement
 from ctxnorm.labels import as_text
 from ctxnorm.messages import listed, warn
 from ctxnorm.text_columns import is_text, usable_features
 
-MOST_COLUMNS = 5000
+MOST_COLUMNS = 60_000
 MOST_CLASSES = 200
-MOST_CATEGORIES_IN_ALL = 50_000
+MOST_CATEGORIES_IN_ALL = 200_000
 _FEWEST_ROWS = 5
 _FEW_GROUPS = 12
 
@@ -64,11 +65,8 @@ class Sample:
     def units_for(self, name: str) -> "Sample":
         """Without the groups if the column merely names them: one group cannot vouch for itself."""
         variable = self.variables[name]
-        if self.groups is not None and variable.is_discrete:
-            is_nested = pd.Series(self.groups).groupby(variable.values).nunique().max() == 1
-            if is_nested:
-                return replace(self, groups=None)
-        return self
+        is_nested = self.groups is not None and variable.is_discrete and variable.fixes(self.groups)
+        return replace(self, groups=None) if is_nested else self
 
 
 def read_sample(
@@ -135,7 +133,7 @@ def _without_row_ids(frame: pd.DataFrame, names: list[str]) -> list[str]:
     # Falling order, so that the answer does not depend on whether the table's rows count up.
     ids = [
         name
-        for name in names
+        for name in possible_row_ids(frame, names)
         if frame[name].dtype.kind in "fiu"
         and looks_like_row_id(frame[name].sort_values(ascending=False))
     ]

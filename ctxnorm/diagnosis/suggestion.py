@@ -13,7 +13,7 @@ from ctxnorm.diagnosis.sample import Names, Sample
 from ctxnorm.diagnosis.variables import FEW_VALUES
 from ctxnorm.messages import shell_line
 from ctxnorm.strategies.expander import looks_continuous
-from ctxnorm.text_columns import is_text
+from ctxnorm.text_columns import text_columns
 
 # With fewer, a test by group can never reach 0.05.
 _FEWEST_HELD_OUT = 6
@@ -25,8 +25,8 @@ def likely_groups(frame: pd.DataFrame, sample: Sample) -> list[str]:
         name
         for name, variable in sample.variables.items()
         if max(FEW_VALUES, 2 * sample.n_classes) < variable.n_values <= variable.present.sum() / 2
+        and variable.fixes(sample.classes)
         and not looks_continuous(frame[name])
-        and pd.Series(sample.classes).groupby(variable.values).nunique().max() == 1
     ]
 
 
@@ -34,7 +34,9 @@ def suggest(
     frame: pd.DataFrame, names: Names, sample: Sample, findings: FoundRoles
 ) -> dict[str, Any] | None:
     """Keywords of `ablate`, or None where there is no context to try."""
-    splits = [name for name in sample.variables if _marks_split(frame[name])]
+    splits = [
+        name for name in text_columns(frame, [*sample.variables]) if _marks_split(frame[name])
+    ]
     found = [name for name in findings.contexts if name not in splits]
     context = names.context or found[:1]
     # Within a context such as sex may lie a finer one, the speaker, whose rows belong together.
@@ -102,8 +104,6 @@ def command_line(file: Path, keywords: Mapping[str, Any]) -> str:
 
 
 def _marks_split(column: pd.Series) -> bool:
-    if not is_text(column):
-        return False
     return {str(value).strip().casefold() for value in column.unique()} == {"train", "test"}
 
 

@@ -11,6 +11,8 @@ from ctxnorm.messages import printable
 
 _ROLES = ["primary", "contextual", "irrelevant"]
 _MOST_NAMES = 4
+# Of more irrelevant columns than this, only the strongest few are listed.
+_MOST_IRRELEVANT, _FEW_IRRELEVANT = 200, 10
 _SEARCHES = {"alone": "Single columns", "with_partner": "Pairs"}
 
 
@@ -22,9 +24,10 @@ def as_text(table: pd.DataFrame, file: Path, reading: Mapping[str, Any]) -> str:
             lines.append(
                 f"{_SEARCHES[search]} were tested on {rows:,} of {table.attrs['rows']:,} rows."
             )
-    for name, mask in table["masked_by"].items():
-        if mask:
-            lines.append(f"{name!r} shifts with the class, but that shows only within {mask!r}.")
+    for mask, masked in table[table["masked_by"] != ""].groupby("masked_by", sort=False):
+        names = _first_few(tuple(map(repr, masked.index)))
+        verb = "shifts" if len(masked) == 1 else "shift"
+        lines.append(f"{names} {verb} with the class, but that shows only within {mask!r}.")
     lines += [_about_context(table, name) for name in table.attrs["contexts"]]
     if keywords := table.attrs["ablate"]:
         command = command_line(file, {**keywords, **reading})
@@ -42,12 +45,17 @@ def as_text(table: pd.DataFrame, file: Path, reading: Mapping[str, Any]) -> str:
 def _aligned(table: pd.DataFrame) -> list[str]:
     ordered = table.assign(place=table["role"].map(_ROLES.index))
     ordered = ordered.sort_values(["place", "effect"], ascending=[True, False])
+    n_irrelevant = (table["role"] == "irrelevant").sum()
+    if n_irrelevant > _MOST_IRRELEVANT:
+        ordered = ordered[: len(table) - n_irrelevant + _FEW_IRRELEVANT]
     rows = [["column", "role", "effect", "p", "partner", "sensitive to"]]
     for row in ordered.itertuples():
         cells = [row.Index, row.role, f"{row.effect:.2f}", f"{row.p_value:.3f}", row.partner]
         rows.append([printable(cell) for cell in [*cells, _first_few(row.sensitive_to)]])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    n_hidden = len(table) - len(ordered)
+    return lines + [f"The other {n_hidden:,} columns are irrelevant too."] * bool(n_hidden)
 
 
 def _first_few(names: tuple[str, ...]) -> str:

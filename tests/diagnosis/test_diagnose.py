@@ -8,9 +8,12 @@ import pytest
 from scipy import stats
 
 from ctxnorm import ContextWarning, diagnose
-from ctxnorm.diagnosis import budget
+from ctxnorm.diagnosis import budget, permutation
 from ctxnorm.diagnosis.multiplicity import step_down
+from ctxnorm.diagnosis.sample import read_sample
+from ctxnorm.diagnosis.searches import search_together
 from ctxnorm.diagnosis.text import as_text
+from ctxnorm.diagnosis.variables import as_variable
 
 PLANTED = {"x": "primary", "c": "contextual", "noise": "irrelevant", "word": "irrelevant"}
 CONTEXTS = {
@@ -123,6 +126,18 @@ def test_error_rate_on_noise(kind, monkeypatch):
     assert alarms <= stats.binom.ppf(0.95, runs, 0.05)
 
 
+@pytest.mark.filterwarnings("ignore:Only the 10 of")
+def test_error_rate_on_correlated_noise_with_screened_partners(monkeypatch):
+    monkeypatch.setattr(budget, "_WORK", 1e6)
+    random, runs, alarms = np.random.default_rng(0), 40, 0
+    site = np.arange(60) % 3
+    for seed in range(runs):
+        values = random.normal(size=(60, 40)) + random.normal(size=(3, 40))[site]
+        frame = pd.DataFrame(values).assign(site=site, y=random.integers(2, size=60))
+        alarms += set(roles(frame, seed=seed).values()) != {"irrelevant"}
+    assert alarms <= stats.binom.ppf(0.95, runs, 0.05)
+
+
 def test_repeated_measurements_draw_a_warning():
     with pytest.warns(ContextWarning, match="Each value of 'g' holds one class"):
         diagnose(noise_table("groups", np.random.default_rng(0)), target="y")
@@ -191,6 +206,51 @@ def test_too_many_partners_are_cut_with_a_warning(monkeypatch):
     assert (found["x"], found["c"]) == ("primary", "contextual")
 
 
+def test_a_wide_table_keeps_the_site_that_masks_its_features(monkeypatch):
+    monkeypatch.setattr(budget, "_WORK", 1e6)
+    monkeypatch.setattr(budget, "_MOST_AT_ONCE", 200)
+    random = np.random.default_rng(0)
+    site, y = np.arange(120) % 3, np.arange(120) % 2
+    values = random.normal(size=(120, 300)) + 9 * random.normal(size=(3, 300))[site]
+    values[:, [7, 290]] = random.normal(size=(120, 2)) + (1.5 * y + 20 * site)[:, None]
+    with pytest.warns(ContextWarning, match="Only (the 10 of 301|20 of the .* contextual) columns"):
+        table = diagnose(pd.DataFrame(values).assign(site=site, y=y), target="y")
+    assert table.index[table["role"] == "primary"].tolist() == ["7", "290"]
+    assert table.attrs["ablate"]["context"] == ["site"]
+    assert table.at["7", "sensitive_to"][0] == "site"
+
+
+@pytest.mark.filterwarnings("ignore:Only the 10 of")
+def test_a_long_list_of_irrelevant_columns_is_cut(monkeypatch):
+    monkeypatch.setattr(budget, "_WORK", 1e6)
+    frame = planted(n=100).join(pd.DataFrame(np.zeros((100, 250))))
+    text = as_text(diagnose(frame, target="y"), Path("a.csv"), {})
+    assert text.splitlines()[13] == "The other 242 columns are irrelevant too."
+
+
+def test_copies_of_a_column_in_other_batches_meet_the_same_draws(monkeypatch):
+    monkeypatch.setattr(budget, "_MOST_AT_ONCE", 8)
+    monkeypatch.setattr(permutation, "_MOST_CELLS_AT_ONCE", 2000)
+    frame = planted(n=100)
+    # Many categories make the first batches wider than the others.
+    codes = [f"c{at % 49}" for at in range(100)]
+    extra = dict.fromkeys("ab", codes) | dict.fromkeys("defghijk", frame["noise"])
+    roles = dict.fromkeys(["context", "features", "ignore", "group"])
+    sample = read_sample(frame.assign(**extra), target="y", **roles)[2]
+    found = search_together(sample, list("abdefghijk"), ["x"], [], list, np.random.default_rng(0))
+    assert np.ptp(found.strengths[2:]) < 1e-4
+
+
+def test_scores_of_tied_values_with_gaps_agree_with_scipy():
+    column = pd.Series(np.random.default_rng(0).poisson(9, 80), dtype=float).mask(lambda x: x == 9)
+    variable, present = as_variable(column, is_context=False), column.notna()
+    ranks = (2 * stats.rankdata(column, nan_policy="omit") - 1) / present.sum() - 1
+    np.testing.assert_allclose(variable.ranks(), ranks, atol=1e-12)
+    expected = np.linalg.qr(np.vander(ranks[present], 4, increasing=True))[0][:, 1:]
+    products = variable.polynomials(3)[present].T @ expected / np.sqrt(present.sum())
+    np.testing.assert_allclose(abs(products), np.eye(3), atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("change", "keywords", "message"),
     [
@@ -202,11 +262,11 @@ def test_too_many_partners_are_cut_with_a_warning(monkeypatch):
         (lambda frame: frame, {"context": "nois"}, "nearest names are 'noise'"),
         (lambda frame: frame, {"seed": -1}, "seed must be"),
         (lambda frame: planted(n=2000).assign(y=np.arange(2000) % 201), {}, "limit of 200"),
-        (lambda frame: frame.join(pd.DataFrame(np.zeros((1, 5000)))), {}, "limit of 5,000"),
+        (lambda frame: frame.join(pd.DataFrame(np.zeros((1, 60_000)))), {}, "limit of 60,000"),
         (
-            lambda frame: pd.DataFrame(np.indices((1000, 251))[0] % 200).assign(y=[0, 1] * 500),
+            lambda frame: pd.DataFrame(np.indices((1000, 1001))[0] % 200).assign(y=[0, 1] * 500),
             {},
-            "limit of 50,000",
+            "limit of 200,000",
         ),
     ],
 )
