@@ -14,7 +14,7 @@ from ctxnorm.cli.harmonize import harmonize
 from ctxnorm.cli.normalize import normalize
 from ctxnorm.cli.report import report
 from ctxnorm.cli.reproduce import reproduce
-from ctxnorm.cli.terminal import orderly_termination, plain_messages, write_utf8
+from ctxnorm.cli.terminal import orderly_termination, plain_messages, rare_collections, write_utf8
 
 app = typer.Typer(
     add_completion=False,
@@ -46,6 +46,6 @@ for _command in (reproduce, ablate, compare, normalize, harmonize, apply, audit,
 
 def main() -> None:
     write_utf8()
-    with orderly_termination(), plain_messages():
+    with rare_collections(), orderly_termination(), plain_messages():
         # On Windows, Click would turn --na "*" or --ignore "Metadata_*" into names of files.
         app(prog_name="ctxnorm", windows_expand_args=False)

@@ -1,5 +1,7 @@
 """A command's dealings with its terminal: progress, warnings, a user's mistakes and signals."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -41,6 +43,19 @@ def orderly_termination() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """The libraries make a million lasting objects, which Python would look through many times."""
+    before = gc.get_threshold()
+    gc.set_threshold(100_000)
+    # Otherwise it does so once more on the way out.
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 @contextmanager

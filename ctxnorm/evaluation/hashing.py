@@ -30,9 +30,10 @@ def cell_hashes(frame: pd.DataFrame) -> np.ndarray:
 
 def row_hashes(cells: list[np.ndarray] | np.ndarray) -> np.ndarray:
     """One hash for each row from those of its cells, as CPython once hashed a tuple."""
-    hashes, factor = np.full(len(cells[0]), 0x345678, np.uint64), 1000003
-    for at, column in enumerate(cells):
+    hashes = np.full(len(cells[0]), 0x345678, np.uint64)
+    steps = 82520 + 2 * np.arange(len(cells), 1, -1)
+    factors = np.cumsum(np.append(1000003, steps)).astype(np.uint64)
+    for column, factor in zip(cells, factors, strict=True):
         hashes ^= column
-        hashes *= np.uint64(factor)
-        factor += 82520 + 2 * (len(cells) - at)
+        hashes *= factor
     return hashes + np.uint64(97531)

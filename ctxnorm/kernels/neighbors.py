@@ -20,6 +20,8 @@ BLOCK_SIZE = 2**19
 _SMALL_WORK = 20_000_000
 # What a process does plainly, in jobs that are not small, before it loads the compiler.
 _WORK_BEFORE_COMPILING = 1_000_000_000
+# Among few rows, the compiled search gains less, and so takes longer to repay its loading.
+_FEW_ROWS, _LESSER_GAIN = 256, 8
 # With less than this for each neighbour wanted, a screen has too little to rule out.
 _ROWS_A_NEIGHBOR = 64
 _WORK_A_NEIGHBOR = 4000
@@ -82,7 +84,7 @@ class NeighborIndex:
         largest_k = min(n_rows // _ROWS_A_NEIGHBOR, work_a_query // _WORK_A_NEIGHBOR)
         if is_small or not n_queries or k > largest_k:
             return False
-        _work_so_far += work_a_query * n_queries
+        _work_so_far += work_a_query * n_queries // (_LESSER_GAIN if n_rows < _FEW_ROWS else 1)
         return _work_so_far >= _WORK_BEFORE_COMPILING
 
     def search_compiled(

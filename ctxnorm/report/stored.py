@@ -6,6 +6,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -136,8 +137,12 @@ def _cell(value: Any) -> str:
 
 def _gzipped(chunks: Iterable[bytes]) -> bytes:
     buffer = io.BytesIO()
-    with gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=6, mtime=0) as file:
-        file.writelines(chunks)
+    with (
+        gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=6, mtime=0) as file,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        # The one thread compresses, in order, while this one formats.
+        list(pool.map(file.write, chunks))
     return buffer.getvalue()
 
 

@@ -72,6 +72,7 @@ class DelimitedFile:
         # A name may hold line ends.
         header = next(row for row in _rows(lines, sep, skipped) if row.line == line)
         self._above_rows = line + len(re.findall("\r\n?|\n", " ".join(header.cells)))
+        self._has_quotes = '"' in lines[-1]
         self._row_bytes = sum(map(len, lines[len(lines) // 2 :])) / (len(lines) - len(lines) // 2)
 
     @staticmethod
@@ -83,8 +84,8 @@ class DelimitedFile:
             return int(path.stat().st_size * file.seek(_SAMPLED_BYTES) / max(raw.tell(), 1))
 
     def grids(self) -> Iterator[Grid]:
-        size = int(formats.block_rows(len(self.names)) * self._row_bytes)
-        with self._pieces(size, self._above_rows) as pieces:
+        n_rows = formats.block_rows(len(self.names), by_column=self._has_quotes)
+        with self._pieces(int(n_rows * self._row_bytes), self._above_rows) as pieces:
             yield from map_in_threads(call, self._jobs(pieces), count_threads())
 
     def _jobs(self, pieces: Iterator[bytes]) -> Iterator[Callable[[], Grid]]:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 MAX_LINE = 2**24
 BLOCK_CELLS = 2**19
+_ROWS_JUDGED_TOGETHER = 20
 
 _FORMATS = {".csv": "csv", ".txt": "csv", ".tsv": "tsv", ".tab": "tsv"}
 _FORMATS |= {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx", ".xlsm": "xlsx"}
@@ -39,10 +40,11 @@ def output_format(path: Path) -> str:
     return kind
 
 
-def block_rows(n_columns: int) -> int:
-    """How many rows to read at a time."""
+def block_rows(n_columns: int, *, by_column: bool = True) -> int:
+    """How many rows to read at a time, by a reader that works `by_column` or on all cells alike."""
     # Each column of a block has a fixed cost, so a wide table needs larger blocks.
-    return max(BLOCK_CELLS * min(1 + n_columns // 5000, 8) // n_columns, 2)
+    rows = max(BLOCK_CELLS * min(1 + n_columns // 5000, 8) // n_columns, 2)
+    return rows if by_column else min(rows, max(BLOCK_CELLS // n_columns, _ROWS_JUDGED_TOGETHER))
 
 
 def format_suffix(path: Path) -> str:

@@ -144,6 +144,8 @@ class Table:
         return self.column(chunk, name) if is_typed else stored
 
     def frame(self) -> pd.DataFrame:
+        # Arrow would keep the memory of the text, where NumPy cannot use it.
+        pa.default_memory_pool().release_unused()
         chunks, pieces, rest = list(self.chunks()), [], dict(self.types)
         for dtype in (pa.float64(), pa.int64()):
             # Whole numbers that the file stores as such may have more digits than a float.
