@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 
 
 def folded(name: object) -> str:
@@ -24,3 +25,14 @@ def matching_names(typed: str, names: Collection[str]) -> list[str]:
     pattern = re.compile(re.escape(wanted).replace(r"\*", ".*").replace(r"\?", "."), re.DOTALL)
     equal = [name for name in names if folded(name) == wanted]
     return equal or [name for name in names if pattern.fullmatch(folded(name))]
+
+
+def all_matching_names(typed: Iterable[str], names: Collection[str]) -> dict[str, list[str]]:
+    """`matching_names` of each, without a search of a wide table for each plain name."""
+    alike = defaultdict(list)
+    for name in names if (typed := list(typed)) else ():
+        alike[folded(name)].append(name)
+    return {
+        each: matching_names(each, names if {"*", "?"} & set(each) else alike[folded(each)])
+        for each in typed
+    }

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ctxnorm.comparing import fingerprints
-from ctxnorm.comparing.loading import SKEW_DRAWS, WHOLE, LoadedTable, load_table
+from ctxnorm.comparing.loading import SKEW_DRAWS, WHOLE, LoadedTable, load_table, with_settings
 from ctxnorm.comparing.methods import Method, MethodPlan, check_settings, load_method
 from ctxnorm.comparing.ranking import TEST_COLUMNS, Ranking, answer, rank_methods
 from ctxnorm.comparing.running import Fit, Pair, run_all
@@ -51,7 +51,11 @@ def run_comparison(suite: Suite, running: Running, store: Path | None) -> dict[s
     rows, tests, times = list[Any](), list[Any](), list[Any]()
     for table in tables.values():
         fits = {name: (work.fits | refusals)[table.name, name] for name in names}
-        idle = {name: plan.idle for (own, name), plan in plans.items() if own == table.name}
+        idle = {
+            name: plan.idle(table.splits)
+            for (own, name), plan in plans.items()
+            if own == table.name
+        }
         own_rows, own_tests = score_table(table, fits, idle, baseline)
         rows, tests = rows + own_rows, tests + own_tests
         ran = {name: own for name, own in fits.items() if not isinstance(own, str)}
@@ -114,7 +118,7 @@ def _plans(
             try:
                 # The table has given its warnings.
                 with collect_warnings():
-                    plan = MethodPlan(method, table)
+                    plan = MethodPlan(method, *with_settings(table, **method.settings))
                 check_size(plan.problem, plan.strategies, len(table.splits), running)
                 plans[table.name, method.name] = plan
             except ValueError as error:

@@ -12,7 +12,6 @@ from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from ctxnorm.auto.classifier import AutoContextClassifier
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
 from ctxnorm.columns import Columns, as_list
-from ctxnorm.comparing.loading import LoadedTable, with_settings
 from ctxnorm.comparing.suite import SETTING_KEYS, Entry
 from ctxnorm.context import UNSEEN
 from ctxnorm.estimator_text import estimator_from_text, seeded, split_call
@@ -21,9 +20,12 @@ from ctxnorm.evaluation.running.plan import Path as Steps
 from ctxnorm.evaluation.running.plan import Plan
 from ctxnorm.evaluation.running.twins import is_idle
 from ctxnorm.evaluation.setup.classifiers import model_from_text
+from ctxnorm.evaluation.setup.options import Options
+from ctxnorm.evaluation.setup.roles import Problem
 from ctxnorm.evaluation.setup.strategy_order import WRAPPERS, Strategies
 from ctxnorm.evaluation.setup.strategy_settings import regressor_from, strategy_estimators
 from ctxnorm.messages import check_choice, warn
+from ctxnorm.statistics.splitters import Split
 from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.checks import find_faults
 from ctxnorm.strategies.normalizer import ContextualNormalizer
@@ -64,31 +66,34 @@ class Method:
     def name(self) -> str:
         return self.entry.name
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options in which it departs from a table's."""
+        model = self.classifier
+        named = model if isinstance(model, str) else {type(model).__name__: model}
+        # The table's k and metric are for those methods that have neighbours.
+        unset = {} if _is_nearest_neighbor(model) else {"k": None, "metric": None}
+        return unset | self.entry.given(SETTING_KEYS) | {"classifier": named}
+
 
 class MethodPlan(Plan):
     """One method on one table, as the single variant of a plan."""
 
-    def __init__(self, method: Method, table: LoadedTable) -> None:
-        named = {type(method.classifier).__name__: method.classifier}
-        settings = method.entry.given(SETTING_KEYS) | {"classifier": named}
-        if not _is_nearest_neighbor(method.classifier):
-            # The table's k and metric are for those methods that have neighbours.
-            settings = {"k": None, "metric": None} | settings
-        if isinstance(method.classifier, str):
-            settings["classifier"] = method.classifier
-        self.problem, options = with_settings(table, **settings)
-        super().__init__(self.problem, options)
+    def __init__(self, method: Method, problem: Problem, options: Options) -> None:
+        """The options hold the method's `settings`."""
+        super().__init__(problem, options)
+        self.problem = problem
         self.is_raw = "pipeline" in method.entry.keys
         self.strategies, self.keeps_scores = list(method.steps), self.measure.needs is not None
         self.variant = "+".join(method.steps) or NONE if self.auto is None else AUTO
         self.variants = {self.variant: tuple(method.steps)}
         for name, step in method.steps.items():
             self.estimators[name] = self._estimator(name, step)
-        self.idle = [
-            name
-            for name in method.steps
-            if is_idle(self.estimators[name], self.problem, table.splits)
-        ]
+
+    def idle(self, splits: list[Split]) -> list[str]:
+        """The steps that cannot act."""
+        steps = self.strategies
+        return [name for name in steps if is_idle(self.estimators[name], self.problem, splits)]
 
     @property
     def tasks(self) -> list[str]:

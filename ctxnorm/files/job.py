@@ -1,7 +1,7 @@
 """A file's columns by role, as a strategy sees them, and the file written again."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -99,12 +99,8 @@ class Job:
         )
         frame = pd.DataFrame(values, chunk.lines, self._index, copy=False)
         for at, name in enumerate(self.named):
-            if (column := self.column(chunk, name)).hasnans:
-                role = "context" if name in self.context else "covariate"
-                raise ValueError(
-                    f"{self.table.unit.capitalize()} {column.isna().idxmax()} has no value of the "
-                    f"{role} {name!r}: give it one, or delete that {self.table.unit}."
-                )
+            column = self.column(chunk, name)
+            refuse_gaps(self.table, column, "context" if name in self.context else "covariate")
             if name in self.edges:
                 column = intervals(self.edges[name], column)
             elif name in self.as_text:
@@ -180,19 +176,7 @@ class Job:
             self._write_table(model)
 
     def _write_table(self, model: Any) -> None:
-        table, is_same_kind = self.table, format_suffix(self.source) == format_suffix(self.out)
-        # Tabs and spaces do not move into a file of another kind.
-        sep = table.sep if table.sep and (is_same_kind or not table.sep.isspace()) else ","
-        write_table(
-            self.out,
-            list(table.header.values()),
-            self._written(model),
-            sep=sep,
-            decimal=table.decimal,
-            encoding=self.reading.encoding,
-            transpose=self.reading.transpose,
-            n_index=table.n_index,
-        )
+        write_like(self.table, self.source, self.out, self.reading, self._written(model))
 
     def _written(self, model: Any) -> Iterator[Sequence[Any]]:
         """The columns of each chunk, with neighbouring features as one array."""
@@ -246,8 +230,7 @@ def opened(
         tempfile.TemporaryFile(prefix=".ctxnorm-", dir=out.resolve().parent) as spool,
     ):
         table = Table(source, reading, named, spool=spool, progress=progress)
-        shape = [table.n_rows, len(table.header) - 1][:: -1 if reading.transpose else 1]
-        check_fits(out, n_rows=shape[0], n_columns=shape[1] + 1)
+        check_room(table, out, reading)
         empty = without_rows(table)
         roles = {role: column_names(empty, names, role) for role, names in given.items()}
         if both := set(roles.get("target", ())) & {*roles["context"], *roles.get("split", ())}:
@@ -258,6 +241,44 @@ def opened(
             name for name in feature_names(empty, roles, features, ignore) if name in table.header
         ]
         yield Job(table, source, out, reading, progress, roles, _numeric(table, names))
+
+
+def check_room(table: Table, out: Path, reading: Reading, n_added: int = 0) -> None:
+    shape = [table.n_rows, len(table.header) + n_added - 1][:: -1 if reading.transpose else 1]
+    check_fits(out, n_rows=shape[0], n_columns=shape[1] + 1)
+
+
+def refuse_gaps(table: Table, column: pd.Series, role: str) -> None:
+    """The column is indexed by line."""
+    if column.hasnans:
+        raise ValueError(
+            f"{table.unit.capitalize()} {column.isna().idxmax()} has no value of the "
+            f"{role} {column.name!r}: give it one, or delete that {table.unit}."
+        )
+
+
+def write_like(
+    table: Table,
+    source: Path,
+    out: Path,
+    reading: Reading,
+    chunks: Iterable[Sequence[Any]],
+    added: Sequence[str] = (),
+) -> None:
+    """Write the table's columns and the `added` ones, laid out as its own file is."""
+    is_same_kind = format_suffix(source) == format_suffix(out)
+    # Tabs and spaces do not move into a file of another kind.
+    sep = table.sep if table.sep and (is_same_kind or not table.sep.isspace()) else ","
+    write_table(
+        out,
+        [*table.header.values(), *added],
+        chunks,
+        sep=sep,
+        decimal=table.decimal,
+        encoding=reading.encoding,
+        transpose=reading.transpose,
+        n_index=table.n_index,
+    )
 
 
 def without_rows(table: Table) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from ctxnorm.messages import check_choice, check_count
-from ctxnorm.names import folded, matching_names
+from ctxnorm.names import all_matching_names, folded
 
 Role = Literal["label", "feature", "unused"]
 
@@ -90,5 +90,4 @@ class NamedColumns:
 
 
 def _matching(typed: set[str], names: Sequence[str]) -> set[str]:
-    known = set(names)
-    return {name for each in typed for name in matching_names(each, known)}
+    return {name for found in all_matching_names(typed, names).values() for name in found}

@@ -12,6 +12,8 @@ from ctxnorm.tables.formats import block_rows
 from ctxnorm.tables.grid import TEXT, Grid, turned
 from ctxnorm.tables.header import as_grid, repeated_in
 
+SPARE_SAMPLES = "samples that only the sheet has"
+
 
 class Source(Protocol):
     """A file's table. `unit` is what its rows are numbered by; `row_names` are no features."""
@@ -91,7 +93,8 @@ class Joined:
         if repeated := repeated_in(seen):
             raise ValueError(f"The table has the sample {listed(repeated)} more than once.")
         if unused := sorted(self._rows.keys() - seen):
-            warn(f"The table lacks the sample {listed(unused)} of {self._sheet_name}.")
+            lacks = f"The table lacks the sample {listed(unused)} of {self._sheet_name}."
+            warn(lacks, topic=SPARE_SAMPLES)
 
 
 def _flat(grid: Grid) -> pa.Array:

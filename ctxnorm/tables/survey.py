@@ -10,7 +10,8 @@ from ctxnorm.tables.reading import Role
 
 #: More different numbers than this are measurements, whatever words stand among them.
 MOST_LEVELS = 10
-_CODE = r"[+-]?(0\d+|\d{16,})"
+#: A number that would lose its leading zeros or its last digits.
+CODE = r"[+-]?(0\d+|\d{16,})"
 
 
 class Survey:
@@ -79,7 +80,7 @@ class Survey:
         encoded = block.grid.column(at).filter(is_numeric).dictionary_encode()
         distinct, numbers = tidy(encoded.dictionary), np.empty(len(encoded.dictionary))
         numbers[encoded.indices.to_numpy()] = block.values[is_numeric, at]
-        self.has_codes[at] = matches(distinct, _CODE).any()
+        self.has_codes[at] = matches(distinct, CODE).any()
         self.is_exact[at] &= pa.array(numbers).cast(distinct.type).equals(distinct)
         if self.roles[at] == "label":
             self.spellings[at].update(zip(distinct.to_pylist(), numbers.tolist(), strict=True))

@@ -56,6 +56,8 @@ class Chunk(NamedTuple):
 class Table:
     """The samples of a file, which is read once. With a `spool` they are kept there, not in memory.
 
+    With `keeps_all`, numeric features too can be had `unchanged`.
+
     Attributes
     ----------
     types : dict
@@ -78,6 +80,7 @@ class Table:
         *,
         spool: IO[bytes] | None = None,
         progress: Stages | None = None,
+        keeps_all: bool = False,
     ) -> None:
         stamp, self._spool, self._na, self._progress = _stamp(path), spool, reading.na, progress
         source = _source(path, reading, named, is_whole=spool is None)
@@ -95,7 +98,7 @@ class Table:
             ]
         self.positions = {name: at for at, name in enumerate(self._names)}
         roles = self._roles(named)
-        self._keeps = np.array(roles) != "feature"
+        self._keeps = (np.array(roles) != "feature") | keeps_all
         self._decide(self._survey(roles), named, reading.decimal, path.name)
         is_text = [
             at
