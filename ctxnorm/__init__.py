@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ctxnorm.strategies.aligner import ContextualAligner
     from ctxnorm.strategies.base import ContextualTransformer
     from ctxnorm.strategies.expander import ContextualExpander
+    from ctxnorm.strategies.gate import ContextualGate
     from ctxnorm.strategies.harmonizer import ContextualHarmonizer
     from ctxnorm.strategies.imputer import NearestNeighborImputer
     from ctxnorm.strategies.normalizer import ContextualNormalizer
@@ -43,6 +44,7 @@ __all__ = [
     "ContextualAdjuster",
     "ContextualAligner",
     "ContextualExpander",
+    "ContextualGate",
     "ContextualHarmonizer",
     "ContextualNormalizer",
     "ContextualSelector",
@@ -76,6 +78,7 @@ _HOMES = {
     "ContextualAdjuster": "strategies.adjuster",
     "ContextualAligner": "strategies.aligner",
     "ContextualExpander": "strategies.expander",
+    "ContextualGate": "strategies.gate",
     "ContextualHarmonizer": "strategies.harmonizer",
     "ContextualNormalizer": "strategies.normalizer",
     "ContextualSelector": "strategies.selector",

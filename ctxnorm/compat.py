@@ -125,10 +125,11 @@ def upgrade_auto(auto: Any) -> None:
 def _pipeline(auto: Any, model: Any, imputer: Any, adapted: list[Any]) -> Any:
     """Each step is fitted to made-up rows, to learn the columns, and then given the old state."""
     from ctxnorm.auto.candidates import Candidate
+    from ctxnorm.auto.preparation import Preparation as Columns
 
     table, rows = _made_up_rows(auto)
-    before, learner, after = (tuple(filter(None, part.split("+"))) for part in model.candidate)
-    pipeline = Candidate(before, learner[0], after).pipeline(auto, rows, 1.0)
+    before, learner, after = (tuple(filter(None, part.split("+"))) for part in model.candidate[:3])
+    pipeline = Candidate(before, learner[0], after).pipeline(Columns(auto), rows, 1.0)
     old, trained = model.preparation, copy(auto._encoder)
     trained.known = trained.known[: len(auto._training_rows)]
     encoder = auto._encoder if adapted else trained

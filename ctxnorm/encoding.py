@@ -65,7 +65,8 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
         return table.set_axis(pd.Index([*names, *self.carried], dtype=object), axis=1)
 
     def _chosen(self, X: pd.DataFrame) -> pd.DataFrame:
-        X, needed = named_by_text(X), [*self.features, *self.carried]
+        X = named_by_text(pd.DataFrame(X).infer_objects() if isinstance(X, np.ndarray) else X)
+        needed = [*self.features, *self.carried]
         if X.columns.tolist() != needed and (absent := [n for n in needed if n not in X.columns]):
             raise ValueError(f"The table lacks the column {listed(absent)}.")
         return X

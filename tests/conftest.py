@@ -24,3 +24,11 @@ def command(monkeypatch, capsys, tmp_path):
         return Finished(stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def quick_auto(monkeypatch):
+    """A smaller search, for tests that are not about what auto finds."""
+    monkeypatch.setattr("ctxnorm.auto.candidates.USUAL_LEARNERS", ("lda",))
+    monkeypatch.setattr("ctxnorm.auto.constants.FOLDS", 2)
+    monkeypatch.setattr("ctxnorm.auto.constants.MOST_CONTEXTS_TO_LEAVE_OUT_SINGLY", 3)

@@ -21,6 +21,7 @@ from ctxnorm import (
     ContextualAdjuster,
     ContextualAligner,
     ContextualExpander,
+    ContextualGate,
     ContextualHarmonizer,
     ContextualNormalizer,
     ContextualSelector,
@@ -32,6 +33,8 @@ from ctxnorm import (
     SkadaStrategy,
 )
 from ctxnorm.datasets import load_vowel
+
+pytestmark = pytest.mark.usefixtures("quick_auto")
 
 
 class Case(NamedTuple):
@@ -67,7 +70,11 @@ CASES = {
     "expander": Case(ContextualExpander(0), None, ANY_CATEGORY),
     "selector": Case(ContextualSelector(context=0), {"context": None}),
     "adjuster": Case(ContextualAdjuster(context=0), {"context": None}),
-    "auto": Case(AutoContextClassifier(0), {"context": None}),
+    "gate": Case(
+        ContextualGate(Discriminant(), Discriminant(own_share=0.5), context=0, weights={"bias": 1}),
+        {"context": None},
+    ),
+    "auto": Case(AutoContextClassifier(0), {"context": None}, ANY_CATEGORY),
     "imputer": Case(NearestNeighborImputer()),
     "neighbors": Case(NearestNeighborClassifier()),
     "discriminant": Case(Discriminant(own_share=0.5)),

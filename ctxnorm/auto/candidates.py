@@ -6,12 +6,15 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import VotingClassifier
 from sklearn.pipeline import Pipeline
 
 from ctxnorm.auto import constants
 from ctxnorm.auto.folds import CodedRows
-from ctxnorm.auto.learners import LEARNERS
+from ctxnorm.auto.learners import LEARNERS, USUAL_LEARNERS
+from ctxnorm.auto.preparation import Preparation
 from ctxnorm.strategies.adjusting.class_shares import class_counts, fitted_pseudo_rows
+from ctxnorm.strategies.adjusting.smoothing import MOST_NEIGHBORS
 from ctxnorm.strategies.imputer import NearestNeighborImputer
 from ctxnorm.strategies.registry import build_strategy
 
@@ -19,12 +22,18 @@ from ctxnorm.strategies.registry import build_strategy
 _TRANSFORMERS = {
     "scale": f"normalize(clip={constants.FARTHEST})",
     "normalize": f"normalize(unseen=estimate, ignore_wild_cells=True, clip={constants.FARTHEST})",
+    "standardize": f"normalize(unseen=estimate, clip={constants.FARTHEST_UNVALIDATED})",
     "mixture": f"normalize(unseen=estimate, method=mixture, clip={constants.FARTHEST})",
+    "log": f"normalize(method=mixture, clip={constants.FARTHEST})",
+    "align": "align(unseen=estimate)",
     "weight": "weight(relative=True)",
     "expand": "expand(joint=True)",
 }
-_ADJUSTING_METHODS = {"shares": "known", "em": "em", "match": "match"}
-_SCALED, _WEIGHTED = ("scale",), ("scale", "weight")
+_ADJUSTING_METHODS = {"shares": "known", "em": "em", "shifts": "em", "match": "match"}
+SCALED, NORMALIZED, ALIGNED = ("scale",), ("normalize",), ("normalize", "align", "weight")
+STANDARDIZED = ("standardize",)
+_WEIGHTED, LOGGED = ("scale", "weight"), ("log", "weight")
+_BLIND_STEPS = {*_WEIGHTED, *LOGGED}
 _BY_CONTEXT = [("normalize", "weight"), ("mixture", "weight")]
 
 
@@ -45,32 +54,41 @@ class Candidate(NamedTuple):
     before: tuple[str, ...]
     learner: str
     after: tuple[str, ...] = ()
+    #: For a blend such as "svm+qda": the sharpness of each of its classifiers.
+    blend: tuple[float, ...] = ()
 
     def __str__(self) -> str:
         return " > ".join(filter(None, ["+".join(self.before), self.learner, "+".join(self.after)]))
 
     @property
+    def stem(self) -> "Candidate":
+        """Without the corrections that follow the classifier."""
+        return self._replace(after=())
+
+    @property
     def context_steps(self) -> int:
-        return len({*self.before, *self.after} - {*_WEIGHTED})
+        return len({*self.before, *self.after} - _BLIND_STEPS)
 
     def fewest_rows(self, n_classes: int) -> int:
         to_estimate = max(n_classes, constants.FEWEST_ROWS_TO_ESTIMATE)
         needs = {
             "normalize": min(to_estimate, constants.ENOUGH_ROWS_TO_NORMALIZE),
+            "standardize": constants.ENOUGH_ROWS_TO_NORMALIZE,
             "match": to_estimate,
             "em": n_classes,
+            "shifts": constants.FEWEST_ROWS_TO_ESTIMATE,
+            "align": constants.ENOUGH_ROWS_TO_NORMALIZE,
         }
         own = [needs.get(step, 0) for step in self.before + self.after]
         return max(constants.FEWEST_ROWS, *own) if self.context_steps else 0
 
-    def pipeline(self, auto: Any, rows: CodedRows, sharpness: float) -> Pipeline:
-        """Unfitted, for the table that `auto` has read, with settings that suit `rows`."""
-        context, bins, names = auto.context, auto.bins, auto._encoder.names
+    def pipeline(self, table: Preparation, rows: CodedRows, sharpness: float) -> Pipeline:
+        """Unfitted, for a table of numbers with those columns, and with settings for `rows`."""
+        context, bins, names = table.context, table.bins, table.names
         steps = [("impute", NearestNeighborImputer(context)), *self.transformers(context, bins)]
         if "expand" in self.before:
             # Its columns move the end of the table, and turn all names into text.
-            positions = auto._encoder.positions
-            context = names if all(isinstance(name, str) for name in names) else positions
+            context = names if all(isinstance(name, str) for name in names) else table.positions
         classifier = self.classifier(rows, context=context, bins=bins)
         adjuster = self.adjuster(rows, sharpness, estimator=classifier, context=context, bins=bins)
         return Pipeline([*steps, ("adjust", adjuster)])
@@ -80,21 +98,35 @@ class Candidate(NamedTuple):
         steps = []
         for name in filter(_TRANSFORMERS.__contains__, self.before):
             roles = {"context": context, "bins": bins, "keep_context": True}
-            if self.before[0] == "scale" and name != "expand":
+            if self.before[0] in _BLIND_STEPS and name != "expand":
                 roles = {"passthrough": context}
             steps.append((name, build_strategy(_TRANSFORMERS[name], **roles)))
         return steps
 
     def classifier(self, rows: CodedRows, **roles: Any) -> Any:
         is_one_class = (rows.classes == rows.classes[0]).all()
-        model = DummyClassifier() if is_one_class else clone(LEARNERS[self.learner])
+        model = DummyClassifier() if is_one_class else self._learner()
         if "select" in self.before:
             return build_strategy("select", estimator=model, **roles)
         return model
 
+    def _learner(self) -> Any:
+        if not self.blend:
+            return clone(LEARNERS[self.learner])
+        members = [
+            (
+                name,
+                build_strategy(
+                    "adjust", estimator=clone(LEARNERS[name]), method="none", sharpness=own
+                ),
+            )
+            for name, own in zip(self.learner.split("+"), self.blend, strict=True)
+        ]
+        return VotingClassifier(members, voting="soft")
+
     def adjuster(self, rows: CodedRows, sharpness: float, **roles: Any) -> Any:
         """Turns scores into probabilities, so every pipeline ends in one."""
-        methods = (_ADJUSTING_METHODS[step] for step in self.after if step != "smooth")
+        methods = (_ADJUSTING_METHODS[step] for step in self.after[::-1] if step != "smooth")
         method, settings = next(methods, "none"), dict[str, Any]()
         if method == "known":
             counts = class_counts(rows.contexts, rows.classes)
@@ -105,40 +137,65 @@ class Candidate(NamedTuple):
         else:
             settings |= {"shrinkage": "auto", "min_rows": constants.FEWEST_ROWS}
         if "smooth" in self.after:
-            neighbors = min(max(_repeats_of_a_row(rows), 1), constants.MOST_SMOOTHING_NEIGHBORS)
-            settings |= {"smoothing": neighbors, "smooth_known": False}
+            neighbors = min(max(_repeats_of_a_row(rows), 1), MOST_NEIGHBORS)
+            by_mix = method == "match"
+            settings |= {"smoothing": "auto" if by_mix else neighbors, "smooth_known": False}
+        has_shifts = "shifts" in self.after
         return build_strategy(
             "adjust",
             method=method,
-            sharpness=sharpness * (constants.MATCHING_SHARPNESS if method == "match" else 1),
+            shifts=has_shifts,
+            sharpness=sharpness
+            * (constants.MATCHING_SHARPNESS if method == "match" and not has_shifts else 1),
             max_training_rows=constants.MOST_SVM_ROWS if "svm" in self.learner else None,
             keep_context="select" in self.before,
             **settings | roles,
         )
 
 
+#: Of all classifiers here, it suffers least where rows drift beyond those of training.
+STEADY = Candidate(SCALED, "logistic")
+
+
 def blind_candidates(rows: CodedRows) -> list[Candidate]:
-    return _combined(rows, [_SCALED, _WEIGHTED], [()])
+    """The first stands unless another is shown to be better."""
+    usual = _combined(rows, [SCALED, *_weighted(rows)], [()])
+    return [*usual, STEADY] if rows.times is None else [STEADY, *usual]
 
 
 def for_new_contexts(rows: CodedRows, *, same_class_mix: bool) -> list[Candidate]:
     """Pipelines that learn a context from its unlabelled rows."""
-    after: list[tuple[str, ...]] = [(), ("match" if same_class_mix else "em",)]
-    if _repeats_of_a_row(rows):
-        after += [("smooth",), ("smooth", "match")] if same_class_mix else [("smooth",)]
-    found = _combined(rows, [_WEIGHTED, *_BY_CONTEXT], after)
-    return [candidate for candidate in found if candidate.context_steps]
+    after = [(), ("match",)] if same_class_mix else [()]
+    if same_class_mix and _repeats_of_a_row(rows):
+        after += [("smooth",), ("smooth", "match")]
+    found = _combined(rows, [*_weighted(rows), *_BY_CONTEXT], after)
+    return [each for each in [*found, Candidate(NORMALIZED, "logistic")] if each.context_steps]
+
+
+def free_corrections(rows: CodedRows) -> list[tuple[str, ...]]:
+    """Those that assume no class mix."""
+    return [("em",), *([("smooth",)] if _repeats_of_a_row(rows) else []), ("shifts",)]
+
+
+def bold_corrections(rows: CodedRows) -> list[tuple[str, ...]]:
+    """Those that do."""
+    return [*([("smooth", "match")] if _repeats_of_a_row(rows) else []), ("shifts", "match")]
 
 
 def for_known_contexts(rows: CodedRows) -> list[Candidate]:
     """Pipelines that learn a context from its training rows."""
     sizes = np.bincount(rows.contexts)
-    found = _combined(rows, [_SCALED, *_BY_CONTEXT], [(), ("shares",)])
+    found = _combined(rows, [SCALED, *_BY_CONTEXT], [(), ("shares",)])
     if len(sizes) <= constants.MOST_EXPANDED_CONTEXTS:
         found += _combined(rows, [("scale", "expand"), ("normalize", "weight", "expand")], [()])
         if np.median(sizes) >= constants.FEWEST_ROWS_TO_SELECT:
             found += _combined(rows, [("scale", "select")], [()])
     return [candidate for candidate in found if candidate.context_steps and len(sizes) > 1]
+
+
+def _weighted(rows: CodedRows) -> list[tuple[str, ...]]:
+    """Only a positive feature can have a logarithm."""
+    return [_WEIGHTED, *([LOGGED] if (rows.X.min(axis=0) > 0).any() else [])]
 
 
 def _repeats_of_a_row(rows: CodedRows) -> int:
@@ -149,5 +206,5 @@ def _repeats_of_a_row(rows: CodedRows) -> int:
 
 def _combined(rows: CodedRows, before: list[Any], after: list[Any]) -> list[Candidate]:
     is_wide = rows.X.shape[1] > constants.MOST_QUADRATIC_FEATURES
-    learners = [name for name in LEARNERS if not (is_wide and name == "qda")]
+    learners = [name for name in USUAL_LEARNERS if not (is_wide and name == "qda")]
     return [Candidate(*parts) for parts in product(before, learners, after)]

@@ -1,50 +1,31 @@
 """The estimator that chooses how to use the context."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from copy import copy
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
-from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_consistent_length, column_or_1d
+from sklearn.utils.validation import check_consistent_length
 
 from ctxnorm import compat
-from ctxnorm.auto.candidates import (
-    Candidate,
-    Entrant,
-    blind_candidates,
-    for_known_contexts,
-    for_new_contexts,
-)
-from ctxnorm.auto.folds import (
-    CodedRows,
-    folds_of_known_contexts,
-    folds_of_new_contexts,
-    validation_sample,
-)
-from ctxnorm.auto.guests import Guest, UsersTable, check_candidates
-from ctxnorm.auto.judge import Judge
-from ctxnorm.auto.leaderboard import COLUMNS, Leaderboard
-from ctxnorm.auto.validation import validate
+from ctxnorm.auto.calibration import Calibrator
+from ctxnorm.auto.guests import check_candidates
+from ctxnorm.auto.leaderboard import COLUMNS
+from ctxnorm.auto.routes import NOT_VALIDATED, Route, decision
+from ctxnorm.auto.streams import Stream, as_stranger
+from ctxnorm.auto.training import Training
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.scores import probabilities_of
-from ctxnorm.columns import Columns, feature_matrix
-from ctxnorm.containers import as_array, familiar, inner_output
-from ctxnorm.context import UNSEEN, Bins
-from ctxnorm.estimator_text import seeded
-from ctxnorm.messages import check_choice, collect_warnings, quoted, warn
-from ctxnorm.statistics.measures import CLASSIFY, Measure
-from ctxnorm.statistics.scorers import check_scoring, choose_measure
+from ctxnorm.columns import Columns
+from ctxnorm.containers import inner_output
+from ctxnorm.context import UNSEEN, Bins, rows_by_context
+from ctxnorm.messages import check_choice, collect_warnings, listed, warn
 from ctxnorm.strategies.base import warn_of_second_adapt
 from ctxnorm.strategies.disclosure import disclosures
-from ctxnorm.strategies.imputer import NearestNeighborImputer
-from ctxnorm.strategies.wrapper import ContextualWrapper, take_rows
-from ctxnorm.times import ordinal_times
+from ctxnorm.strategies.row_memory import UNLABELLED, check_forget, class_codes, labels_with_gaps
+from ctxnorm.strategies.wrapper import ContextualWrapper, adapt_steps, take_rows
 
 
 class AutoContextClassifier(ContextualWrapper):
@@ -52,23 +33,26 @@ class AutoContextClassifier(ContextualWrapper):
 
     With ``unseen="estimate"``, the output for a row of a new context may depend on the other
     rows of that context in the same call. Rows of known contexts never affect each other. A
-    context with too few rows gets a context-blind answer, with a warning. Features must be
-    numeric; gaps are filled from the nearest training row.
+    context with too few rows gets a context-blind answer, with a warning. Text features are
+    encoded, and gaps are filled from the nearest training row.
 
     One pipeline is chosen for new contexts, by holding contexts out, and one for known contexts,
-    by holding rows out. The context is used only where its gain exceeds the noise.
+    by holding rows out. The context is used only where its gain exceeds the noise. The one
+    for new contexts may be a `ContextualGate`, which decides for each how far to trust the
+    training mix of classes. With under three training contexts it follows a rule that is not
+    validated, and says so. `decisions` reports what each context gets.
 
     Parameters
     ----------
     context, bins
         See `ContextualTransformer`.
     same_class_mix : bool
-        Your statement that every context holds the classes in the training proportions. It
-        admits pipelines that rely on that, and they fail badly where it is untrue. Without it,
-        a pipeline must also do no harm in contexts from which classes were removed.
+        Your statement that every context holds the classes in the training proportions. Pipelines
+        then rely on that unchecked, and fail badly where it is untrue. Without it, a pipeline
+        must also do no harm in contexts from which classes were removed.
     unseen : {"estimate", "global", "error"}
         A new context is learned from its rows, gets a context-blind answer, or is an error.
-        See also `adapt`.
+        See also `adapt` and `update`.
     random_state : int, RandomState or None
         Seeds the folds. The order of the rows never matters.
     candidates : dict, optional
@@ -114,6 +98,11 @@ class AutoContextClassifier(ContextualWrapper):
     # What a pickle gets that is older than the argument.
     candidates: Mapping[str, Any] | None = None
     scoring: Any = None
+    # And one that is older than `update`.
+    _calibrator: Calibrator | None = None
+    _streams: Mapping[int, Stream] = MappingProxyType({})
+    _updated: frozenset[int] = frozenset()
+    _is_validated = True
 
     def __init__(
         self,
@@ -159,22 +148,25 @@ class AutoContextClassifier(ContextualWrapper):
         if not isinstance(self.same_class_mix, bool | np.bool_):
             raise ValueError(f"same_class_mix must be True or False; got {self.same_class_mix!r}.")
         check_candidates({} if self.candidates is None else self.candidates)
-        frame, contexts, classes = self._read_training(X, y)
-        _refuse_text(frame.iloc[:, self._features])
-        self._training_rows = np.bincount(contexts)
-        imputer = NearestNeighborImputer(self.context)
-        filled = imputer.fit_transform(self._as_fitted(frame))
-        features = feature_matrix(pd.DataFrame(filled), self._features).astype(
-            np.float64, copy=False
-        )
-        rows = self._in_order_of_content(frame, features, contexts, classes, groups, times)
-        table = UsersTable(frame, self._as_fitted, self.classes_)
-        failures: list[str] = []
+        training = Training(self, X, y, groups, times)
+        self._training_rows = np.bincount(training.rows.contexts)
+        self._preparation, self._streams, self._updated = training.preparation, {}, frozenset()
         # What the candidates warn of or use is weighed by validation, and most are discarded.
         with collect_warnings(), disclosures():
-            boards = self._leaderboards(rows, table, failures)
-            self._fit_chosen(boards, rows, imputer, filled)
-        for failure in failures:
+            boards = training.leaderboards()
+            picks = training.picks(boards)
+            fitted = {pick: training.fitted(*pick) for pick in set(picks.values())}
+            self._calibrator = Calibrator(training.rows, check_random_state(self.random_state))
+        self.pipelines_ = {kind: fitted[pick] for kind, pick in picks.items()}
+        self.choice_ = {kind: str(pick[0]) for kind, pick in picks.items()}
+        n_classes = len(self.classes_)
+        self._fewest_rows = {kind: pick[0].fewest_rows(n_classes) for kind, pick in picks.items()}
+        self._is_validated = "new" in boards or picks["new"] == picks["fallback"]
+        tables = [board.table().assign(contexts=kind) for kind, board in boards.items()]
+        self.leaderboard_ = pd.concat(tables or [pd.DataFrame()], ignore_index=True).reindex(
+            columns=["contexts", *COLUMNS]
+        )
+        for failure in training.failures:
             warn(failure)
         return self
 
@@ -198,9 +190,92 @@ class AutoContextClassifier(ContextualWrapper):
         codes, new = self._encoder.encode(frame)
         warn_of_second_adapt(self._encoder, codes, len(self._training_rows))
         if (rows := self._can_be_learned(codes)).any():
-            _adapt(self.pipelines_["new"], take_rows(self._as_fitted(frame), rows))
+            adapt_steps(self.pipelines_["new"], take_rows(self._as_fitted(frame), rows))
             self._encoder.add(new[np.unique(codes[rows]) - len(self._encoder)])
+            # So that `update` can go on from these rows.
+            self._remember(frame[rows], self._encoder.encode(frame[rows]).codes, None, 0.0)
         return self
+
+    @inner_output()
+    def update(self, X: Any, y: Any = None, forget: float = 0.0) -> Self:
+        """Remember rows of a context as they arrive, so that later answers in it draw on them.
+
+        Later rows are classified together with a sample of at most 1,000 remembered ones, as if
+        all had come in one call. Time and memory therefore do not grow with the stream. Labels
+        calibrate those answers. The chosen pipelines stay as they are, and a refused call changes
+        nothing.
+
+        A training context keeps its pipeline, to which unlabelled rows add nothing, until `forget`
+        has left its training rows less weight than its later ones. It then counts as new.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            With the columns of `fit`.
+        y : array of shape (n_rows,), optional
+            Classes of the training rows, with None or NaN for a row that has none.
+        forget : float
+            From 0 up to but not including 1. Each row multiplies the weight of its context's
+            earlier rows by ``1 - forget``, so that about ``1 / forget`` rows are remembered.
+
+        Returns
+        -------
+        self
+        """
+        frame = self._read_queries(X)
+        check_forget(forget)
+        check_consistent_length(frame, y)
+        if self._calibrator is None:
+            raise ValueError("This model is from an earlier release: fit it again to use update.")
+        labels = None if y is None else class_codes(labels_with_gaps(y), self.classes_)
+        # A cell that cannot be read would otherwise spoil every later answer.
+        self._preparation.measured(self._as_fitted(frame))
+        codes, new = self._encoder.encode(frame)
+        self._remember(frame, codes, labels, float(forget))
+        self._encoder.add(new)
+        self._updated |= set(codes.tolist())
+        trained = codes[codes < len(self._training_rows)]
+        if len(trained) and not forget and (labels is None or (labels == UNLABELLED).all()):
+            warn(
+                f"Context {listed(self.contexts_[np.unique(trained)])} is known from training, so "
+                "unlabelled rows change little or nothing. If it drifts, pass forget.",
+                topic="update of a training context",
+            )
+        return self
+
+    @inner_output()
+    def decisions(self, X: Any) -> pd.DataFrame:
+        """What `predict` does in each context of X, and why.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            With the columns of `fit`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each `context`, with its number of `rows`. `kind` is a key of `choice_`, and
+            `pipeline` is what answers: for a gate, its safe or its bold side. `trust` is the
+            gate's, from 0 to 1, and the bold side answers from 0.5. `validated` says whether the
+            choice was tested on such contexts, and `accuracy` is its accuracy in whole ones
+            there, which being chosen flatters a little. `reason` is a sentence.
+        """
+        frame = self._read_queries(X)
+        codes, new = self._encoder.encode(frame)
+        board, lines = self.leaderboard_, []
+        by_context = rows_by_context(codes)
+        for code, rows in by_context.items():
+            (route,) = self._routes(frame.iloc[rows])
+            is_trained = code < len(self._training_rows) and route.kind != "new"
+            name, tested = self.choice_[route.kind], "known" if is_trained else "new"
+            record = board[(board["contexts"] == tested) & (board["pipeline"] == name)]
+            with collect_warnings(), disclosures():
+                found = decision(route, self.pipelines_[route.kind], name, record)
+            lines.append({"rows": len(rows), **found})
+        table = pd.DataFrame(lines)
+        table.insert(0, "context", self._names(np.array(list(by_context)), new).to_flat_index())
+        return table
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities. A candidate of yours that has none gives 1 to the class it predicts.
@@ -215,7 +290,7 @@ class AutoContextClassifier(ContextualWrapper):
         ndarray of shape (n_rows, n_classes)
             With columns as `classes_`.
         """
-        return self._routed(X, partial(probabilities_of, classes=self.classes_))
+        return self._answers(X, self._probabilities)
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's class, by the pipeline for its kind of context.
@@ -229,7 +304,7 @@ class AutoContextClassifier(ContextualWrapper):
         -------
         ndarray of shape (n_rows,)
         """
-        return self._routed(X, lambda pipeline, rows: pipeline.predict(rows))
+        return self._answers(X, self._winners)
 
     @inner_output()
     def predict_blind(self, X: Any) -> np.ndarray:
@@ -256,100 +331,15 @@ class AutoContextClassifier(ContextualWrapper):
         super().__setstate__(state)
         compat.upgrade_auto(self)
 
-    def _as_fitted(self, frame: pd.DataFrame) -> Any:
-        """The table in the form that `fit` was given: a DataFrame, or an array."""
-        has_names = hasattr(self, "feature_names_in_") or self._other_names
-        return frame if has_names else as_array(frame)
+    def _remember(self, frame: pd.DataFrame, codes: np.ndarray, labels: Any, forget: float) -> None:
+        streams, sizes = dict(self._streams), dict(enumerate(self._training_rows))
+        for code, rows in rows_by_context(codes).items():
+            stream = streams.get(code) or Stream.after(sizes.get(code, 0))
+            own = None if labels is None else labels[rows]
+            streams[code] = stream.added(frame.iloc[rows], own, forget)
+        self._streams = streams
 
-    def _in_order_of_content(
-        self, frame: pd.DataFrame, X: Any, contexts: Any, classes: Any, groups: Any, times: Any
-    ) -> CodedRows:
-        """So that nothing depends on the order in which the rows came."""
-        keys, units = [*X.T, classes, contexts], np.arange(len(X))
-        if groups is not None:
-            check_consistent_length(frame, groups)
-            units = pd.factorize(column_or_1d(groups), sort=True, use_na_sentinel=False)[0]
-            keys.insert(0, units)
-        if times is not None:
-            check_consistent_length(frame, times)
-            keys.insert(0, times := _places_in_time(times))
-        if self.candidates:
-            # These also see the gaps, and the numbers behind an interval.
-            keys[:0] = [pd.factorize(column, sort=True)[0] for _, column in frame.items()]
-        order = np.lexsort(keys)
-        units = units if groups is None else units[order]
-        times = times[order] if times is not None and times.any() else None
-        return CodedRows(X[order], contexts[order], classes[order], units, order, times)
-
-    def _leaderboards(
-        self, all_rows: CodedRows, table: UsersTable, failures: list[str]
-    ) -> dict[str, Leaderboard]:
-        random, measure = check_random_state(self.random_state), self._measure(all_rows)
-        rows, n_classes = validation_sample(all_rows, random), len(self.classes_)
-        contextual = {"known": for_known_contexts(rows)}
-        folds = {"known": folds_of_known_contexts(rows, random)}
-        # Intervals cover all numbers, so none of them is ever new.
-        if not (self._encoder.edges and len(self._encoder.positions) == 1):
-            contextual["new"] = for_new_contexts(rows, same_class_mix=self.same_class_mix)
-            folds["new"] = folds_of_new_contexts(rows, random, skew=not self.same_class_mix)
-        guests, boards = [], {}
-        for name, given in (self.candidates or {}).items():
-            with _noting_failure(failures, name, "the leaderboards"):
-                model = seeded(given, self.random_state)
-                guests.append(Guest(name, model, table, rows, self._encoder.positions))
-        for kind in filter(folds.get, ("new", "known")):
-            judge = Judge(folds[kind], measure, n_classes)
-            results = validate(blind_candidates(rows) + contextual[kind], judge)
-            for guest in guests:
-                with _noting_failure(failures, guest.name, f"the leaderboard of {kind} contexts"):
-                    results[guest] = guest.validate(judge, is_known=kind == "known")
-            boards[kind] = Leaderboard(results, judge)
-        return boards
-
-    def _measure(self, rows: CodedRows) -> Measure:
-        scoring = "accuracy" if self.scoring is None else self.scoring
-        check_scoring(scoring)
-        measure = choose_measure(scoring, self.classes_[rows.classes], self.classes_)
-        if measure.task != CLASSIFY:
-            raise ValueError(f"scoring={scoring!r} judges numbers, but auto predicts classes.")
-        return measure
-
-    def _fit_chosen(
-        self, boards: dict[str, Leaderboard], rows: CodedRows, imputer: Any, filled: Any
-    ) -> None:
-        picks: dict[str, tuple[Entrant, float]] = {"fallback": (blind_candidates(rows)[0], 1.0)}
-        for kind, board in reversed(boards.items()):
-            picks[kind] = (board.chosen, board.results[board.chosen].sharpness)
-            picks["fallback"] = (board.blind, board.results[board.blind].sharpness)
-        if "new" in boards and "known" not in boards:
-            # The groups are the contexts. What suits new ones is the best evidence that there is.
-            best, sharpness = picks["new"]
-            best = best._replace(after=()) if isinstance(best, Candidate) else best
-            picks["known"] = (best, sharpness)
-        picks = {kind: picks.get(kind, picks["fallback"]) for kind in ("new", "known", "fallback")}
-        fitted = {pick: self._fitted(*pick, rows, imputer, filled) for pick in set(picks.values())}
-        self.pipelines_ = {kind: fitted[pick] for kind, pick in picks.items()}
-        self.choice_ = {kind: str(pick[0]) for kind, pick in picks.items()}
-        n_classes = len(self.classes_)
-        self._fewest_rows = {kind: pick[0].fewest_rows(n_classes) for kind, pick in picks.items()}
-        tables = [board.table().assign(contexts=kind) for kind, board in boards.items()]
-        self.leaderboard_ = pd.concat(tables or [pd.DataFrame()], ignore_index=True).reindex(
-            columns=["contexts", *COLUMNS]
-        )
-
-    def _fitted(
-        self, chosen: Any, sharpness: float, rows: CodedRows, imputer: Any, filled: Any
-    ) -> Pipeline:
-        if isinstance(chosen, Guest):
-            model = chosen.table.fitted(chosen.model, rows)
-            return model if isinstance(model, Pipeline) else Pipeline([("classify", model)])
-        pipeline = chosen.pipeline(self, rows, sharpness)
-        # The gaps are filled already, which in a large table takes long.
-        rest = pipeline[1:].fit(take_rows(filled, rows.origins), self.classes_[rows.classes])
-        return Pipeline([("impute", copy(imputer)), *rest.steps])
-
-    def _kinds(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """For each row, the key of its pipeline and the code of its context."""
+    def _routes(self, X: Any) -> Iterator[Route]:
         frame = self._read_queries(X)
         check_choice("unseen", self.unseen, UNSEEN)
         codes, new = self._encoder.encode(frame)
@@ -358,66 +348,61 @@ class AutoContextClassifier(ContextualWrapper):
         is_known = np.isin(codes, np.flatnonzero(self._training_rows >= self._fewest_rows["known"]))
         is_adapted = (codes >= len(self._training_rows)) & (codes < len(self._encoder))
         is_new = is_adapted | (self._can_be_learned(codes) & (self.unseen == "estimate"))
-        return np.select([is_known, is_new], ["known", "new"], "fallback"), codes
+        kinds = np.select([is_known, is_new], ["known", "new"], "fallback")
+        is_updated, table = np.isin(codes, list(self._updated)), self._as_fitted(frame)
+        for kind in np.unique(kinds[~is_updated]).tolist():
+            rows = np.flatnonzero((kinds == kind) & ~is_updated)
+            yield Route(kind, rows, take_rows(table, rows))
+        for code in np.unique(codes[is_updated]).tolist():
+            rows = np.flatnonzero(codes == code)
+            yield self._route_of_stream(self._streams[code], frame, rows, kinds[rows[0]] == "known")
+
+    def _route_of_stream(
+        self, stream: Stream, frame: pd.DataFrame, rows: np.ndarray, is_known: bool
+    ) -> Route:
+        table, labels, asked = stream.pooled(frame.iloc[rows])
+        kind = "new" if len(table) >= self._fewest_rows["new"] else "fallback"
+        if is_known and not stream.has_drifted:
+            kind = "known"
+        elif kind == "new":
+            table = as_stranger(table, self._encoder)
+        return Route(kind, rows, self._as_fitted(table), asked, labels)
 
     @inner_output()
-    def _routed(self, X: Any, ask: Any) -> np.ndarray:
-        """What ``ask(pipeline, rows)`` gives, for the rows of each kind of context."""
-        kinds, codes = self._kinds(X)
-        self._warn_of_fallback(codes[kinds == "fallback"])
-        table = self._as_fitted(self._read_queries(X))
-        answers = [
-            ask(self.pipelines_[kind], take_rows(table, kinds == kind)) for kind in np.unique(kinds)
-        ]
-        return np.concatenate(answers)[np.argsort(np.argsort(kinds, kind="stable"))]
+    def _answers(self, X: Any, ask: Callable[[Route], np.ndarray]) -> np.ndarray:
+        routes = list(self._routes(X))
+        if not self._is_validated and any(route.kind == "new" for route in routes):
+            warn(NOT_VALIDATED, topic="not validated")
+        self._warn_of_fallback(X, [route.rows for route in routes if route.kind == "fallback"])
+        answers = np.concatenate([ask(route)[route.asked] for route in routes])
+        return np.asarray(answers[np.argsort(np.concatenate([route.rows for route in routes]))])
+
+    def _probabilities(self, route: Route) -> np.ndarray:
+        answers = probabilities_of(self.pipelines_[route.kind], route.table, self.classes_)
+        if route.n_labelled and route.labels is not None and self._calibrator is not None:
+            features = self._preparation.measured(route.table)
+            return self._calibrator.calibrated(features, answers, route.labels)
+        return answers
+
+    def _winners(self, route: Route) -> np.ndarray:
+        if route.n_labelled:
+            return np.asarray(self.classes_[self._probabilities(route).argmax(axis=1)])
+        return np.asarray(self.pipelines_[route.kind].predict(route.table))
 
     def _can_be_learned(self, codes: np.ndarray) -> np.ndarray:
         is_new = codes >= len(self._encoder)
         return is_new & (np.bincount(codes)[codes] >= self._fewest_rows["new"])
 
-    def _warn_of_fallback(self, codes: np.ndarray) -> None:
+    def _warn_of_fallback(self, X: Any, rows: list[np.ndarray]) -> None:
+        if not rows:
+            return
+        codes = self._encoder.encode(self._read_queries(X)).codes[np.concatenate(rows)]
         if self.unseen == "global":
             codes = codes[codes < len(self._encoder)]
         if count := len(np.unique(codes)):
             warn(
                 f"{count} of the contexts have too few rows for the chosen pipeline, and get "
-                "context-blind answers. A new context can be learned beforehand with adapt.",
+                "context-blind answers. A new context can be learned beforehand with adapt, or "
+                "row by row with update.",
                 topic="context-blind answers",
             )
-
-
-def _places_in_time(times: Any) -> np.ndarray:
-    column = pd.Series(familiar(times), name="times")
-    if column.hasnans:
-        raise ValueError(f"times has a gap in {column.isna().sum()} rows: give each row a time.")
-    return ordinal_times(column)[0]
-
-
-def _refuse_text(features: pd.DataFrame) -> None:
-    for name, column in features.items():
-        if infer_dtype(np.asarray(column.dropna()[:1], dtype=object)) == "string":
-            raise ValueError(
-                f"Column {quoted(name)} holds text: encode it as numbers, name it as a "
-                "context, or drop it."
-            )
-
-
-def _adapt(model: Any, X: Any) -> None:
-    """Adapt every step that can, to the rows as they reach it."""
-    if hasattr(model, "adapt"):
-        model.adapt(X)
-    elif isinstance(model, Pipeline):
-        *transformers, last = (step for _, step in model.steps if step not in (None, "passthrough"))
-        for step in transformers:
-            _adapt(step, X)
-            X = step.transform(X)
-        _adapt(last, X)
-
-
-@contextmanager
-def _noting_failure(failures: list[str], name: str, board: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
-        failures.append(f"The candidate {name!r} is left off {board}: {cause}")

@@ -17,6 +17,11 @@ THINNED_SHARE = 0.4
 FIRST_STEP = 1.65
 #: The same for any other complication: the usual rule of one standard error.
 FURTHER_STEP = 1.0
+#: With times, the future may be unlike every held-out context, so the steady classifier gives way
+#: only to one that passes a one-sided t-test at this level.
+LEVEL_TO_LEAVE_STEADY = 0.05
+#: The loss, in standard errors, that a kind of skew may show. A gate cannot gain there at all.
+TOLERATED_HARM = 0.5
 #: Three contexts can agree by luck, so every error counts one more whose gain differs by this.
 DISSENT = 0.1
 
@@ -35,11 +40,34 @@ MOST_QUADRATIC_FEATURES = 300
 #: An SVM's time grows with the square of its rows.
 MOST_SVM_ROWS = 10_000
 
-#: More would link rows of different classes.
-MOST_SMOOTHING_NEIGHBORS = 10
+#: With fewer contexts, each fold would learn how contexts differ from a single one.
+FEWEST_CONTEXTS_TO_VALIDATE = 3
+#: Without validation, logistic regression is the steadiest under drift. It gives way only to a
+#: classifier that is this much more accurate on held-out rows, since the classes are then curved.
+CLEAR_LEAD = 0.1
+#: In deviations. One or two contexts cannot show how wide another may be, so cells are only capped.
+FARTHEST_UNVALIDATED = 3.0
+#: Boosting is tried where one tree makes under this many times the best blind pipeline's errors.
+TREE_ERRORS = 1.25
+#: Its leaves hold 20 rows each.
+FEWEST_ROWS_TO_BOOST = 200
+#: How many context-blind pipelines get class shifts. The best alone is often not the best then.
+BLIND_LEADERS = 2
+#: A gate is validated on so many folds of the held-out contexts.
+GATE_FOLDS = 8
+#: The C of its logistic regression.
+GATE_FREEDOM = 1.0
+
 #: A known mix settles most doubts: sharp probabilities make matching nearly an assignment.
 MATCHING_SHARPNESS = 8.0
 #: So that no context rules a class out, however much the contexts differ.
 LEAST_SHRINKAGE = 1.0
 #: In deviations, so that the square of a wild cell stays finite.
 FARTHEST = 1e12
+
+#: The probability that calibration spreads over all classes, so that labels can undo any answer.
+DOUBT = 0.02
+#: A labelled row's vote falls with this power of its squared distance, so the nearest decides.
+NEARNESS_POWER = 4.0
+#: In log-odds: each held-out labelled row that an answer gets right doubles its weight.
+WORTH_OF_A_HIT = 0.7

@@ -16,8 +16,8 @@ from ctxnorm.statistics.splitters import (
     with_random_shares,
 )
 
-#: The first copies of a held-out context. The skewed ones follow.
-WHOLE, THINNED = 0, 1
+#: The first copies of a held-out context. Those with fewer classes follow.
+WHOLE, THINNED, RANDOM_SHARES = 0, 1, 2
 
 
 class CodedRows(NamedTuple):
@@ -33,7 +33,7 @@ class CodedRows(NamedTuple):
     times: Any = None
 
     def take(self, positions: np.ndarray) -> "CodedRows":
-        return CodedRows(*(None if part is None else part[positions] for part in self))
+        return self._make(None if part is None else part[positions] for part in self)
 
     def renumbered(self) -> "CodedRows":
         """With context codes that leave no gaps."""
@@ -121,8 +121,8 @@ def _copies(held: CodedRows, random: np.random.RandomState) -> list[np.ndarray]:
     codes = held.contexts, held.classes
     return [
         with_fewer_rows(*codes, constants.THINNED_SHARE, random),
-        *(with_fewer_classes(*codes, share, random) for share in constants.KEPT_SHARES),
         with_random_shares(*codes, random),
+        *(with_fewer_classes(*codes, share, random) for share in constants.KEPT_SHARES),
     ]
 
 

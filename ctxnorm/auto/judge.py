@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctxnorm.auto.folds import THINNED, WHOLE, Fold, compact
+from ctxnorm.auto.folds import RANDOM_SHARES, THINNED, WHOLE, Fold, compact
 from ctxnorm.statistics.measures import MEASURES, Answers, Measure
 from ctxnorm.statistics.scorers import jackknife_terms
 
@@ -30,14 +30,21 @@ class Judge:
         self.context_rows = np.concatenate([fold.context_rows for fold in folds])
         copies = np.concatenate([fold.copies for fold in folds])
         self.whole, self.thinned, self.skewed = copies == WHOLE, copies == THINNED, copies > THINNED
+        # Harm in one kind of context must not hide behind a gain in another.
+        kinds = (self.whole, copies == RANDOM_SHARES, copies > RANDOM_SHARES)
+        self.kinds = [rows for rows in kinds if rows.any()]
         self.measure = measure if np.ptp(self.truth) else MEASURES["accuracy"]
 
     def performance(self, probabilities: np.ndarray, sharpness: float = 1.0) -> Performance:
-        answers = Answers(probabilities.argmax(axis=1), probabilities)
         merits = np.zeros(len(self.truth))
         for rows in filter(np.any, (self.whole, self.thinned, self.skewed)):
-            merits[rows] = self.measure.sign * self._terms(rows, answers.take(rows))
-        return Performance(answers.predicted == self.truth, merits, sharpness)
+            merits[rows] = self.merits(probabilities[rows], rows)
+        return Performance(probabilities.argmax(axis=1) == self.truth, merits, sharpness)
+
+    def merits(self, probabilities: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Of the marked rows, to which the probabilities belong."""
+        answers = Answers(probabilities.argmax(axis=1), probabilities)
+        return self.measure.sign * self._terms(rows, answers)
 
     def _terms(self, rows: np.ndarray, answers: Answers) -> np.ndarray:
         """Their plain mean is the score, and their scatter is its error."""

@@ -2,9 +2,17 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from ctxnorm.auto.candidates import Entrant
-from ctxnorm.auto.constants import DISSENT, FEWEST_ROWS, FIRST_STEP, FURTHER_STEP
+from ctxnorm.auto.constants import (
+    DISSENT,
+    FEWEST_ROWS,
+    FIRST_STEP,
+    FURTHER_STEP,
+    LEVEL_TO_LEAVE_STEADY,
+    TOLERATED_HARM,
+)
 from ctxnorm.auto.judge import Judge, Performance
 from ctxnorm.statistics.standard_errors import error_by_group
 
@@ -36,7 +44,10 @@ class Leaderboard:
         blind, whole = [each for each in results if not each.context_steps], self.settings[:1]
         self.bar = max(blind, key=lambda each: self._merits(each)[0])
         gain, error = self._gain(self.bar, blind[0], whole)
-        self.blind = self.bar if gain > FURTHER_STEP * error else blind[0]
+        step = FURTHER_STEP
+        if judge.folds[0].train.times is not None:
+            step = -stdtrit(max(judge.groups.max(), 1), LEVEL_TO_LEAVE_STEADY)
+        self.blind = self.bar if gain > step * error else blind[0]
 
         fallback = results[self.blind]
         for candidate, own in results.items():
@@ -68,8 +79,7 @@ class Leaderboard:
         return table.sort_values("gain", ascending=False, kind="stable")
 
     def _choose(self) -> Entrant:
-        floor, leader = self._merits(self.bar), self.bar
-        harmless = [each for each in self.results if (self._merits(each) >= floor).all()]
+        leader, harmless = self.bar, list(filter(self._is_harmless, self.results))
         for count in sorted({each.context_steps for each in harmless} - {0}):
             rivals = [each for each in harmless if each.context_steps == count]
             best = max(rivals, key=lambda each: self._merits(each).sum())
@@ -78,6 +88,10 @@ class Leaderboard:
             ):
                 leader = best
         return leader if leader.context_steps else self.blind
+
+    def _is_harmless(self, candidate: Entrant) -> bool:
+        whole, *skewed = (self._gain(candidate, self.bar, [rows]) for rows in self.judge.kinds)
+        return whole[0] >= 0 and all(gain >= -TOLERATED_HARM * error for gain, error in skewed)
 
     def _beats(self, candidate: Entrant, other: Entrant, errors: float) -> bool:
         gain, error = self._gain(candidate, other, self.settings)
@@ -96,7 +110,7 @@ class Leaderboard:
         by_row = weights * (differences - gain)
         count = self.judge.groups.max() + 1
         variance = error_by_group(by_row, self.judge.groups) ** 2 + DISSENT**2 / (
-            count * (count - 1)
+            max(count * (count - 1), 1)
         )
         return gain, float(np.sqrt(max(variance, by_row @ by_row)))
 

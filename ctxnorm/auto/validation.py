@@ -1,79 +1,133 @@
 """Running the built-in pipelines on every fold. Steps that they share run once."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 from sklearn import config_context
 
 from ctxnorm.auto.candidates import Candidate, Entrant
-from ctxnorm.auto.folds import CodedRows, Fold
+from ctxnorm.auto.folds import WHOLE, CodedRows, Fold, compact
 from ctxnorm.auto.judge import Judge, Performance
-from ctxnorm.classifiers.scores import fit_sharpness, scores_for_classes
+from ctxnorm.classifiers.scores import SMALLEST_PROBABILITY, fit_sharpness, scores_for_classes
+from ctxnorm.strategies.adjusting.class_shifts import ClassShifts
+
+Steps = tuple[str, ...]
 
 
-class _Scored(NamedTuple):
-    """The test rows of a fold, as they reach the adjuster."""
+class _Reached(NamedTuple):
+    """What the steps before a classifier make of a fold, as far as the adjuster needs it."""
 
-    scores: np.ndarray
-    features: np.ndarray
-
-
-def validate(candidates: list[Candidate], judge: Judge) -> dict[Entrant, Performance]:
-    """In the order of the candidates."""
-    folds, n_classes, truth, is_whole = judge.folds, judge.n_classes, judge.truth, judge.whole
-    # Those that differ only in their adjuster share a fitted classifier.
-    stems = list(dict.fromkeys(each._replace(after=()) for each in candidates))
-    # The settings are ours and the rows are checked, and on a small table checks cost the most.
-    with config_context(skip_parameter_validation=True, assume_finite=True):
-        scored = [_scored(stems, fold, n_classes) for fold in folds]
-    sharpness = {
-        stem: fit_sharpness(
-            np.vstack([own[stem].scores for own in scored])[is_whole], truth[is_whole]
-        )
-        for stem in stems
-    }
-    results: dict[Entrant, Performance] = {}
-    for candidate in candidates:
-        stem = candidate._replace(after=())
-        answers = [
-            _answers(candidate.adjuster(fold.train, sharpness[stem]), fold, own[stem])
-            for fold, own in zip(folds, scored, strict=True)
-        ]
-        results[candidate] = judge.performance(np.vstack(answers), sharpness[stem])
-    return results
+    test: np.ndarray
+    #: For each test row, its row in `test`. Context-blind steps treat all copies alike.
+    places: np.ndarray
+    shifts: ClassShifts
 
 
-def _scored(stems: list[Candidate], fold: Fold, n_classes: int) -> dict[Candidate, _Scored]:
-    tables: dict[tuple[str, ...], tuple[Any, Any]] = {(): (_table(fold.train), _table(fold.test))}
-    scored = {}
-    for before, stem in {stem.before: stem for stem in stems}.items():
-        path: tuple[str, ...] = ()
-        for name, step in stem.transformers("context"):
-            (train, test), path = tables[path], (*path, name)
-            if path not in tables:
-                tables[path] = step.fit_transform(train, fold.train.classes), step.transform(test)
-        # Checking a DataFrame takes longer than fitting a small one.
-        first = 0 if "select" in before else 1
-        train, test = (table.iloc[:, first:].to_numpy(np.float64) for table in tables[path])
-        for each in (each for each in stems if each.before == before):
-            model = each.classifier(fold.train, context=0).fit(train, fold.train.classes)
-            scored[each] = _Scored(scores_for_classes(model, test, np.arange(n_classes)), test)
-    return scored
+class Validator:
+    """Keeps each stem's scores, so that pipelines can be added as earlier results suggest."""
+
+    def __init__(self, judge: Judge, *, is_known: bool) -> None:
+        self.judge, self.is_known = judge, is_known
+        self.sharpness: dict[Candidate, float] = {}
+        self._scores: dict[Candidate, list[np.ndarray]] = {}
+        self._reached: dict[tuple[int, Steps], _Reached] = {}
+
+    def validate(self, candidates: list[Candidate]) -> dict[Entrant, Performance]:
+        """In the order of the candidates."""
+        self._score(each.stem for each in candidates)
+        return {
+            each: self.judge.performance(self.probabilities(each), self.sharpness[each.stem])
+            for each in candidates
+        }
+
+    def probabilities(self, candidate: Candidate, *, only_whole: bool = False) -> np.ndarray:
+        """For the test rows of all folds. Its stem must have been validated."""
+        parts = []
+        for number, fold in enumerate(self.judge.folds):
+            rows = (fold.copies == WHOLE) | (not only_whole)
+            scores, features = self._scores[candidate.stem][number][rows], None
+            adjuster = candidate.adjuster(fold.train, self.sharpness[candidate.stem])
+            present, classes = np.unique(fold.train.classes, return_inverse=True)
+            adjuster._fit_corrections(fold.train.contexts, classes)
+            if adjuster.smoothing or adjuster.shifts:
+                reached = self._reached[number, candidate.before]
+                features = reached.test[reached.places[rows]]
+                adjuster._shifts = reached.shifts if adjuster.shifts else None
+            parts.append(np.zeros_like(scores))
+            parts[-1][:, present] = adjuster._corrected(
+                scores[:, present], features, fold.test.contexts[rows]
+            )
+        return np.vstack(parts)
+
+    def _score(self, wanted: Iterable[Candidate]) -> None:
+        stems = [stem for stem in dict.fromkeys(wanted) if stem not in self._scores]
+        fitted = [stem for stem in stems if not stem.blend]
+        # The settings are ours and the rows are checked, and on a small table checks cost the most.
+        with config_context(skip_parameter_validation=True, assume_finite=True):
+            scored = [self._scored(fitted, *each) for each in enumerate(self.judge.folds)]
+        for stem in stems:
+            self._scores[stem] = (
+                self._blended(stem) if stem.blend else [own[stem] for own in scored]
+            )
+            whole = self.judge.whole
+            self.sharpness[stem] = fit_sharpness(
+                np.vstack(self._scores[stem])[whole], self.judge.truth[whole]
+            )
+
+    def _blended(self, stem: Candidate) -> list[np.ndarray]:
+        members = [self._scores[Candidate(stem.before, name)] for name in stem.learner.split("+")]
+        blends = []
+        for scores in zip(*members, strict=True):
+            shares = softmax(np.array(stem.blend)[:, None, None] * scores, axis=2).mean(axis=0)
+            logs = np.log(np.maximum(shares, SMALLEST_PROBABILITY))
+            blends.append(np.where(np.isinf(scores[0]), -np.inf, logs))
+        return blends
+
+    def _scored(
+        self, stems: list[Candidate], number: int, fold: Fold
+    ) -> dict[Candidate, np.ndarray]:
+        tables: dict[Steps, tuple[Any, Any]] = {}
+        scored, classes = {}, np.arange(self.judge.n_classes)
+        # Sorted, they visit the tree of steps depth first, so only one branch is held at a time.
+        for before, stem in sorted({stem.before: stem for stem in stems}.items()):
+            tables = {
+                path: own for path, own in tables.items() if path and before[: len(path)] == path
+            }
+            rows = places = np.arange(len(fold.copies))
+            if not self.is_known and not stem.context_steps:
+                _, rows, places = np.unique(
+                    fold.test.origins, return_index=True, return_inverse=True
+                )
+            path: Steps = ()
+            tables[path] = _table(fold.train), _table(fold.test.take(rows))
+            for name, step in stem.transformers("context"):
+                (train, test), path = tables[path], (*path, name)
+                if path not in tables:
+                    tables[path] = (
+                        step.fit_transform(train, fold.train.classes),
+                        step.transform(test),
+                    )
+            # Checking a DataFrame takes longer than fitting a small one.
+            first = 0 if "select" in before else 1
+            train, test = (table.iloc[:, first:].to_numpy(np.float64) for table in tables[path])
+            if not self.is_known and (number, before) not in self._reached:
+                shifts = ClassShifts(train, fold.train.contexts, compact(fold.train.classes))
+                self._reached[number, before] = _Reached(test, places, shifts)
+            for each in (each for each in stems if each.before == before):
+                model = each.classifier(fold.train, context=0).fit(train, fold.train.classes)
+                scored[each] = scores_for_classes(model, test, classes)[places]
+        return scored
 
 
 def _table(rows: CodedRows) -> pd.DataFrame:
-    table = pd.DataFrame(rows.X, copy=False).add_prefix("x")
+    table = pd.DataFrame(rows.X, columns=_names(rows.X.shape[1]), copy=False)
     # As numbers, the codes of many small contexts would pass for a continuous one.
     table.insert(0, "context", pd.Categorical(rows.contexts))
     return table
 
 
-def _answers(adjuster: Any, fold: Fold, scored: _Scored) -> np.ndarray:
-    present, classes = np.unique(fold.train.classes, return_inverse=True)
-    adjuster._fit_corrections(fold.train.contexts, classes)
-    shares = np.zeros_like(scored.scores)
-    shares[:, present] = adjuster._corrected(
-        scored.scores[:, present], scored.features, fold.test.contexts
-    )
-    return shares
+def _names(count: int) -> pd.Index:
+    return pd.Index([f"x{at}" for at in range(count)], dtype=object)

@@ -11,7 +11,7 @@ from sklearn.svm import SVC, NuSVC
 
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
 
-_SMALLEST_PROBABILITY = 1e-100
+SMALLEST_PROBABILITY = 1e-100
 # A row on an SVM's margin is taken to be right nineteen times in twenty.
 _MARGIN_LOG_ODDS = 3.0
 
@@ -34,7 +34,7 @@ def graded_scores(model: Any, X: Any) -> np.ndarray:
     if isinstance(model, NearestNeighborClassifier):
         return _neighbor_scores(model, X)
     if hasattr(model, "predict_proba"):
-        return np.log(np.maximum(model.predict_proba(X), _SMALLEST_PROBABILITY))
+        return np.log(np.maximum(model.predict_proba(X), SMALLEST_PROBABILITY))
     if isinstance(model, SVC | NuSVC) and len(model.classes_) > 2:
         return _pairwise_scores(model, X)
     if not hasattr(model, "decision_function"):

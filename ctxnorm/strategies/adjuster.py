@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Real
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -28,7 +29,8 @@ from ctxnorm.strategies.adjusting.class_shares import (
     matching_factors,
     shrunk_shares,
 )
-from ctxnorm.strategies.adjusting.smoothing import smoothed
+from ctxnorm.strategies.adjusting.class_shifts import ClassShifts, Placement
+from ctxnorm.strategies.adjusting.smoothing import neighbors_by_mix, smoothed
 from ctxnorm.strategies.base import warn_of_second_adapt
 from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclose
 from ctxnorm.strategies.wrapper import ContextualWrapper, FitArguments, take_rows
@@ -68,16 +70,17 @@ class ContextualAdjuster(ContextualWrapper):
     shrinkage : float or "auto"
         Count this many more rows in the training mix, so that a small context rules out no class.
         "auto" fits the number to the training contexts, and is one row a class for EM.
-    smoothing : int
+    smoothing : int or "auto"
         First average log-probabilities over each context's graph of mutual nearest neighbours,
         with this many neighbours a row. It assumes that rows which lie close share a class.
+        "auto" takes as many as a class has further rows there in the training mix, up to ten.
     unseen : {"global", "estimate", "error"}, optional
         A new context stays uncorrected, is estimated from its rows (by EM for "known"), or is an
         error. By default "global" for "known", and otherwise "estimate". See also `adapt`.
     keep_context : bool
         Hand the context columns on to `estimator`.
     passthrough : str, int or list of these, optional
-        Columns for `estimator` that take no part in the distances of smoothing.
+        Columns for `estimator` that take no part in smoothing and shifts.
     sharpness : float, optional
         The factor of the classifier's scores in the softmax. Giving it saves the three fits.
     smooth_known : bool
@@ -86,6 +89,9 @@ class ContextualAdjuster(ContextualWrapper):
         The fewest rows from which a context's shares are estimated. By default one for each class.
     max_training_rows : int, optional
         Fit `estimator` on about this many evenly spaced rows, in which each class keeps its share.
+    shifts : bool
+        With "em" or "match", let each class move in its own way within a context: its rows then
+        show where the classes lie there, and the classifier's probabilities serve as the prior.
 
     Attributes
     ----------
@@ -119,6 +125,10 @@ class ContextualAdjuster(ContextualWrapper):
     smooth_known: bool = True
     min_rows: int | None = None
     max_training_rows: int | None = None
+    shifts: bool = False
+    _shifts: ClassShifts | None = None
+    # By the code of a context that `adapt` has fixed.
+    _placements: Mapping[int, Placement] = MappingProxyType({})
     # The codes of the contexts whose corrections `adapt` has fixed.
     _adapted: tuple[int, ...] = ()
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"sample_weight": None}
@@ -132,7 +142,7 @@ class ContextualAdjuster(ContextualWrapper):
         method: str = "known",
         shares: Mapping[Any, Mapping[Any, float]] | pd.DataFrame | None = None,
         shrinkage: float | str = 0.0,
-        smoothing: int = 0,
+        smoothing: int | str = 0,
         unseen: str | None = None,
         keep_context: bool = False,
         passthrough: Columns = None,
@@ -140,6 +150,7 @@ class ContextualAdjuster(ContextualWrapper):
         smooth_known: bool = True,
         min_rows: int | None = None,
         max_training_rows: int | None = None,
+        shifts: bool = False,
     ) -> None:
         self.estimator = estimator
         self.context = context
@@ -155,6 +166,7 @@ class ContextualAdjuster(ContextualWrapper):
         self.smooth_known = smooth_known
         self.min_rows = min_rows
         self.max_training_rows = max_training_rows
+        self.shifts = shifts
 
     @property
     def needs_known_contexts(self) -> bool:
@@ -193,7 +205,9 @@ class ContextualAdjuster(ContextualWrapper):
         arguments = FitArguments(fit_params, len(frame))
         self.estimator_ = clone(self._wrapped()).fit(features, labels, **arguments.of(rows))
         self._fit_corrections(contexts, classes, arguments.weights)
-        self._adapted = ()
+        self._adapted, self._placements, self._shifts = (), {}, None
+        if self.shifts:
+            self._shifts = ClassShifts(self._measurements(frame), contexts, classes)
         if self.sharpness is None and not gives_probabilities(self.estimator_):
             kept = FitArguments(arguments.of(rows), len(labels))
             self._calibrate(frame.iloc[rows], contexts[rows], classes[rows], kept)
@@ -218,11 +232,13 @@ class ContextualAdjuster(ContextualWrapper):
         """
         frame = self._read_queries(X)
         codes, new = self._encoder.encode(frame)
-        probabilities = self._probabilities(*self._evidence(frame), codes)
+        scores, features = self._evidence(frame)
+        probabilities = self._probabilities(scores, features, codes)
         warn_of_second_adapt(self._encoder, codes[np.isin(codes, self._adapted)], 0)
         factors = self._with_new(len(new), np.nan)
         was_open = np.isnan(factors[:, 0])
-        self._factors = self._estimated(factors, probabilities, codes)
+        self._factors, placements = self._estimated(factors, probabilities, features, codes)
+        self._placements = {**self._placements, **placements}
         self._adapted += tuple(np.flatnonzero(was_open & ~np.isnan(self._factors[:, 0])))
         self._encoder.add(new)
         return self
@@ -269,9 +285,12 @@ class ContextualAdjuster(ContextualWrapper):
 
     def _check_parameters(self) -> None:
         check_choice("method", self.method, METHODS)
-        check_count("smoothing", self.smoothing, least=0)
+        if self.smoothing != "auto":
+            check_count("smoothing", self.smoothing, least=0)
         if self.unseen is not None:
             check_choice("unseen", self.unseen, UNSEEN)
+        if self.shifts and self.method not in ("em", "match"):
+            raise ValueError(f"shifts needs method='em' or 'match'; got {self.method!r}.")
         shrinkage = self.shrinkage
         if shrinkage != "auto" and not (isinstance(shrinkage, Real) and float(shrinkage) >= 0):
             raise ValueError(f"shrinkage must be 'auto' or at least 0; got {shrinkage!r}.")
@@ -307,8 +326,16 @@ class ContextualAdjuster(ContextualWrapper):
         probabilities = self._probabilities(scores, features, codes)
         n_new = max(codes.max() + 1 - len(self._factors), 0)
         factors = self._with_new(n_new, np.nan if self._unseen() == "estimate" else 1.0)
-        factors = self._estimated(factors, probabilities, codes)
-        return corrected(probabilities, np.nan_to_num(factors, nan=1.0)[codes])
+        factors, placements = self._estimated(factors, probabilities, features, codes)
+        answers = corrected(probabilities, np.nan_to_num(factors, nan=1.0)[codes])
+        placements |= self._placements
+        if self._shifts is not None and (rows := np.isin(codes, list(placements))).any():
+            present, inner = np.unique(codes[rows], return_inverse=True)
+            placement = Placement.joined([placements[code] for code in present])
+            answers[rows] = self._shifts.refined(
+                placement, features[rows], probabilities[rows], inner
+            )
+        return answers
 
     def _calibrate(
         self,
@@ -368,9 +395,9 @@ class ContextualAdjuster(ContextualWrapper):
         return np.vstack([self._factors, np.full((count, len(self.mix_)), fill)])
 
     def _estimated(
-        self, factors: np.ndarray, probabilities: np.ndarray, codes: np.ndarray
-    ) -> np.ndarray:
-        """The factors, with the open ones estimated from these rows."""
+        self, factors: np.ndarray, probabilities: np.ndarray, features: Any, codes: np.ndarray
+    ) -> tuple[np.ndarray, dict[int, Placement]]:
+        """The factors, with the open ones estimated from these rows; or those contexts' shifts."""
         sizes = np.bincount(codes, minlength=len(factors))
         is_open = np.isnan(factors[:, 0]) & (sizes > 0) & (self.method != "none")
         is_enough = sizes >= (self.min_rows or len(self.mix_))
@@ -386,14 +413,21 @@ class ContextualAdjuster(ContextualWrapper):
             disclose(USES_ALL_ROWS if chosen[0] < len(self._factors) else USES_NEW_ROWS)
             if self.assumes_class_mix:
                 disclose(ASSUMES_MIX)
+            if self._shifts is not None:
+                placement = self._shifts.place(
+                    features[rows], probabilities[rows], inner, match=self.assumes_class_mix
+                )
+                factors[chosen] = 1
+                return factors, {code: placement.of_context(at) for at, code in enumerate(chosen)}
+            if self.assumes_class_mix:
                 factors[chosen] = matching_factors(probabilities[rows], inner, self.mix_)
             else:
                 pseudo_rows = len(self.mix_) if self.shrinkage == "auto" else float(self.shrinkage)
                 factors[chosen] = em_factors(probabilities[rows], inner, self._prior, pseudo_rows)
-        return factors
+        return factors, {}
 
     def _evidence(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray | None]:
-        """The classifier's scores, and the features if smoothing needs them."""
+        """The classifier's scores, and the features if smoothing or shifts need them."""
         scores = graded_scores(self.estimator_, self._handed_on(frame))
         if self.sharpness is None and gives_probabilities(self.estimator_) and _are_hard(scores):
             warn(
@@ -401,14 +435,22 @@ class ContextualAdjuster(ContextualWrapper):
                 "little to act on.",
                 topic="hard probabilities",
             )
-        return scores, feature_matrix(frame, self._measured) if self.smoothing else None
+        return scores, self._measurements(frame) if self.smoothing or self.shifts else None
+
+    def _measurements(self, frame: pd.DataFrame) -> np.ndarray:
+        features = feature_matrix(frame, self._measured)
+        if self.shifts and np.isnan(features).any():
+            raise ValueError("shifts needs features without gaps: put an imputer first.")
+        return features.astype(np.float64, copy=False) if self.shifts else features
 
     def _probabilities(self, scores: np.ndarray, features: Any, codes: np.ndarray) -> np.ndarray:
         logs = log_softmax(self._sharpness * scores, axis=1)
         logs = np.where(np.isinf(logs), logs, np.maximum(logs, _LOWEST_LOG))
         if self.smoothing and (rows := (codes >= len(self._factors)) | self.smooth_known).any():
             disclose(USES_ALL_ROWS if self.smooth_known else USES_NEW_ROWS)
-            logs[rows] = smoothed(logs[rows], features[rows], codes[rows], self.smoothing)
+            is_auto = self.smoothing == "auto"
+            k = neighbors_by_mix(codes[rows], self.mix_) if is_auto else self.smoothing
+            logs[rows] = smoothed(logs[rows], features[rows], codes[rows], k)
         return np.asarray(softmax(logs, axis=1))
 
 

@@ -298,7 +298,7 @@ class ContextualTransformer(TableTransformer):
         if self._reads_new_rows():
             frame, classes = self._update_source(frame, y)
             if len(frame):
-                vars(self).update(vars(copy(self)._add_update(frame, classes, float(forget))))
+                self.__dict__.update(vars(copy(self)._add_update(frame, classes, float(forget))))
         elif self._overrides() and len(self._encoder.encode(frame).new):
             with collect_warnings():
                 self.adapt(X)

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 USES_NEW_ROWS = "uses the unlabelled test rows of new contexts"
 USES_ALL_ROWS = "uses the unlabelled test rows of every context"
 ASSUMES_MIX = "assumes that every context holds the training mix of classes"
+WEIGHS_MIX = "trusts the training mix of classes in contexts whose rows seem to allow it"
 
 _heard: ContextVar[set[str] | None] = ContextVar("heard", default=None)
 

@@ -51,7 +51,7 @@ class NearestNeighborImputer(ContextualTransformer):
         self._low = np.fmin.reduce(self._donors, axis=0)
         span = np.fmax.reduce(self._donors, axis=0) - self._low
         self._span = np.where(span > 0, span, np.inf)
-        vars(self).pop("_index", None)
+        self.__dict__.pop("_index", None)
 
     def transform_context(self, X: np.ndarray, estimate: None) -> np.ndarray:
         """Fill the gaps of these rows."""

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.columns import Columns
-from ctxnorm.containers import familiar
 from ctxnorm.context import Bins, ContextEncoder, context_numbers
 from ctxnorm.kernels.moments import grouped_moments
 from ctxnorm.messages import check_choice, listed, warn
@@ -32,6 +31,7 @@ from ctxnorm.strategies.normalizing.shrinkage import check_shrinkage
 from ctxnorm.strategies.normalizing.streaming import MOMENT_FORMS, MomentNormalizer
 from ctxnorm.strategies.normalizing.support import Support
 from ctxnorm.strategies.normalizing.wild_cells import widest_range, without_strays
+from ctxnorm.strategies.row_memory import labels_with_gaps
 
 __all__ = ["FORMS", "REGRESSORS", "ContextualNormalizer"]
 
@@ -409,7 +409,7 @@ class ContextualNormalizer(MomentNormalizer):
 
     def _coded(self, y: Any) -> np.ndarray | None:
         mixture = self._own_mixture()
-        return None if mixture is None or y is None else mixture.coded(_labels_with_gaps(y))
+        return None if mixture is None or y is None else mixture.coded(labels_with_gaps(y))
 
     def _own_mixture(self) -> Mixture | None:
         is_own = not self._overrides("estimate_context", "fit_arrays")
@@ -424,7 +424,7 @@ class ContextualNormalizer(MomentNormalizer):
             return super()._update_source(frame, y)
         if y is None:
             raise ValueError(f"update needs y to find the rows of baseline={self.baseline!r}.")
-        y = _labels_with_gaps(y)
+        y = labels_with_gaps(y)
         chosen = baselines.later_rows_of_class(y, self.baseline)
         codes, new = self._encoder.encode(frame)
         if len(unmet := new[~np.isin(np.arange(len(new)), codes[chosen] - self.n_contexts_)]):
@@ -447,11 +447,6 @@ class ContextualNormalizer(MomentNormalizer):
 
     def _without_wild(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray:
         return X if self._widest is None else without_strays(X, codes, self._widest)
-
-
-def _labels_with_gaps(y: Any) -> np.ndarray:
-    # NumPy would turn a NaN among text into the text "nan".
-    return np.asarray(column_or_1d(np.asarray(familiar(y), dtype=object), warn=True))
 
 
 def _counts(X: np.ndarray, codes: np.ndarray, n_contexts: int) -> np.ndarray:

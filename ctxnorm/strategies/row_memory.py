@@ -4,7 +4,13 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from pandas.util import hash_array
+from sklearn.utils.validation import column_or_1d
+
+from ctxnorm.containers import familiar
+from ctxnorm.labels import one_spelling
+from ctxnorm.messages import listed
 
 CAPACITY = 1000
 #: The class code of a row that has no label.
@@ -16,6 +22,24 @@ _IGNORED_BITS = 20
 def check_forget(forget: Any) -> None:
     if isinstance(forget, bool) or not (isinstance(forget, Real) and 0 <= float(forget) < 1):
         raise ValueError(f"forget must be from 0 up to but not including 1; got {forget!r}.")
+
+
+def labels_with_gaps(y: Any) -> np.ndarray:
+    # NumPy would turn a NaN among text into the text "nan".
+    return np.asarray(column_or_1d(np.asarray(familiar(y), dtype=object), warn=True))
+
+
+def class_codes(y: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Each row's place among the `known` classes, or UNLABELLED for a gap."""
+    classes, has_label = np.full(len(y), UNLABELLED), ~pd.isna(y)
+    given = one_spelling(y[has_label], known.tolist())
+    classes[has_label] = found = pd.Index(known, dtype=object).get_indexer(given.astype(object))
+    if (found < 0).any():
+        raise ValueError(
+            f"y holds {listed(pd.unique(given[found < 0]))}, which is no class of the training "
+            f"rows ({listed(known, limit=10)}): mark a row without a class with None."
+        )
+    return classes
 
 
 class RowMemory(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -68,6 +69,16 @@ class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         return as_frame(self, X, reset=False)
 
+    def _as_fitted(self, frame: pd.DataFrame) -> Any:
+        """The table in the form that `fit` was given: a DataFrame, or an array."""
+        has_names = hasattr(self, "feature_names_in_") or self._other_names
+        return frame if has_names else as_array(frame)
+
+    def _names(self, codes: np.ndarray, new: pd.Index) -> pd.Index:
+        """The contexts as a user knows them, from what the encoder gave."""
+        known = self._encoder.known
+        return self._encoder.labels((known.append(new) if len(new) else known)[codes])
+
     def _handed_on(self, frame: pd.DataFrame) -> Any:
         """What the wrapped classifier sees: an array, unless the columns have names."""
         columns = frame if self.keep_context else frame.iloc[:, self._features]
@@ -100,6 +111,18 @@ class FitArguments:
 
     def of(self, rows: Any) -> dict[str, Any]:
         return self.given | {name: values[rows] for name, values in self.by_row.items()}
+
+
+def adapt_steps(model: Any, X: Any) -> None:
+    """Adapt every step that can, to the rows as they reach it."""
+    if hasattr(model, "adapt"):
+        model.adapt(X)
+    elif isinstance(model, Pipeline):
+        *transformers, last = (step for _, step in model.steps if step not in (None, "passthrough"))
+        for step in transformers:
+            adapt_steps(step, X)
+            X = step.transform(X)
+        adapt_steps(last, X)
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:

@@ -18,8 +18,10 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
 import ctxnorm as cn
-from ctxnorm.auto import classifier, validation
+from ctxnorm.auto import training
+from ctxnorm.auto.candidates import Candidate
 from ctxnorm.auto.leaderboard import Leaderboard
+from ctxnorm.auto.search import Search
 from tests.auto.test_auto import sites
 from tests.released import cases
 
@@ -42,6 +44,7 @@ def choosing(monkeypatch, *names):
         return next((each for each in board.results if str(each) in names), board.blind)
 
     monkeypatch.setattr(Leaderboard, "_choose", choose)
+    monkeypatch.setattr("ctxnorm.auto.candidates.USUAL_LEARNERS", ("lda", names[0].split(" > ")[1]))
 
 
 def boards(model):
@@ -69,7 +72,9 @@ FORMS = {
         ("array", "scale+select > lda"),
     ],
 )
-def test_the_pipelines_take_the_users_table_and_answer_as_auto_does(monkeypatch, form, known):
+def test_the_pipelines_take_the_users_table_and_answer_as_auto_does(
+    monkeypatch, quick_auto, form, known
+):
     choosing(monkeypatch, known, "normalize+weight > lda > smooth+match")
     shape, roles = FORMS[form]
     (X, y), new = sites(3, shift=3, rows=8), sites(2, shift=3, seed=1, first=50, rows=8)[0]
@@ -95,42 +100,38 @@ def test_the_pipelines_take_the_users_table_and_answer_as_auto_does(monkeypatch,
 def test_a_leaderboard_holds_what_the_plain_pipelines_give(monkeypatch, same_class_mix):
     runs = []
 
-    def validate(candidates, judge):
-        runs.append((judge.folds, validation.validate(candidates, judge)))
-        return runs[-1][1]
+    def search(*arguments, **keywords):
+        runs.append(Search(*arguments, **keywords))
+        return runs[-1]
 
-    monkeypatch.setattr(classifier, "validate", validate)
+    monkeypatch.setattr(training, "Search", search)
     X, y = sites(3, shift=2, noise=2.5, rows=8)
     model = cn.AutoContextClassifier("site", same_class_mix=same_class_mix).fit(X, y)
-    for kind, (folds, results) in zip(("new", "known"), runs, strict=True):
-        for candidate, result in list(results.items())[same_class_mix::7]:
-            is_right = []
-            for train, test, copies, _ in folds:
-                pipeline = candidate.pipeline(model, train, result.sharpness)
+    for kind, run in zip(("new", "known"), runs, strict=True):
+        # One of each sort. A gate's own figure is that of gates which did not see the context.
+        plain = filter(lambda each: isinstance(each, Candidate), run.results)
+        for candidate in {(each.after, bool(each.blend)): each for each in plain}.values():
+            is_right, sharpness = [], run.results[candidate].sharpness
+            for train, test, copies, _ in run.judge.folds:
+                pipeline = candidate.pipeline(model._preparation, train, sharpness)
                 pipeline.fit(X.iloc[train.origins], y[train.origins])
                 whole = test.origins[copies == 0]
                 is_right += list(pipeline.predict(X.iloc[whole]) == y[whole])
             assert boards(model)["accuracy"][kind, str(candidate)] == np.mean(is_right)
 
 
-def test_shared_steps_are_fitted_once_a_fold(monkeypatch):
-    fits = Counter()
-    for kind, plain in [
-        (cn.ContextualNormalizer, cn.ContextualNormalizer.fit_transform),
-        (cn.Discriminant, cn.Discriminant.fit),
-    ]:
+def test_shared_steps_are_fitted_once_a_fold(monkeypatch, quick_auto):
+    fits, plain = Counter(), cn.ContextualNormalizer.fit_transform
 
-        def counting(self, *arguments, plain=plain):
-            fits[type(self)] += 1
-            return plain(self, *arguments)
+    def counting(self, *arguments):
+        fits[self.method] += 1
+        return plain(self, *arguments)
 
-        monkeypatch.setattr(kind, plain.__name__, counting)
+    monkeypatch.setattr(cn.ContextualNormalizer, "fit_transform", counting)
     model = cn.AutoContextClassifier("site").fit(*sites(3, shift=0, noise=3))
-    assert set(model.choice_.values()) == {"scale > lda"}
-    # 3 folds of new contexts and 5 of known ones, whose pipelines begin in 4 and in 6 ways.
-    # Each leaderboard then fits its choice once.
-    assert fits[cn.ContextualNormalizer] == 3 * (3 + 5) + 2
-    assert fits[cn.Discriminant] == 2 * (3 * 4 + 5 * 6) + 2
+    assert model.leaderboard_["pipeline"].str.startswith("mixture").sum() >= 5
+    # 3 folds of new contexts and 2 of known ones, and once for the labels that `update` may bring.
+    assert fits["mixture"] == 3 + 2 + 1
 
 
 def rings(seed, first=0):
@@ -146,7 +147,7 @@ def cubic(first):
     return make_pipeline(first, PolynomialFeatures(3, interaction_only=True), RidgeClassifier())
 
 
-def test_a_candidate_without_probabilities_can_win_and_adapt():
+def test_a_candidate_without_probabilities_can_win_and_adapt(quick_auto):
     given = cubic(Recenter("site", unseen="estimate"))
     model = cn.AutoContextClassifier("site", same_class_mix=True, candidates={"mine": given})
     model.fit(*rings(0))
@@ -161,7 +162,7 @@ def test_a_candidate_without_probabilities_can_win_and_adapt():
         model.adapt(X)
 
 
-def test_a_blind_candidate_is_not_taken_for_a_gain_from_the_context():
+def test_a_blind_candidate_is_not_taken_for_a_gain_from_the_context(quick_auto):
     X, y = rings(0)
     X = X.assign(**X.groupby("site").transform(lambda column: np.sign(column - column.mean())))
     blind = cubic(make_column_transformer(("drop", ["site"]), remainder="passthrough"))
@@ -169,7 +170,7 @@ def test_a_blind_candidate_is_not_taken_for_a_gain_from_the_context():
     assert set(model.choice_.values()) == {"blind"}
 
 
-def test_candidates_are_held_to_the_same_rules_in_any_order_of_rows():
+def test_candidates_are_held_to_the_same_rules_in_any_order_of_rows(quick_auto):
     candidates = {
         "recenter": make_pipeline(Recenter("site", unseen="estimate"), LogisticRegression()),
         "trees": ExtraTreesClassifier(3, bootstrap=True),
@@ -183,7 +184,7 @@ def test_candidates_are_held_to_the_same_rules_in_any_order_of_rows():
     assert_frame_equal(clone(model).fit(X[::-1], y[::-1]).leaderboard_, model.leaderboard_)
 
 
-def test_a_candidate_is_left_off_where_it_cannot_serve():
+def test_a_candidate_is_left_off_where_it_cannot_serve(quick_auto):
     candidates = {
         "strict": make_pipeline(Recenter("site"), LogisticRegression()),
         "match": cn.ContextualAdjuster(cn.Discriminant(), context="site", method="match"),
@@ -214,7 +215,7 @@ def test_bad_candidates_are_refused(candidates, message):
         cn.AutoContextClassifier("site", candidates=candidates).fit(*sites(2, shift=0))
 
 
-def test_a_candidate_runs_in_an_ablation(tmp_path):
+def test_a_candidate_runs_in_an_ablation(tmp_path, quick_auto):
     (X, y), candidates = rings(0), {"mine": cubic(Recenter("site", unseen="estimate"))}
     table = X.assign(y=y, part=np.where(X["site"] < "s4", "train", "test"))
     auto = cn.AutoContextClassifier(candidates=candidates, same_class_mix=True)

@@ -18,7 +18,7 @@ from ctxnorm.statistics.paired_tests import (
     T_BY_ROW,
     Design,
 )
-from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS
+from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, WEIGHS_MIX
 
 TEST_NAMES = {
     T_BY_ROW: "paired t-test by row",
@@ -29,7 +29,7 @@ TEST_NAMES = {
     CORRECTED_T: "Nadeau-Bengio corrected t-test",
     PAIRED_T: "plain paired t-test",
 }
-_STATEMENTS = (USES_NEW_ROWS, USES_ALL_ROWS, ASSUMES_MIX)
+_STATEMENTS = (USES_NEW_ROWS, USES_ALL_ROWS, ASSUMES_MIX, WEIGHS_MIX)
 _ENOUGH_GROUPS = 8
 
 

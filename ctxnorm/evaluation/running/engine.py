@@ -210,7 +210,7 @@ def _answers(model: Any, tests: list[Any], grid: Plan) -> Answers:
 def _add_auto_details(outcome: Outcome, model: Any, tests: list[Any], grid: Plan) -> None:
     blind = _answers(model.pipelines_["fallback"], tests, grid)
     outcome.answers[AUTO, AUTO_BLIND, grid.options.seed] = blind
-    kinds = set(model._kinds(tests[0])[0])
+    kinds = {route.kind for route in model._routes(tests[0])}
     outcome.choices = tuple({name: None for kind, name in model.choice_.items() if kind in kinds})
 
 

@@ -1,1 +1,1 @@
-"""The parts of the adjuster: class shares and smoothing."""
+"""The parts of the adjuster: class shares, class shifts and smoothing."""

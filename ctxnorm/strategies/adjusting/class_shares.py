@@ -56,7 +56,9 @@ def em_factors(
     return factors
 
 
-def matching_factors(probabilities: np.ndarray, codes: np.ndarray, mix: np.ndarray) -> np.ndarray:
+def matching_factors(
+    probabilities: np.ndarray, codes: np.ndarray, mix: np.ndarray, rounds: int = _MOST_ROUNDS
+) -> np.ndarray:
     """Scale columns and rows in turn, until each context's probabilities average to the mix."""
     members = membership(codes)
     sizes = np.bincount(codes)[:, None]
@@ -64,7 +66,7 @@ def matching_factors(probabilities: np.ndarray, codes: np.ndarray, mix: np.ndarr
     wanted = mix * (members @ probabilities > 0)
     wanted /= wanted.sum(axis=1, keepdims=True)
     factors = np.ones_like(wanted)
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(rounds):
         shares = members @ corrected(probabilities, factors[codes]) / sizes
         if np.abs(shares - wanted).max() < _TOLERANCE:
             break

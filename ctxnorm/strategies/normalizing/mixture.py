@@ -3,16 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ctxnorm.kernels.moments import grouped_moments
-from ctxnorm.labels import one_spelling
-from ctxnorm.messages import listed
 from ctxnorm.strategies.normalizing.forms import Form, Learned
 from ctxnorm.strategies.normalizing.mixed_model import Effects
 from ctxnorm.strategies.normalizing.scales import Pool, Scales
 from ctxnorm.strategies.normalizing.wild_cells import widest_range, without_strays
-from ctxnorm.strategies.row_memory import UNLABELLED
+from ctxnorm.strategies.row_memory import class_codes
 
 # The log-likelihood by which logarithms must win, so that chance does not choose them.
 _LOG_MARGIN = 3.0
@@ -107,17 +104,7 @@ class Mixture(Form):
                 "This model is from an earlier release, which did not keep the classes' names: "
                 "fit again, or update without y."
             )
-        classes, has_label = np.full(len(y), UNLABELLED), ~pd.isna(y)
-        given = one_spelling(y[has_label], self.labels.tolist())
-        classes[has_label] = found = pd.Index(self.labels, dtype=object).get_indexer(
-            given.astype(object)
-        )
-        if (found < 0).any():
-            raise ValueError(
-                f"y holds {listed(pd.unique(given[found < 0]))}, which is no class of the training "
-                f"rows ({listed(self.labels, limit=10)}): mark a row without a class with None."
-            )
-        return classes
+        return class_codes(y, self.labels)
 
     def _estimate(self, offsets: np.ndarray, present: np.ndarray, n_contexts: int) -> Learned:
         complete = np.zeros((n_contexts, offsets.shape[1]))

@@ -1,0 +1,150 @@
+"""From auto's training table to its leaderboards and its fitted pipelines."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_consistent_length, column_or_1d
+
+from ctxnorm.auto.candidates import Candidate, Entrant, blind_candidates
+from ctxnorm.auto.constants import FEWEST_CONTEXTS_TO_VALIDATE
+from ctxnorm.auto.folds import (
+    CodedRows,
+    folds_of_known_contexts,
+    folds_of_new_contexts,
+    validation_sample,
+)
+from ctxnorm.auto.gating import Gated, unvalidated_gate
+from ctxnorm.auto.guests import Guest, UsersTable
+from ctxnorm.auto.judge import Judge
+from ctxnorm.auto.leaderboard import Leaderboard
+from ctxnorm.auto.preparation import Preparation
+from ctxnorm.auto.search import Search
+from ctxnorm.containers import familiar
+from ctxnorm.estimator_text import seeded
+from ctxnorm.statistics.measures import CLASSIFY, Measure
+from ctxnorm.statistics.scorers import check_scoring, choose_measure
+from ctxnorm.strategies.wrapper import take_rows
+from ctxnorm.times import ordinal_times
+
+#: An entrant, and the sharpness that validation found for it.
+Pick = tuple[Entrant, float]
+
+
+class Training:
+    """One call of auto's `fit`. `failures` names the user's candidates that were left out."""
+
+    def __init__(self, auto: Any, X: Any, y: Any, groups: Any, times: Any) -> None:
+        self.auto, self.failures = auto, list[str]()
+        frame, contexts, classes = auto._read_training(X, y)
+        self.table = UsersTable(frame, auto._as_fitted, auto.classes_)
+        self.preparation = Preparation(auto)
+        self.filled = self.preparation.fit_transform(auto._as_fitted(frame), frame)
+        features = self.preparation.numbers(self.filled)
+        self.rows = self._in_order_of_content(features, contexts, classes, groups, times)
+
+    def leaderboards(self) -> dict[str, Leaderboard]:
+        auto, measure = self.auto, self._measure()
+        random = check_random_state(auto.random_state)
+        rows = validation_sample(self.rows, random)
+        folds = {"known": folds_of_known_contexts(rows, random)}
+        if self._can_be_new() and rows.contexts.max() + 1 >= FEWEST_CONTEXTS_TO_VALIDATE:
+            folds["new"] = folds_of_new_contexts(rows, random, skew=not auto.same_class_mix)
+        elif not folds["known"] and rows.times is not None:
+            # No context spans two times, and they are too few to be held out.
+            folds["known"] = folds_of_known_contexts(rows._replace(times=None), random)
+        guests, boards = [], {}
+        for name, given in (auto.candidates or {}).items():
+            with self._noting_failure(name, "the leaderboards"):
+                model = seeded(given, auto.random_state)
+                guests.append(Guest(name, model, self.table, rows, auto._encoder.positions))
+        for kind in filter(folds.get, ("new", "known")):
+            judge, is_known = Judge(folds[kind], measure, len(auto.classes_)), kind == "known"
+            search = Search(rows, judge, is_known=is_known, same_class_mix=auto.same_class_mix)
+            for guest in guests:
+                with self._noting_failure(guest.name, f"the leaderboard of {kind} contexts"):
+                    search.results[guest] = guest.validate(judge, is_known=is_known)
+            boards[kind] = Leaderboard(search.results, judge)
+        return boards
+
+    def picks(self, boards: dict[str, Leaderboard]) -> dict[str, Pick]:
+        picks: dict[str, Pick] = {"fallback": (blind_candidates(self.rows)[0], 1.0)}
+        for kind, board in reversed(boards.items()):
+            picks[kind] = (board.chosen, board.results[board.chosen].sharpness)
+            picks["fallback"] = (board.blind, board.results[board.blind].sharpness)
+        if "new" in boards and "known" not in boards:
+            # The groups are the contexts. What suits new ones is the best evidence that there is.
+            best, sharpness = picks["new"]
+            if isinstance(best, Gated):
+                sharpness, best = best.sharpness[0], best.safe
+            picks["known"] = (best.stem if isinstance(best, Candidate) else best, sharpness)
+        if "new" not in boards and "known" in boards and self._can_be_new():
+            gate = unvalidated_gate(boards["known"], same_class_mix=self.auto.same_class_mix)
+            picks["new"] = (gate, 1.0)
+            if isinstance(picks["fallback"][0], Candidate):
+                picks["fallback"] = (gate.safe, gate.sharpness[0])
+        return {kind: picks.get(kind, picks["fallback"]) for kind in ("new", "known", "fallback")}
+
+    def fitted(self, chosen: Any, sharpness: float) -> Pipeline:
+        rows = self.rows
+        if isinstance(chosen, Guest):
+            model = chosen.table.fitted(chosen.model, rows)
+            return model if isinstance(model, Pipeline) else Pipeline([("classify", model)])
+        # The gaps are filled already, which in a large table takes long.
+        rest = chosen.pipeline(self.preparation, rows, sharpness)[1:]
+        rest.fit(take_rows(self.filled, rows.origins), self.auto.classes_[rows.classes])
+        first = [(name, copy(step)) for name, step in self.preparation.steps]
+        return Pipeline([*first, *rest.steps])
+
+    def _in_order_of_content(
+        self, X: np.ndarray, contexts: np.ndarray, classes: np.ndarray, groups: Any, times: Any
+    ) -> CodedRows:
+        """So that nothing depends on the order in which the rows came."""
+        keys, units = [*X.T, classes, contexts], np.arange(len(X))
+        if groups is not None:
+            check_consistent_length(X, groups)
+            units = pd.factorize(column_or_1d(groups), sort=True, use_na_sentinel=False)[0]
+            keys.insert(0, units)
+        if times is not None:
+            check_consistent_length(X, times)
+            keys.insert(0, times := _places_in_time(times))
+        if self.auto.candidates:
+            # These also see the gaps, and the numbers behind an interval.
+            keys[:0] = [pd.factorize(own, sort=True)[0] for _, own in self.table.frame.items()]
+        order = np.lexsort(keys)
+        units = units if groups is None else units[order]
+        times = times[order] if times is not None and times.any() else None
+        return CodedRows(X[order], contexts[order], classes[order], units, order, times)
+
+    def _can_be_new(self) -> bool:
+        """Intervals cover all numbers, so none of them is ever new."""
+        encoder = self.auto._encoder
+        return bool(encoder.positions) and not (encoder.edges and len(encoder.positions) == 1)
+
+    def _measure(self) -> Measure:
+        scoring, classes = self.auto.scoring, self.auto.classes_
+        check_scoring(scoring := "accuracy" if scoring is None else scoring)
+        measure = choose_measure(scoring, classes[self.rows.classes], classes)
+        if measure.task != CLASSIFY:
+            raise ValueError(f"scoring={scoring!r} judges numbers, but auto predicts classes.")
+        return measure
+
+    @contextmanager
+    def _noting_failure(self, name: str, board: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+            self.failures.append(f"The candidate {name!r} is left off {board}: {cause}")
+
+
+def _places_in_time(times: Any) -> np.ndarray:
+    column = pd.Series(familiar(times), name="times")
+    if column.hasnans:
+        raise ValueError(f"times has a gap in {column.isna().sum()} rows: give each row a time.")
+    return ordinal_times(column)[0]

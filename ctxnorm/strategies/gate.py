@@ -1,0 +1,240 @@
+"""Choosing, for each context, between a safe classifier and one that trusts the class mix."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.base import clone
+
+from ctxnorm.classifiers.fitting import whole_or_unfitted
+from ctxnorm.classifiers.scores import probabilities_of
+from ctxnorm.columns import Columns, feature_matrix
+from ctxnorm.context import Bins
+from ctxnorm.messages import listed
+from ctxnorm.strategies.adjusting.mix_signs import SIGNS, MixSigns
+from ctxnorm.strategies.disclosure import (
+    USES_ALL_ROWS,
+    USES_NEW_ROWS,
+    WEIGHS_MIX,
+    disclose,
+    disclosures,
+)
+from ctxnorm.strategies.wrapper import ContextualWrapper, adapt_steps
+
+#: Even odds at half a deviation, and 99 to 1 at a whole one. Nearer, an offset costs the safe
+#: answer less than a skewed mix would cost the bold one.
+BY_DISTANCE = {"bias": -4.6, "distance": 9.2}
+
+
+class ContextualGate(ContextualWrapper):
+    """Give each context the answer of a `safe` classifier, or of a `bold` one.
+
+    The bold one may rely on a context's holding the training mix of classes. The gate decides
+    from the context's unlabelled rows in the call, so a row's output depends on the others.
+    Features must be numbers without gaps.
+
+    Parameters
+    ----------
+    safe, bold : classifier or Pipeline
+        Both get the whole table, with its context columns.
+    context, bins
+        See `ContextualTransformer`.
+    weights : dict, optional
+        The log-odds that the bold answer is the better are "bias" plus these weights times the
+        signs that `signs` describes. `AutoContextClassifier` learns them on held-out contexts.
+        By default the bold answer is taken where `distance` exceeds 0.5.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    contexts_ : pandas.Index of shape (n_contexts,)
+    safe_, bold_ : classifier or Pipeline
+
+    See Also
+    --------
+    AutoContextClassifier : Chooses the two classifiers, and learns the weights.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from ctxnorm import ContextualAdjuster, ContextualNormalizer, Discriminant
+    >>> safe = ContextualAdjuster(Discriminant(), context="site", method="none")
+    >>> bold = make_pipeline(ContextualNormalizer("site", unseen="estimate"), Discriminant())
+    >>> train = pd.DataFrame({"site": "a", "x": [0, 1, 8, 9] * 10})
+    >>> gate = ContextualGate(safe, bold, context="site").fit(train, [0, 0, 1, 1] * 10)
+    >>> new = pd.DataFrame({"site": list("bbbbcccc"), "x": [8, 9, 8, 9, 20, 21, 28, 29]})
+    >>> gate.predict(new).tolist()
+    [1, 1, 1, 1, 0, 0, 1, 1]
+    >>> gate.trust(new).round().to_dict()
+    {'b': 0.0, 'c': 1.0}
+    """
+
+    def __init__(
+        self,
+        safe: Any = None,
+        bold: Any = None,
+        *,
+        context: Columns = None,
+        bins: Bins = None,
+        weights: Mapping[str, float] | None = None,
+    ) -> None:
+        self.safe = safe
+        self.bold = bold
+        self.context = context
+        self.bins = bins
+        self.weights = weights
+
+    @whole_or_unfitted
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit both classifiers.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            The features and the context columns.
+        y : array of shape (n_rows,)
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        frame, contexts, classes = self._read_training(X, y)
+        self._signs = MixSigns(self._measurements(frame), contexts, classes)
+        table, labels = self._as_fitted(frame), self.classes_[classes]
+        self.safe_, self.bold_ = (clone(each).fit(table, labels) for each in (self.safe, self.bold))
+        self._n_trained, self._fixed = len(self._encoder), np.full(len(self._encoder), np.nan)
+        return self
+
+    def adapt(self, X: Any) -> Self:
+        """Decide for the new contexts of unlabelled rows, so that single rows of them can follow.
+
+        Both classifiers are adapted too. An earlier decision stays as it is.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            With the columns of `fit`.
+
+        Returns
+        -------
+        self
+        """
+        frame = self._read_queries(X)
+        new, trust = self._encoder.encode(frame).new, self.trust(X).to_numpy()
+        for model in (self.safe_, self.bold_):
+            adapt_steps(model, self._as_fitted(frame))
+        self._fixed = np.append(self._fixed, trust[len(trust) - len(new) :])
+        self._encoder.add(new)
+        return self
+
+    def signs(self, X: Any) -> pd.DataFrame:
+        """What the gate decides by.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            With the columns of `fit`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each context of X. `agreement` is the share of rows on which the two answers
+            agree. `safe_gap` and `bold_gap` are the shares of rows that each answer would have to
+            move to give the training mix. `bold_doubt` is the probability that the bold answer
+            leaves to other classes, and `strain` how unlikely the safe answer finds it. `spread`
+            is the log-variance of the features that tell classes apart. `distance` is how far
+            the mean lies from every mix of the class means, in deviations within a class.
+        """
+        return self._looked_at(X, SIGNS)[0]
+
+    def trust(self, X: Any) -> pd.Series:
+        """How far each context of X is trusted to suit the bold answer, from 0 to 1.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            With the columns of `fit`.
+
+        Returns
+        -------
+        Series
+            By context. The bold answer is given from 0.5.
+        """
+        signs, present, *_ = self._looked_at(X, self._weights())
+        return pd.Series(self._trust(signs, present), signs.index, name="trust")
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probabilities of the classifier that each row's context gets.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            With the columns of `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            With columns as `classes_`.
+        """
+        signs, present, inner, safe, bold = self._looked_at(X, self._weights())
+        if present[0] < self._n_trained or present[-1] >= len(self._fixed):
+            disclose(USES_ALL_ROWS if present[0] < self._n_trained else USES_NEW_ROWS)
+            disclose(WEIGHS_MIX)
+        return gated(self._trust(signs, present)[inner], safe, bold)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The class with the largest of `predict_proba`, for each row of X."""
+        winners = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[winners]
+
+    def _weights(self) -> Mapping[str, float]:
+        return BY_DISTANCE if self.weights is None else self.weights
+
+    def _check_parameters(self) -> None:
+        if self.safe is None or self.bold is None:
+            raise ValueError("ContextualGate needs two classifiers, safe and bold.")
+        weights, names = self._weights(), ("bias", *SIGNS)
+        if not isinstance(weights, Mapping) or not all(
+            name in names and isinstance(weight, Real) for name, weight in weights.items()
+        ):
+            raise ValueError(
+                f"weights must give numbers for some of {listed(names, limit=10)}; got {weights!r}."
+            )
+
+    def _measurements(self, frame: pd.DataFrame) -> np.ndarray:
+        if np.isnan(features := feature_matrix(frame, self._features)).any():
+            raise ValueError("ContextualGate needs features without gaps (NaN): impute them first.")
+        return features.astype(np.float64, copy=False)
+
+    def _looked_at(self, X: Any, wanted: Any) -> tuple[pd.DataFrame, Any, Any, Any, Any]:
+        """The contexts' signs and codes, each row's place among them, and the two answers."""
+        frame = self._read_queries(X)
+        codes, new = self._encoder.encode(frame)
+        present, inner = np.unique(codes, return_inverse=True)
+        features, table = self._measurements(frame), self._as_fitted(frame)
+        safe = probabilities_of(self.safe_, table, self.classes_)
+        # What the bold one assumes, the gate checks.
+        with disclosures():
+            bold = probabilities_of(self.bold_, table, self.classes_)
+        signs = self._signs.of(features, inner, safe, bold)
+        if "distance" in wanted:
+            signs["distance"] = self._signs.distances(features, inner)
+        return signs.set_axis(self._names(present, new)), present, inner, safe, bold
+
+    def _trust(self, signs: pd.DataFrame, present: np.ndarray) -> np.ndarray:
+        fixed = np.append(self._fixed, np.nan)[np.minimum(present, len(self._fixed))]
+        return np.where(np.isnan(fixed), trust_of(signs, self._weights()), fixed)
+
+
+def trust_of(signs: pd.DataFrame, weights: Mapping[str, float]) -> np.ndarray:
+    terms = signs.assign(bias=1.0)[list(weights)].to_numpy()
+    return np.asarray(expit(terms @ np.array(list(weights.values()), dtype=np.float64)))
+
+
+def gated(trust: np.ndarray, safe: np.ndarray, bold: np.ndarray) -> np.ndarray:
+    """`trust` is by row."""
+    return np.where(trust[:, None] >= 0.5, bold, safe)

@@ -1,0 +1,94 @@
+import pickle
+from copy import deepcopy
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from ctxnorm import AutoContextClassifier, ContextWarning
+from tests.auto.test_auto import sites
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return AutoContextClassifier("site").fit(*sites(8, shift=5))
+
+
+@pytest.fixture
+def model(fitted):
+    return deepcopy(fitted)
+
+
+def stranger(rows=10, name=100, offset=6.0, seed=1):
+    X, y = sites(1, shift=0, seed=seed, first=name, rows=rows)
+    return X.assign(a=X["a"] + offset), y
+
+
+@pytest.mark.parametrize("first", ["update", "adapt"])
+def test_rows_in_parts_give_the_answer_of_one_call(model, first):
+    X, y = stranger()
+    expected = model.predict_proba(X)
+    getattr(model, first)(X[:12]).update(X[12:13]).update(X[:12:-1])
+    model = pickle.loads(pickle.dumps(model)).set_params(unseen="error")
+    assert_allclose(model.predict_proba(X), expected, atol=1e-6)
+    assert_allclose(model.predict_proba(X[5:6]), expected[5:6], atol=1e-6)
+    assert model.score(X, y) > 0.95 > np.mean(model.predict_blind(X) == y)
+
+
+def test_other_contexts_stay_as_they_are(model):
+    others = pd.concat([sites(8, shift=5)[0], stranger(name=201)[0]])
+    expected = model.predict_proba(others)
+    X, y = stranger()
+    found = model.update(X, y).predict_proba(pd.concat([X, others]))
+    assert_allclose(found[len(X) :], expected)
+
+
+def test_memory_does_not_grow_with_the_stream(model):
+    sizes = [len(pickle.dumps(model.update(stranger(rows=400, seed=seed)[0]))) for seed in range(4)]
+    assert max(sizes) < 1.01 * sizes[0]
+
+
+@pytest.mark.parametrize("name", [100, 0])
+def test_forgetting_follows_a_drift_in_a_new_or_a_training_context(model, name):
+    before, (X, y) = stranger(50, name, offset=-6)[0], stranger(25, name, offset=8, seed=2)
+    model.update(before, forget=0.05).update(X[:80], forget=0.05)
+    assert_array_equal([model.predict(X[at : at + 1])[0] for at in range(80, 88)], y[80:88])
+    assert model.decisions(X)["kind"].tolist() == ["new"]
+
+
+def test_without_forgetting_a_training_context_stays_known(model):
+    X = stranger(25, name=0)[0]
+    expected = model.predict_proba(X)
+    with pytest.warns(ContextWarning, match="Context 0 is known from training"):
+        assert_allclose(model.update(X).predict_proba(X), expected)
+
+
+def test_two_labels_a_class_undo_what_unlabelled_rows_cannot(model):
+    X, y = stranger()
+    swapped = np.array([1, 0, 2, 3])[y]
+    assert model.score(X, swapped) <= 0.5
+    model.update(X[:12], [*swapped[:8], None, np.nan, None, None])
+    assert model.score(X[12:], swapped[12:]) > 0.95
+    assert "labelled rows, 8 in all" in model.decisions(X)["reason"][0]
+
+
+def test_labels_of_one_class_rule_out_no_other(model):
+    X, y = stranger()
+    assert model.update(X[y == 0][:3], [0, 0, 0]).score(X, y) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"y": [7] * 40}, "y holds 7, which is no class"),
+        ({"y": [0]}, "inconsistent numbers"),
+        ({"forget": 1}, "forget must be from 0"),
+        ({"X": stranger()[0].assign(a=np.inf)}, "holds an infinity"),
+    ],
+)
+def test_a_refused_call_changes_nothing(model, change, message):
+    with pytest.raises(ValueError, match=message):
+        model.update(**{"X": stranger()[0]} | change)
+    assert model.contexts_.tolist() == list(range(8))
+    assert not model._streams
