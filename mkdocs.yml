@@ -26,6 +26,7 @@ nav:
       - docs/harmonizing.md
       - docs/audit.md
       - docs/auto.md
+      - docs/predicting.md
       - docs/comparing.md
       - docs/nearest-neighbours.md
       - docs/adding-a-strategy.md

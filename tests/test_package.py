@@ -21,6 +21,7 @@ LAYERS = [
     {"report", "diagnosis"},
     {"ablation", "auditing", "comparing", "knn", "tables", "testing"},
     {"studies", "files"},
+    {"predicting"},
     {"cli"},
     {"__init__", "__main__"},
 ]

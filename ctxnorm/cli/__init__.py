@@ -12,6 +12,7 @@ from ctxnorm.cli.compare import compare
 from ctxnorm.cli.diagnose import diagnose
 from ctxnorm.cli.harmonize import harmonize
 from ctxnorm.cli.normalize import normalize
+from ctxnorm.cli.predict import predict
 from ctxnorm.cli.report import report
 from ctxnorm.cli.reproduce import reproduce
 from ctxnorm.cli.terminal import orderly_termination, plain_messages, rare_collections, write_utf8
@@ -40,7 +41,10 @@ def _root(
     """Find out whether a context helps to classify, by Turney's (1993) strategies."""
 
 
-for _command in (reproduce, ablate, compare, normalize, harmonize, apply, audit, diagnose, report):
+for _command in (
+    *(reproduce, ablate, compare, predict),
+    *(normalize, harmonize, apply, audit, diagnose, report),
+):
     app.command()(_command)
 
 

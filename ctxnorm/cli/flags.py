@@ -134,6 +134,10 @@ READING = [
 ]
 
 
+def among(group: list[Parameter], *names: str) -> list[Parameter]:
+    return [each for each in group if each.name in names]
+
+
 def parse_bins(given: Texts) -> int | dict[str, int] | None:
     """One number for all numeric context columns, or a number for each named column.
 

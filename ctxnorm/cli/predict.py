@@ -1,0 +1,67 @@
+"""The command `ctxnorm predict`."""
+
+from inspect import Parameter
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument
+
+from ctxnorm.cli import flags
+from ctxnorm.cli.arguments import check_outputs, pop_flags, takes
+from ctxnorm.cli.terminal import say, stages
+
+_Train = Annotated[Path, Argument(help="The table whose rows have their classes.")]
+_New = Annotated[Path, Argument(help="The table to classify, with the same features and context.")]
+
+
+@takes(
+    Parameter("train", Parameter.KEYWORD_ONLY, annotation=_Train),
+    Parameter("new", Parameter.KEYWORD_ONLY, annotation=_New),
+    flags.flag("target", "COL", "The class.", str, flags.REQUIRED),
+    flags.CONTEXT,
+    flags.OUT_FILE,
+    flags.flag(
+        "classifier",
+        "NAME",
+        "auto, nn, mlr, logistic, cascade, or an import path such as 'sklearn.svm.SVC(C=10)'.",
+        str,
+        "auto",
+    ),
+    flags.flag(
+        "strategy",
+        "NAME",
+        "A step before a classifier other than auto, such as normalize. May repeat, in order.",
+        flags.Texts,
+    ),
+    flags.BINS,
+    flags.FEATURES,
+    flags.IGNORE,
+    flags.COVARIATE,
+    *flags.among(flags.SPLITTING, "group", "time", "seed"),
+    *flags.among(flags.COMPARING, "same_class_mix"),
+    flags.flag(
+        "scoring",
+        "NAME",
+        "The measure that auto chooses by: accuracy, balanced_accuracy, roc_auc, "
+        "average_precision, f1_macro or log_loss.",
+        str,
+        "accuracy",
+    ),
+    flags.flag("task", "NAME", "classify takes a target of many numbers as classes."),
+    flags.UNSEEN,
+    *flags.READING,
+    flags.flag("new_samples", "FILE", "The sample sheet of NEW, if it has its own.", Path | None),
+)
+def predict(train: Path, new: Path, out: Path, **given: Any) -> None:
+    """Learn from a labelled table, and write a new one again with classes and probabilities."""
+    from ctxnorm.predicting.assembly import predict_file
+    from ctxnorm.predicting.text import as_text
+    from ctxnorm.tables import Reading
+
+    for source in (train, new, given.get("new_samples", new)):
+        check_outputs(source, out, given)
+    reading = Reading(**pop_flags(given, flags.READING))
+    with stages() as progress:
+        account = predict_file(train, new, out, reading, progress=progress, **given)
+    say(f"Saved {out}")
+    print(as_text(account))

@@ -1,0 +1,1 @@
+"""`ctxnorm predict`: from a labelled file and a new one to classes and probabilities."""

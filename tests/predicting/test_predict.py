@@ -1,0 +1,173 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+
+from ctxnorm import AutoContextClassifier
+
+FLAGS = "--target y --context site --ignore id"
+QUICK = "--classifier sklearn.linear_model.LogisticRegression"
+FEATURES = ["a", "b"]
+
+
+def sites(labels, seed=0):
+    random = np.random.default_rng(seed)
+    site, y = np.repeat(np.arange(len(labels)), 20), np.tile([0, 1], 10 * len(labels))
+    X = 2 * y[:, None] + random.normal(0, 2, (len(labels), 2))[site]
+    frame = pd.DataFrame((X + random.normal(0, 0.5, X.shape)).round(4), columns=FEATURES)
+    frame = frame.assign(site=np.array(labels)[site], y=np.array(["no", "yes"])[y])
+    frame.insert(0, "id", [f"{seed:02}{row:03}" for row in range(len(y))])
+    return frame.sample(frac=1, random_state=seed, ignore_index=True)
+
+
+TRAIN, NEW = sites([1, 2, 3, 4]), sites([4, 9], seed=1)
+
+
+@pytest.fixture
+def predict(command):
+    def run(train=TRAIN, new=NEW, flags=QUICK, out="out.csv"):
+        train.to_csv("train.csv", index=False)
+        new.to_csv("new.csv", index=False)
+        done = command(f"predict train.csv new.csv {FLAGS} {flags} --out {out}")
+        return done._replace(out=" ".join(done.out.split()))
+
+    return run
+
+
+def test_the_answers_and_the_accuracy_are_scikit_learns(predict):
+    # The order of the columns, their letter case and the new file's own classes do not count.
+    done = predict(new=NEW.assign(y="yes").iloc[:, ::-1].rename(columns={"a": "A"}))
+    written, X, y = pd.read_csv("out.csv"), TRAIN[FEATURES], TRAIN["y"]
+    model = LogisticRegression().fit(X, y)
+    assert written["predicted"].tolist() == model.predict(NEW[FEATURES]).tolist()
+    assert np.allclose(written.filter(like="probability_"), model.predict_proba(NEW[FEATURES]))
+    accuracy = cross_val_score(model, X, y, groups=TRAIN["site"], cv=LeaveOneGroupOut()).mean()
+    assert f"LogisticRegression. Validated accuracy: {accuracy:.1%}" in done.out.split("New c")[1]
+    assert "context is not used" in done.out
+    assert "unlabelled" not in done.out
+
+
+def test_a_strategy_says_that_it_uses_the_new_rows_and_nn_gets_probabilities(predict):
+    done = predict(new=NEW.query("site == 9"), flags="--classifier nn --strategy normalize")
+    train, new = (
+        frame.groupby("site")[FEATURES].transform(lambda x: (x - x.mean()) / x.std())
+        for frame in (TRAIN, NEW.query("site == 9"))
+    )
+    expected = KNeighborsClassifier(1, p=1).fit(train, TRAIN["y"]).predict(new)
+    written = pd.read_csv("out.csv")
+    assert written["predicted"].tolist() == expected.tolist()
+    assert written["probability_yes"].nunique() > 2
+    assert "uses the unlabelled test rows" in done.out
+
+
+def test_every_cell_stays_and_no_column_is_replaced(predict):
+    new = NEW.assign(a=NEW["a"].map("{:.6f}".format), predicted="007", note='1,5 "x"', y="")
+    new.loc[3, "b"] = np.nan
+    assert "'predicted_2'" in predict(new=new).err
+    lines = zip(*(Path(f).read_text().splitlines() for f in ("new.csv", "out.csv")), strict=True)
+    added = [after.removeprefix(before) for before, after in lines]
+    assert added[0] == ",predicted_2,probability_no_2,probability_yes_2"
+    assert all(each.count(",") == 3 for each in added)
+
+    predict(new=new, out="out.parquet")
+    pd.testing.assert_frame_equal(
+        pd.read_parquet("out.parquet")[["id", *FEATURES]], new[["id"]].join(NEW["a"]).join(new["b"])
+    )
+
+
+@pytest.mark.parametrize(
+    ("known", "given", "decided", "warning"),
+    [
+        ([1, 2], [2.0, 2.5], ["known 2 ", "new 2.5 "], ""),
+        ([1, 2], ["2.0", "2b"], ["known 2 ", "new 2b "], ""),
+        (["2", "2b"], [2.0], ["known 2 "], ""),
+        (["01", "02"], [1], ["new 1 "], ""),
+        (["Oslo", "Bern"], ["oslo"], ["new oslo "], "only in letter case"),
+    ],
+)
+def test_contexts_are_matched_by_their_meaning(predict, known, given, decided, warning):
+    done = predict(sites(known), sites(given))
+    assert all(row in done.out for row in decided)
+    assert warning in done.err
+
+
+def test_a_text_feature_may_look_like_numbers_in_the_new_file(predict):
+    train = TRAIN.assign(
+        b=np.where(TRAIN["y"] == "yes", "1", np.where(TRAIN.index % 3, "none", "2"))
+    )
+    predict(train, NEW.assign(b=np.where(NEW["y"] == "yes", 1.0, 2.0), a=0))
+    assert pd.read_csv("out.csv").eval("predicted == y").all()
+
+
+def test_what_cannot_be_validated_is_said_and_still_answered(predict):
+    train = sites([1])
+    train.loc[:1, "y"] = None
+    done = predict(train, sites([9]))
+    assert "Not validated." in done.out
+    assert "from 18 training rows" in done.out
+    assert "In 'train.csv': Left out 2 of 20 rows" in done.err
+    assert pd.read_csv("out.csv")["predicted"].isin(["no", "yes"]).all()
+
+
+def test_a_group_never_trains_for_its_own_rows_in_another_context(predict):
+    done = predict(TRAIN.assign(who=TRAIN.index % 3), sites([9]), f"{QUICK} --group who")
+    assert "Not validated." in done.out
+
+
+def test_samples_in_columns_share_one_sheet(predict, command):
+    predict()
+    for name, frame in (("wide", TRAIN), ("more", NEW)):
+        frame.set_index("id")[FEATURES].T.to_csv(f"{name}.csv")
+    pd.concat([TRAIN, NEW.assign(y="")])[["id", "site", "y"]].to_csv("sheet.csv", index=False)
+    flags = f"--target y --context site {QUICK} --transpose --samples sheet.csv --skip-rows 0"
+    done = command(f"predict wide.csv more.csv {flags} --out turned.csv")
+    assert done.err == "Saved turned.csv\n"
+    turned = pd.read_csv("turned.csv", index_col=0)
+    assert turned.columns.tolist() == NEW["id"].tolist()
+    assert turned.loc["predicted"].tolist() == pd.read_csv("out.csv")["predicted"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"new": NEW.drop(columns="b")}, "In 'new.csv': There is no column 'b'"),
+        ({"new": NEW.assign(b="high")}, "holds numbers in training, but here 'high'"),
+        ({"new": NEW.assign(site=NEW["site"].mask(NEW.index == 2))}, "Line 4 has no value"),
+        ({"train": TRAIN.assign(y=TRAIN["a"])}, "predict gives only classes"),
+        ({"flags": "--strategy normalize"}, "auto chooses its own steps"),
+        ({"out": "new.csv"}, "it is the input file"),
+        ({"out": "train.csv"}, "it is the input file"),
+    ],
+)
+def test_a_mistake_gets_one_sentence_and_loses_nothing(predict, given, cause):
+    Path("out.csv").write_text("earlier")
+    done = predict(**given)
+    assert (done.code, done.err.count("\n")) == (2, 1)
+    assert cause in done.err
+    assert Path("out.csv").read_text() == "earlier"
+    assert {path.name for path in Path().iterdir()} == {"train.csv", "new.csv", "out.csv"}
+
+
+@pytest.mark.usefixtures("quick_auto")
+def test_auto_is_the_default_and_says_what_it_decided(predict):
+    done = predict(flags="")
+    model = AutoContextClassifier("site").fit(TRAIN[[*FEATURES, "site"]], TRAIN["y"])
+    rows, written = NEW[[*FEATURES, "site"]], pd.read_csv("out.csv")
+    assert written["predicted"].tolist() == model.predict(rows).tolist()
+    assert np.allclose(written.filter(like="probability_"), model.predict_proba(rows))
+    for each in model.decisions(rows).itertuples():
+        assert f"{model.choice_[each.kind]}. Validated accuracy: {each.accuracy:.1%}" in done.out
+        assert each.pipeline in done.out
+        assert f"{each.kind} {each.context} " in done.out
+        assert each.reason in done.out
+
+
+@pytest.mark.usefixtures("quick_auto")
+def test_auto_with_one_training_context_is_not_validated(predict):
+    done = predict(sites([1]), sites([9]).eval("a = a + 20"), flags="")
+    assert "Not validated." in done.out
+    assert "uses the unlabelled test rows" in done.out
