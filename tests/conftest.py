@@ -32,3 +32,11 @@ def quick_auto(monkeypatch):
     monkeypatch.setattr("ctxnorm.auto.candidates.USUAL_LEARNERS", ("lda",))
     monkeypatch.setattr("ctxnorm.auto.constants.FOLDS", 2)
     monkeypatch.setattr("ctxnorm.auto.constants.MOST_CONTEXTS_TO_LEAVE_OUT_SINGLY", 3)
+
+
+@pytest.fixture
+def without_figures(monkeypatch):
+    """Save an ablation's folder with a bare page: the figures take nearly all of a save's time."""
+    monkeypatch.setattr(
+        "ctxnorm.report.page.page_files", lambda found: {"report.html": found.verdict.encode()}
+    )

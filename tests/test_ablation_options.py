@@ -110,6 +110,7 @@ def test_the_normalizer_gets_its_settings(frame, settings):
     assert (ours["accuracy"], ours["note"]) == (expected, "")
 
 
+@pytest.mark.usefixtures("without_figures")
 def test_the_command_takes_a_regressor_and_a_baseline_file(command):
     weather().to_csv("engines.csv", index=False)
     healthy = weather(seed=1).query("label == 0")[["a", "b", "site"]]

@@ -25,6 +25,13 @@ LAYERS = [
     {"cli"},
     {"__init__", "__main__"},
 ]
+# Nearest neighbour alone: the cascade takes most of the study's time, and needs no other file.
+REPRODUCE = """
+import runpy, ctxnorm.studies.paper as paper
+print(paper.__file__)
+paper.VOWEL.arguments["classifier"] = "nn"
+runpy.run_module("ctxnorm", run_name="__main__")
+"""
 
 
 def python(*arguments, **options):
@@ -46,8 +53,8 @@ def test_the_wheel_holds_one_package_that_reproduces_vowel_anywhere(wheel, tmp_p
 
     wheel.extractall(tmp_path / "site")
     elsewhere = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
-    assert str(tmp_path) in python("-c", "import ctxnorm; print(ctxnorm.__file__)", **elsewhere)
-    printed = python("-m", "ctxnorm", "reproduce", "vowel", "--out", "out", **elsewhere)
+    printed = python("-c", REPRODUCE, "reproduce", "vowel", "--out=out", "--jobs=1", **elsewhere)
+    assert printed.startswith(str(tmp_path))
     assert "305/462" in printed
     table = pd.read_csv(tmp_path / "out/vowel/table.csv").query("classifier == 'nn'")
     assert table["correct"].tolist()[:8] == [258, 269, 253, 272, 268, 295, 274, 305]

@@ -12,7 +12,7 @@ PENGUINS = "ablate penguins.csv --target species --context island --ignore sex -
 
 
 @pytest.fixture(autouse=True)
-def _files(command):
+def _files(command, without_figures):
     load_vowel().to_csv("vowel.csv", index=False)
     load_penguins().to_csv("penguins.csv", index=False)
 

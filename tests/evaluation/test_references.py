@@ -23,6 +23,7 @@ def test_several_labels_are_the_rows_of_any_of_them():
     assert_allclose(output["x"], table["x"] - means.transform("mean"))
 
 
+@pytest.mark.usefixtures("without_figures")
 def test_references_serve_held_out_batches_and_are_never_scored(command):
     (table := batches()).to_csv("in.csv", index=False)
     command(

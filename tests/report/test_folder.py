@@ -65,13 +65,7 @@ def other():
 
 
 @pytest.fixture
-def quick(monkeypatch):
-    """Skip the figures, which take nearly all the time of a save."""
-    monkeypatch.setattr(page, "page_files", lambda found: {"report.html": found.verdict.encode()})
-
-
-@pytest.fixture
-def saved(quick, result, tmp_path):
+def saved(without_figures, result, tmp_path):
     folder = save_folder(result, tmp_path / "out", extra={"paper.csv": b"1\n"})
     (folder / "notes.txt").write_text("mine")
     return folder
@@ -112,7 +106,7 @@ def test_a_folder_has_its_files_and_redraws_to_the_same_bytes(result, tmp_path):
         (["1", "01", "1.0"], ["True", "nan"], {"strategy": "weight"}),
     ],
 )
-def test_findings_come_back_unchanged(quick, tmp_path, classes, contexts, options):
+def test_findings_come_back_unchanged(without_figures, tmp_path, classes, contexts, options):
     result = run(classes, contexts, **options)
     again = ctxnorm.load_result(result.save(tmp_path))
     assert_same(again, result)
@@ -165,7 +159,7 @@ def test_saving_again_replaces_our_files_only(saved, other):
 
 
 @pytest.mark.parametrize("name", ["table.csv", "run.json", "report.html"])
-def test_a_foreign_file_with_one_of_our_names_is_kept(quick, result, tmp_path, name):
+def test_a_foreign_file_with_one_of_our_names_is_kept(without_figures, result, tmp_path, name):
     (tmp_path / name).write_text('{"files": ["table.csv", "run.json"]}')
     before = contents(tmp_path)
     for action in (check_folder, result.save):

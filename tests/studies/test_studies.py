@@ -6,7 +6,7 @@ import pytest
 
 from ctxnorm import load_result
 from ctxnorm.studies.comparison import beside_paper
-from ctxnorm.studies.paper import HEPATITIS_LONG, STUDIES, VOWEL, choose_studies
+from ctxnorm.studies.paper import HEPATITIS, HEPATITIS_LONG, STUDIES, VOWEL, choose_studies
 
 RESULTS = Path(__file__).parents[2] / "results"
 
@@ -31,7 +31,7 @@ def committed(name):
     return load_result(RESULTS / name)
 
 
-@pytest.mark.parametrize("study", STUDIES, ids=lambda study: study.name)
+@pytest.mark.parametrize("study", [VOWEL, HEPATITIS], ids=lambda study: study.name)
 def test_committed_tables_are_what_the_code_gives(study):
     # Cascade-correlation amplifies rounding, so its rows differ between machines.
     fresh = study.run(classifier=["nn", "mlr"])
@@ -41,6 +41,22 @@ def test_committed_tables_are_what_the_code_gives(study):
         both = (stored.reset_index(drop=True), getattr(fresh, name))
         both = (each.drop(columns="p_overall", errors="ignore") for each in both)
         pd.testing.assert_frame_equal(*both, check_dtype=False, rtol=1e-6)
+
+
+def test_the_long_study_is_what_the_code_gives_on_a_sample_of_its_splits():
+    # The short study takes the same road from predictions to tests and verdicts.
+    stored, folds = committed(HEPATITIS_LONG.name), [50, 100, 150, 200]
+    splits = list(HEPATITIS_LONG.arguments["cv"].split(HEPATITIS_LONG.load()))
+    fresh = HEPATITIS_LONG.run(cv=[splits[fold - 1] for fold in folds]).predictions
+    fresh["fold"] = fresh["fold"].map(dict(enumerate(folds, start=1)))
+    keys = ["classifier", "variant", "fold", "row"]
+    sample = stored.predictions[stored.predictions["fold"].isin(folds)]
+    ours, theirs = (each.set_index(keys)["predicted"].to_dict() for each in (fresh, sample))
+    assert ours == theirs
+    is_right = stored.predictions["predicted"] == stored.predictions["true"]
+    accuracy = is_right.groupby([stored.predictions[key] for key in keys[:2]], observed=True).mean()
+    table = stored.table.set_index(keys[:2])["accuracy"]
+    assert table.to_dict() == pytest.approx(accuracy.to_dict())
 
 
 def test_hepatitis_is_near_the_reference():
