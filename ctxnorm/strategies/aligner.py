@@ -107,6 +107,7 @@ class ContextualAligner(ContextualTransformer):
         self.standardize = standardize
 
     def fit_reference(self, X: np.ndarray, context: np.ndarray, y: np.ndarray | None) -> None:
+        """Learn the training rows' mean, and their covariance within contexts."""
         self._check_parameters()
         mean, overall = centred(X, 0.0)
         within = np.empty_like(overall)
@@ -115,6 +116,7 @@ class ContextualAligner(ContextualTransformer):
         self.reference_ = self._covariance(mean, within, spread(overall, 1.0))
 
     def estimate_context(self, X: np.ndarray) -> Covariance:
+        """One context's mean and shrunk covariance."""
         if len(X) < FEWEST_ROWS:
             warn(
                 f"A context has fewer than {FEWEST_ROWS} rows, so aligning erases most of what "
@@ -123,6 +125,7 @@ class ContextualAligner(ContextualTransformer):
         return self._covariance(*centred(X, self.reference_.mean), self.reference_.scale)
 
     def transform_context(self, X: np.ndarray, estimate: Covariance) -> np.ndarray:
+        """Whiten rows with their context's covariance, and for CORAL colour them again."""
         white = estimate.whiten(X)
         aligned = self.reference_.colour(white) if self.method == "coral" else white
         return np.where(np.isnan(X), np.nan, aligned)

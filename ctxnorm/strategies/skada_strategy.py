@@ -108,6 +108,7 @@ class SkadaStrategy(ContextualTransformer):
         return f"skada_{_short_name(type(_adapter_from(self.adapter)).__name__)}"
 
     def fit_reference(self, X: np.ndarray, context: np.ndarray, y: np.ndarray | None) -> None:
+        """Keep the training rows, onto which every new context is mapped."""
         adapter = seeded(_adapter_from(self.adapter), 0)
         # In sorted order, since solvers break ties and draw numbers by position.
         X = _sorted(X)
@@ -120,6 +121,7 @@ class SkadaStrategy(ContextualTransformer):
         self._shared_space = _mapped(self.adapter_, self.reference_, _TARGET)
 
     def estimate_context(self, X: np.ndarray) -> _Mapping:
+        """Fit the adapter between the training rows and one context's rows."""
         X = _sorted(X)
         mean = centred(X, self.mean_)[0]
         if len(X) < (fewest := max(FEWEST_ROWS, getattr(self.adapter_, "n_components", 0))):
@@ -135,6 +137,7 @@ class SkadaStrategy(ContextualTransformer):
         return _Mapping(mean, adapter, LinearRegression().fit(own_space, self._shared_space))
 
     def transform_context(self, X: np.ndarray, estimate: _Mapping) -> np.ndarray:
+        """Map rows with their context's fitted adapter."""
         mean, adapter, to_shared_space = estimate
         if adapter is None:
             moved = self._prepared(X - mean + self.mean_, self.mean_)
