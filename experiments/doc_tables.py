@@ -214,6 +214,16 @@ def benchmark_skewed() -> str:
     return benchmark("skewed")
 
 
+def streams() -> str:
+    names = {"update": "with `update`", "one_call": "one call, no labels"}
+    table = pd.read_csv(RESULTS / "streams.csv", index_col="given")
+    table = table.rename(columns=names | {"labels_alone": "the labels alone"})
+    return markdown(
+        {"given": given} | {name: shown(100 * value, ".1f") for name, value in row.items()}
+        for given, row in table.iterrows()
+    )
+
+
 def paper_verdicts() -> str:
     rows = []
     for study in (VOWEL, HEPATITIS_LONG):
@@ -328,7 +338,7 @@ TABLES: dict[str, Callable[[], str]] = {
     table.__name__: table
     for table in (
         *(claims, vowel_neighbor, vowel_others, hepatitis, hepatitis_luck, synergy),
-        *(turbine, spirals, benchmark_whole, benchmark_skewed),
+        *(turbine, spirals, benchmark_whole, benchmark_skewed, streams),
         *(paper_verdicts, calibration_errors, calibration_power, harmonize),
         *(speed_machine, speed_search, speed_normalizer, speed_ablation),
         *(speed_harmonizer, speed_files),
