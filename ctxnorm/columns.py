@@ -1,6 +1,6 @@
 """Finding the columns of a table, reading them as numbers and putting a table together again."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from itertools import groupby
 from numbers import Integral
 from typing import Any
@@ -71,12 +71,13 @@ def named_by_text(frame: Any) -> pd.DataFrame:
 
 def check_columns(estimator: Any, X: Any, *, reset: bool, y: Any = "no_validation") -> None:
     """Remember the columns of X, or check them against those remembered."""
-    if isinstance(X, pd.DataFrame) and X.shape[1] > _WIDE:
-        # scikit-learn goes through the names one by one, which is slow while Arrow holds them.
-        given = X.columns.astype(object)
+    if isinstance(X, pd.DataFrame) and X.shape[1]:
+        given = X.columns.astype(object, copy=False)
         if not reset and np.array_equal(getattr(estimator, "feature_names_in_", ()), given):
             return
-        X = pd.DataFrame(np.empty((0, X.shape[1])), columns=given)
+        if X.shape[1] > _WIDE:
+            # scikit-learn goes through the names one by one, which is slow while Arrow holds them.
+            X = pd.DataFrame(np.empty((0, X.shape[1])), columns=given)
     validate_data(estimator, X, y, reset=reset, skip_check_array=True)
     # scikit-learn checks the order of text names only.
     is_unchecked = isinstance(X, pd.DataFrame) and not hasattr(estimator, "feature_names_in_")
@@ -132,7 +133,7 @@ def columns_at(frame: pd.DataFrame, positions: Sequence[int]) -> pd.DataFrame:
     positions = list(positions)
     if positions and positions == list(range(positions[0], positions[-1] + 1)):
         return frame.iloc[:, positions[0] : positions[-1] + 1]
-    return frame.iloc[:, positions]
+    return frame.take(positions, axis=1)
 
 
 def unusual_columns(frame: pd.DataFrame) -> list[Any]:
@@ -200,7 +201,7 @@ def _numbers(column: pd.Series) -> np.ndarray:
 
 
 def replace_features(
-    frame: pd.DataFrame, kept: Iterable[int], features: Sequence[int], values: np.ndarray
+    frame: pd.DataFrame, kept: Sequence[int], features: Sequence[int], values: np.ndarray
 ) -> pd.DataFrame:
     """The `kept` columns of the table in their order, with `values` in place of `features`."""
     is_feature = set(features)
@@ -214,7 +215,12 @@ def replace_features(
             used += len(positions)
         else:
             pieces.append(columns_at(frame, positions))
-    return pieces[0] if len(pieces) == 1 else pd.concat(pieces, axis=1)
+    if len(pieces) == 1:
+        return pieces[0]
+    # Joining the names would turn them into Arrow's, among which every later step is slower.
+    table = pd.concat(pieces, axis=1, ignore_index=True)
+    table.columns = frame.columns[np.array(kept)]
+    return table
 
 
 def input_names(estimator: Any, input_features: Any) -> np.ndarray:

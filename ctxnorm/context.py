@@ -241,6 +241,9 @@ def continuous_values(frame: pd.DataFrame, position: int) -> np.ndarray:
     if holds_dates(column := frame.iloc[:, position]):
         return as_days(column)[:, None]
     check_continuous(column)
+    if column.dtype in (np.float64, np.int64) and np.isfinite(values := column.to_numpy()).all():
+        # Cutting a column out as a table takes longer than all else in a small fit.
+        return values.astype(np.float64)[:, None]
     return feature_matrix(frame, [position])
 
 

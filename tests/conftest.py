@@ -38,5 +38,5 @@ def quick_auto(monkeypatch):
 def without_figures(monkeypatch):
     """Save an ablation's folder with a bare page: the figures take nearly all of a save's time."""
     monkeypatch.setattr(
-        "ctxnorm.report.page.page_files", lambda found: {"report.html": found.verdict.encode()}
+        "ctxnorm.report.page.page_files", lambda found, _: {"report.html": found.verdict.encode()}
     )

@@ -38,4 +38,4 @@ def reproduce(
         with progress_bar(study.name) as progress:
             result = study.run(jobs=jobs, progress=progress)
         print(study.describe(result), end="\n\n", flush=True)
-        say(f"Saved {study.save(result, out)}")
+        say(f"Saved {study.save(result, out, jobs=jobs)}")

@@ -61,13 +61,20 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def save_folder(
-    findings: Findings, folder: Path, *, extra: Mapping[str, bytes] = MappingProxyType({})
+    findings: Findings,
+    folder: Path,
+    *,
+    extra: Mapping[str, bytes] = MappingProxyType({}),
+    jobs: int = 1,
 ) -> Path:
-    """Write the findings, their report and any `extra` files in place of an earlier result."""
+    """Write the findings, their report and any `extra` files in place of an earlier result.
+
+    More `jobs` for the figures pay only if their processes are already running.
+    """
     if bad := [name for name in extra if name.lower() in _NAMES or not _PLAIN_NAME.fullmatch(name)]:
         raise ValueError(f"An extra file needs a plain name of its own; got {listed(bad)}.")
     _check_writable(folder)
-    files = {**_drawn_files(findings), **extra}
+    files = {**_drawn_files(findings, jobs), **extra}
     files |= stored_files(findings, beside=files)
     write_folder(folder, files)
     return folder
@@ -87,10 +94,10 @@ def redraw_folder(folder: Path) -> Path:
     return folder
 
 
-def _drawn_files(findings: Findings) -> dict[str, bytes]:
+def _drawn_files(findings: Findings, jobs: int = 1) -> dict[str, bytes]:
     from ctxnorm.report.page import page_files
 
-    return page_files(findings) | {
+    return page_files(findings, jobs) | {
         "table.md": as_markdown(findings).encode(),
         "table.tex": as_latex(findings).encode(),
     }

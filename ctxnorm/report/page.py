@@ -1,13 +1,16 @@
 """The report as one HTML page that needs no other file, and its short form for a notebook."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import starmap
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from matplotlib.figure import Figure
 
 from ctxnorm.evaluation.judging.findings import Findings
+from ctxnorm.evaluation.running.workers import run_in_workers
 from ctxnorm.messages import printable
 from ctxnorm.report import words
 from ctxnorm.report.confusion import confusion_figure
@@ -21,8 +24,8 @@ from ctxnorm.report.tables import effect_tables, legend, score_tables, twin_lege
 from ctxnorm.statistics.measures import REGRESS
 
 
-def page_files(findings: Findings) -> dict[str, bytes]:
-    """report.html, and each of its figures as PNG and PDF."""
+def page_files(findings: Findings, jobs: int = 1) -> dict[str, bytes]:
+    """report.html, and each of its figures as PNG and PDF, drawn in `jobs` processes."""
     is_numeric = findings.measure.task == REGRESS
     drawings = {
         "verdicts": (verdicts_figure, bool(verdict_tables(findings))),
@@ -36,9 +39,11 @@ def page_files(findings: Findings) -> dict[str, bytes]:
         "profiles": (profiles_figure, not findings.profiles.empty),
     }
     files: dict[str, bytes] = {}
-    for name, (draw, has_content) in drawings.items():
-        if has_content:
-            files |= figure_files(name, draw(findings))
+    tasks = [
+        (name, draw, findings) for name, (draw, has_content) in drawings.items() if has_content
+    ]
+    for drawn in run_in_workers(jobs, _drawn, tasks) if jobs != 1 else starmap(_drawn, tasks):
+        files |= drawn
     by_context = scores_by_context(findings)
     page = _render(
         "report.html.jinja",
@@ -49,6 +54,10 @@ def page_files(findings: Findings) -> dict[str, bytes]:
         context_table=context_table(by_context),
     )
     return files | {"report.html": page.encode()}
+
+
+def _drawn(name: str, draw: Callable[[Findings], Figure], findings: Findings) -> dict[str, bytes]:
+    return figure_files(name, draw(findings))
 
 
 def notebook_html(findings: Findings) -> str:

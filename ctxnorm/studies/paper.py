@@ -46,12 +46,12 @@ class Study:
         comparison = comparison_text(beside_paper(result.table, self.published))
         return "\n".join([self.title, "=" * len(self.title), "", as_text(result), "", comparison])
 
-    def save(self, result: AblationResult, parent: Path) -> Path:
+    def save(self, result: AblationResult, parent: Path, *, jobs: int = 1) -> Path:
         """Write the result folder, with the comparison as paper.csv, paper.png and paper.pdf."""
         comparison = beside_paper(result.table, self.published)
         extra = figure_files("paper", comparison_figure(comparison, self.title))
         extra["paper.csv"] = comparison.to_csv(index=False, lineterminator="\n").encode()
-        return save_folder(result, parent / self.name, extra=extra)
+        return save_folder(result, parent / self.name, extra=extra, jobs=jobs)
 
 
 def _hepatitis(name: str, n_splits: int, classifiers: list[str]) -> Study:

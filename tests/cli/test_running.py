@@ -46,7 +46,7 @@ def _table(command, monkeypatch):
     rows, noise = np.arange(60), np.random.default_rng(0).normal(size=60)
     table = {"site": rows % 3, "y": rows % 2, "β-amyloid": rows % 2 * 3 + noise}
     pd.DataFrame(table).to_csv("t.csv", index=False)
-    monkeypatch.setattr(page, "page_files", lambda findings: {"report.html": b" " * 5000})
+    monkeypatch.setattr(page, "page_files", lambda *_: {"report.html": b" " * 5000})
 
 
 @posix

@@ -240,7 +240,7 @@ def test_a_mixture_of_two_results_never_has_a_run_file(saved, other, monkeypatch
 
 
 def test_redrawing_records_new_files_and_spares_foreign_ones(saved, result, monkeypatch):
-    monkeypatch.setattr(page, "page_files", lambda _: {"report.html": b"", "weights.png": b""})
+    monkeypatch.setattr(page, "page_files", lambda *_: {"report.html": b"", "weights.png": b""})
     (saved / "weights.png").write_text("mine")
     with pytest.raises(ValueError, match=r"weights\.png"):
         redraw_folder(saved)

@@ -37,14 +37,18 @@ class ContextMeans(RegressorMixin, BaseEstimator):
         self.encoder_ = ContextEncoder(X, positions, roles.bins)
         self.smooth_ = sorted({*roles.continuous, *X.columns[list(self.encoder_.edges)]})
         self.trend_ = DummyRegressor()
-        if self.smooth_ or len(roles.contextual) > 1:
-            categories = [name for name in roles.contextual if name not in self.smooth_]
+        categories = [name for name in roles.contextual if name not in self.smooth_]
+        if not categories:
+            # Choosing columns by name would take longer than the fit.
+            self.trend_ = make_pipeline(SplineTransformer(), Ridge(tol=1e-10))
+        elif len(roles.contextual) > 1:
             columns = make_column_transformer(
                 (SplineTransformer(), self.smooth_),
                 (OneHotEncoder(handle_unknown="ignore"), categories),
             ).set_output(transform="default")
             self.trend_ = make_pipeline(columns, Ridge(tol=1e-10))
-        residuals = y - self.trend_.fit(self._columns(X), y).predict(self._columns(X))
+        contexts = self._columns(X)
+        residuals = y - self.trend_.fit(contexts, y).predict(contexts)
         codes = self.encoder_.learn(X)
         shifts = (membership(codes) @ residuals).T / (np.bincount(codes) + 1)
         self.shifts_ = np.concatenate([shifts.T, np.zeros_like(residuals[:1])])
@@ -57,6 +61,11 @@ class ContextMeans(RegressorMixin, BaseEstimator):
     def _columns(self, X: pd.DataFrame) -> Any:
         if isinstance(self.trend_, DummyRegressor):
             return np.empty((len(X), 0))
+        if len(self.smooth_) == len(self.roles.contextual):
+            columns = (X[name] for name in self.smooth_)
+            return np.column_stack(
+                [as_days(each) if holds_dates(each) else each.astype(float) for each in columns]
+            )
         kinds = {name: float if name in self.smooth_ else str for name in self.roles.contextual}
         days = {name: as_days(X[name]) for name in self.smooth_ if holds_dates(X[name])}
         return X[self.roles.contextual].assign(**days).astype(kinds)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
+from ctxnorm.evaluation.judging.context_alone import ContextShares
 from ctxnorm.statistics.measures import Answers
 from ctxnorm.strategies.adjuster import ContextualAdjuster
 
@@ -20,7 +21,8 @@ def ask(model: Any, X: Any, classes: np.ndarray | None, *, with_scores: bool) ->
             raise ValueError("It predicted NaN or infinity.")
         return Answers(predicted)
     scores = _scores(model, X, classes) if with_scores else None
-    if scores is not None and type(model) in _ARGMAX_MODELS:
+    is_argmax = type(model) in _ARGMAX_MODELS or (type(model) is ContextShares and not model.tilt_)
+    if scores is not None and is_argmax:
         return Answers(scores.argmax(axis=1).astype(np.int32), scores)
     return Answers(np.searchsorted(classes, np.ravel(model.predict(X))).astype(np.int32), scores)
 

@@ -55,7 +55,7 @@ class Sides:
 
     def expanded_as_codes(self, name: str, step: BaseEstimator) -> "Sides | None":
         """For `CODED_MODELS` alone. None unless the step adds just one set of one-hot columns."""
-        if type(step) is not ContextualExpander or self.rows is None:
+        if type(step) is not ContextualExpander or self._is_small or self.rows is None:
             return None
         step.fit(self.train)
         # Distances round alike only if the new columns come last.
@@ -73,15 +73,17 @@ class Sides:
 
     @cached_property
     def rows(self) -> list[CodedRows] | None:
-        """The features of each side, unless the table is small or a model must refuse them."""
-        if self.train.size < LEAST_CELLS:
-            return None
+        """The features of each side, unless a model must refuse them."""
         features = self._features()
         if not _are_finite(features):
             return None
         train, *tests = (np.ascontiguousarray(side, np.float64) for side in features or [])
-        search = SharedSearch(train) if self.gets_expanded else None
+        search = SharedSearch(train) if self.gets_expanded and not self._is_small else None
         return [CodedRows.of(train, search), *map(CodedRows.of, tests)]
+
+    @property
+    def _is_small(self) -> bool:
+        return bool(self.train.size < LEAST_CELLS)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "rows"}
