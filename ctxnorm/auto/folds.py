@@ -33,7 +33,8 @@ class CodedRows(NamedTuple):
     times: Any = None
 
     def take(self, positions: np.ndarray) -> "CodedRows":
-        return self._make(None if part is None else part[positions] for part in self)
+        parts: list[Any] = [None if part is None else part[positions] for part in self]
+        return CodedRows(*parts)
 
     def renumbered(self) -> "CodedRows":
         """With context codes that leave no gaps."""

@@ -10,7 +10,9 @@ from sklearn.metrics import balanced_accuracy_score
 
 from ctxnorm import AutoContextClassifier, ContextWarning
 from ctxnorm.auto import folds
-from ctxnorm.auto.judge import Judge
+from ctxnorm.auto.candidates import Candidate
+from ctxnorm.auto.judge import Judge, Performance
+from ctxnorm.auto.leaderboard import Leaderboard
 from ctxnorm.datasets import load_vowel
 from ctxnorm.statistics.measures import MEASURES
 from tests.auto.test_auto import sites
@@ -76,6 +78,23 @@ def test_with_times_no_fold_trains_on_the_future(side_by_side):
     assert min(len(new), len(known)) >= 3
     assert all(fold.train.times.max() < fold.test.times.min() for fold in new + known)
     assert not any(set(fold.train.groups) & set(fold.test.groups) for fold in new)
+
+
+@pytest.mark.parametrize(("has_times", "winner"), [(False, "svm"), (True, "logistic")])
+def test_with_times_a_small_lead_does_not_unseat_the_first_classifier(has_times, winner):
+    numbers = np.arange(600)
+    times = numbers // 100 if has_times else None
+    contexts = numbers // 100
+    rows = folds.CodedRows(numbers[:, None], contexts, numbers % 2, contexts, numbers, times)
+    parts = folds.folds_of_new_contexts(rows, np.random.RandomState(0), skew=False)
+    judge = Judge(parts, MEASURES["accuracy"], 2)
+    place = np.concatenate([fold.test.origins for fold in parts]) % 100
+    # Three points in every context, against an error of about two.
+    hits = {"logistic": place < 80, "svm": place < 83}
+    results = {
+        Candidate(("scale",), name): Performance(own, 1.0 * own) for name, own in hits.items()
+    }
+    assert Leaderboard(results, judge).chosen.learner == winner
 
 
 def test_the_terms_of_a_balanced_measure_average_to_it():

@@ -237,3 +237,5 @@ def test_released_pickles_have_working_pipelines():
                 pipeline = model.pipelines_[kind if "site" in columns else "known"]
                 assert_allclose(pipeline.predict_proba(part), model.predict_proba(part))
                 clone(pipeline).fit(train[columns], train["y"]).predict(part)
+            with pytest.raises(ValueError, match="fit it again"):
+                model.update(rows)

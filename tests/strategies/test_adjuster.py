@@ -19,7 +19,7 @@ from ctxnorm import (
 )
 from ctxnorm.classifiers.scores import fit_sharpness
 from ctxnorm.strategies.adjusting.class_shares import fitted_pseudo_rows
-from ctxnorm.strategies.adjusting.smoothing import mutual_neighbors
+from ctxnorm.strategies.adjusting.smoothing import mutual_neighbors, neighbors_by_mix
 from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclosures
 
 GRADED = [
@@ -159,6 +159,11 @@ def test_the_fitted_prior_recovers_a_dirichlet_strength():
 def test_only_mutual_neighbours_of_one_context_are_linked():
     graph = mutual_neighbors(np.array([[0], [1], [3], [0.1]]), np.array([0, 0, 0, 1]), k=1)
     assert graph.toarray().tolist() == [[1, 1, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
+
+
+def test_automatic_smoothing_links_the_further_rows_of_a_class():
+    codes = np.repeat([0, 1, 2, 3], [2, 8, 24, 400])
+    assert neighbors_by_mix(codes, np.full(4, 0.25)).tolist() == [0, 1, 5, 10]
 
 
 def test_smoothing_by_hand():
