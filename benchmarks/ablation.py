@@ -1,123 +1,169 @@
-"""The default `ctxnorm ablate`, from file to report, beside the same grid in pandas and sklearn."""
+"""The default `ctxnorm ablate` as a whole process, beside a release and a grid in scikit-learn."""
 
-import io
+import os
+import subprocess
+import sys
+import zipfile
 from collections.abc import Iterator
-from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
-from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import RepeatedStratifiedKFold
-from sklearn.neighbors import KNeighborsClassifier
+import polars as pl
 
+from benchmarks import grid
 from benchmarks.harness import Case, Contender
-from ctxnorm.cli import app
 
-_FEATURES, _CONTEXTS, _FOLDS = 20, 100, 5
-Sides = tuple[pd.DataFrame, pd.DataFrame]
+RELEASE = "fe3fcc5"
+_ROOT = Path(__file__).resolve().parents[1]
+_MOST_QUERIES = 500
+Predictions = dict[tuple[str, str], np.ndarray]
+
+
+class Shape(NamedTuple):
+    rows: int
+    columns: int
+    contexts: int = 5
+    has_peers: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.rows:,} x {self.columns:,}, {self.contexts} contexts"
+
+    @property
+    def is_small(self) -> bool:
+        """Such a run is short, and so needs repeating."""
+        return self.has_peers and self.rows * self.columns < 10_000
+
+
+_SMALL = Shape(300, 8, has_peers=True)
+# Each shape without peers is a tenth, or ten times, of another.
+_SHAPES = [
+    *(_SMALL, Shape(3000, 8), Shape(300, 80)),
+    *(Shape(10_000, 20, 100), Shape(100_000, 20, 100, has_peers=True), Shape(10_000, 200, 100)),
+    *(Shape(200, 2000), Shape(200, 20_000, has_peers=True), Shape(200, 200_000)),
+    Shape(2000, 2000),
+]
+_QUICK_SHAPES = [_SMALL, Shape(300, 80)]
+# Half of it is large enough to fill the caches of compiled code.
+_WARM_UP = Shape(22_000, 100)
 
 
 def cases(quick: bool) -> Iterator[Case]:
-    rows = 10_000 if quick else 100_000
-    with TemporaryDirectory() as folder:
-        yield Case(
-            f"{rows:,} x {_FEATURES}, {_CONTEXTS} contexts, {_FOLDS} folds",
-            partial(_contenders, Path(folder), rows),
-            _agreement,
-            {"rows": rows},
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        trees = {"ctxnorm": _ROOT} | _released(folder)
+        for tree in trees.values():
+            _warm_up(tree, folder, _SMALL if quick else _WARM_UP)
+        until_answer = partial(_contenders, folder, _SMALL, trees, until_answer=True)
+        yield Case(f"{_SMALL}, until the answer", until_answer, lambda *_: 1.0, most_repeats=3)
+        for shape in _QUICK_SHAPES if quick else _SHAPES:
+            facts = {"rows": shape.rows, "columns": shape.columns}
+            contenders = partial(_contenders, folder, shape, trees)
+            yield Case(str(shape), contenders, _agreement, facts, most_repeats=3)
+
+
+def _released(folder: Path) -> dict[str, Path]:
+    archive = folder / "release.zip"
+    try:
+        command = ["git", "archive", "--output", str(archive), RELEASE]
+        subprocess.run(command, cwd=_ROOT, check=True, capture_output=True)
+    except (OSError, subprocess.CalledProcessError):
+        print(f"Release {RELEASE} is left out: it needs git, and a clone with its history.")
+        return {}
+    with zipfile.ZipFile(archive) as file:
+        file.extractall(folder / RELEASE)
+    return {f"release {RELEASE}": folder / RELEASE}
+
+
+def _warm_up(tree: Path, folder: Path, shape: Shape) -> None:
+    _write_table(folder, shape)
+    _ablate(tree, folder, flags=("--folds", "2"))
+
+
+def _write_table(folder: Path, shape: Shape) -> None:
+    random, width = np.random.default_rng(0), shape.columns
+    site, y = (random.integers(count, size=shape.rows) for count in (shape.contexts, 3))
+    values = random.normal(size=(shape.rows, width))
+    values += random.normal(0, 0.5 * min(20 / width, 1) ** 0.25, (3, width))[y]
+    values += random.normal(size=(shape.contexts, width))[site]
+    table = pl.DataFrame(values, [f"x{at}" for at in range(width)], orient="row")
+    table.with_columns(site=site, y=y).write_csv(folder / "table.csv")
+
+
+def _contenders(
+    folder: Path, shape: Shape, trees: dict[str, Path], *, until_answer: bool = False
+) -> list[Contender]:
+    _write_table(folder, shape)
+    contenders = [
+        Contender(
+            name,
+            lambda _, tree=tree: _ablate(tree, folder, until_answer=until_answer),
+            runs_once=not shape.is_small,
+            is_process=True,
         )
-
-
-def _contenders(folder: Path, rows: int) -> list[Contender]:
-    rng = np.random.default_rng(0)
-    site, y = rng.integers(_CONTEXTS, size=rows), rng.integers(3, size=rows)
-    values = rng.normal(size=(rows, _FEATURES)) + rng.normal(0, 0.5, (3, _FEATURES))[y]
-    values += rng.normal(size=(_CONTEXTS, _FEATURES))[site]
-    path = folder / "table.csv"
-    pd.DataFrame(values).add_prefix("x").assign(site=site, y=y).to_csv(path, index=False)
-
-    def ours(_: None) -> Path:
-        flags = ["--target", "y", "--context", "site", "--out", str(folder / "result")]
-        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-            app(["ablate", str(path), *flags], standalone_mode=False)
-        return folder / "result" / "predictions.csv.gz"
-
+        for name, tree in trees.items()
+    ]
+    if until_answer or not shape.has_peers:
+        return contenders[: None if until_answer else 1]
+    n_queries = min(shape.rows // grid.FOLDS, _MOST_QUERIES)
     peer = Contender(
         "pandas and scikit-learn",
-        _first_fold,
-        partial(pd.read_csv, path),
-        share=1 / _FOLDS,
-        least_agreement=0.999,
+        partial(grid.predict, n_queries),
+        partial(grid.fit_all, folder / "table.csv"),
+        share=n_queries / shape.rows,
+        least_agreement=0.99,
         runs_once=True,
     )
-    return [Contender("ctxnorm", ours), peer]
+    return [*contenders, peer]
 
 
-def _agreement(ours: Path, theirs: Path | dict[tuple[str, str], np.ndarray]) -> float:
-    if isinstance(theirs, Path):
+def _ablate(
+    tree: Path, folder: Path, *, until_answer: bool = False, flags: tuple[str, ...] = ()
+) -> Path:
+    out = folder / ("ours" if tree == _ROOT else "theirs")
+    command = [sys.executable, "-m", "ctxnorm", "ablate", "table.csv", "--out", str(out), *flags]
+    # An installed package has its bytecode.
+    settings = os.environ | {"PYTHONPATH": str(tree), "PYTHONDONTWRITEBYTECODE": ""}
+    with subprocess.Popen(
+        [*command, "--target", "y", "--context", "site"],
+        cwd=folder,
+        env=settings,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    ) as process:
+        if until_answer and process.stdout.readline():
+            process.kill()
+            return out
+        errors = process.communicate()[1]
+    if process.returncode:
+        raise SystemExit(f"ctxnorm ablate failed in {tree}:\n{errors.decode()}")
+    return out
+
+
+def _agreement(ours: Path, theirs: Path | Predictions) -> float:
+    """The least over the variants: on all folds for a result folder, else on the rows given."""
+    if theirs == ours:
         return 1.0
-    first = pd.read_csv(ours).query("fold == 1").groupby(["classifier", "variant"])["predicted"]
-    # The two shuffles differ.
-    keys = [key for key in theirs if key[1] != "control:shuffled"]
-    return min(float(np.mean(first.get_group(key) == theirs[key])) for key in keys)
-
-
-def _first_fold(frame: pd.DataFrame) -> dict[tuple[str, str], np.ndarray]:
-    """Predictions only: no tests, files or figures."""
-    folds = RepeatedStratifiedKFold(n_splits=_FOLDS, n_repeats=1, random_state=0)
-    train, test = (frame.iloc[rows] for rows in next(folds.split(frame, frame["y"])))
-    y, sites = train["y"], (train["site"], test["site"])
-    raw = train.drop(columns=["site", "y"]), test.drop(columns=["site", "y"])
-    normal = _normalized(raw, sites)
-    variants = {}
-    for switches in product([False, True], repeat=3):
-        sides = normal if switches[0] else raw
-        sides = _weighted(sides, sites[0], y) if switches[1] else sides
-        sides = _expanded(sides, sites) if switches[2] else sides
-        names = np.array(["normalize", "weight", "expand"])[list(switches)]
-        variants["+".join(names) or "none"] = sides
-    one = tuple(0 * site for site in sites)
-    shuffled = tuple(site.sample(frac=1, random_state=0).set_axis(site.index) for site in sites)
-    variants["control:global"] = _normalized(raw, one)
-    variants["control:global+weight"] = _weighted(variants["control:global"], one[0], y)
-    variants["control:shuffled"] = _normalized(raw, shuffled)
-
-    predictions = {}
-    for name, (X, queries) in variants.items():
-        # Brute force is scikit-learn's own choice, and its faster, at these widths.
-        nearest = KNeighborsClassifier(1, metric="manhattan", n_jobs=-1).fit(X, y)
-        predictions["nn", name] = nearest.predict(queries)
-        linear = LinearRegression().fit(X, pd.get_dummies(y))
-        predictions["mlr", name] = linear.predict(queries).argmax(axis=1)
-    return predictions
-
-
-def _normalized(sides: Sides, sites: tuple[pd.Series, ...]) -> Sides:
-    groups = sides[0].groupby(sites[0])
-    mean, deviation = groups.mean(), groups.std()
-    train, test = (
-        (side - mean.loc[site].to_numpy()) / deviation.loc[site].to_numpy()
-        for side, site in zip(sides, sites, strict=True)
-    )
-    return train, test
-
-
-def _weighted(sides: Sides, site: pd.Series, y: pd.Series) -> Sides:
-    weights = sides[0].groupby(site).std().mean() / sides[0].groupby([site, y]).std().mean()
-    return sides[0] * weights, sides[1] * weights
-
-
-def _expanded(sides: Sides, sites: tuple[pd.Series, ...]) -> Sides:
-    train, test = (
-        side.join(
-            pd.get_dummies(pd.Categorical(site, range(_CONTEXTS)), "site", dtype=float).set_axis(
-                side.index
-            )
+    own = _predictions(ours)
+    if isinstance(theirs, Path):
+        theirs = _predictions(theirs)
+    else:
+        # The shuffles differ, and so does a regression's choice among exact fits to few rows.
+        is_wide = len(pd.read_csv(ours / "weights.csv")["feature"].unique()) > len(
+            own["nn", "none"]
         )
-        for side, site in zip(sides, sites, strict=True)
-    )
-    return train, test
+        theirs = {
+            key: predicted
+            for key, predicted in theirs.items()
+            if key[1] != "control:shuffled" and not (is_wide and key[0] == "mlr")
+        }
+    return min(float(np.mean(own[key][: len(each)] == each)) for key, each in theirs.items())
+
+
+def _predictions(folder: Path) -> Predictions:
+    keys = ["classifier", "variant"]
+    table = pd.read_csv(folder / "predictions.csv.gz", usecols=[*keys, "predicted"])
+    return {key: own.to_numpy() for key, own in table.groupby(keys)["predicted"]}

@@ -40,7 +40,8 @@ def cases(quick: bool) -> Iterator[Case]:
     ):
         with tempfile.TemporaryDirectory() as folder:
             name = f"{shape[0]:,} x {shape[1]:,}, {n_sites} contexts"
-            yield Case(name, partial(_contenders, Path(folder), shape, n_sites, peers), _agreement)
+            contenders = partial(_contenders, Path(folder), shape, n_sites, peers)
+            yield Case(name, contenders, _agreement, most_repeats=3)
 
 
 def _contenders(
@@ -61,11 +62,11 @@ def _contenders(
     ours = ["-m", "ctxnorm", "normalize", str(source), "--context", "site", "--out"]
     commands = {"ctxnorm": ours} | {name: ["-c", _PROGRAMS[name], str(source)] for name in peers}
     return [
-        # Without a peer, the case is there for its memory, and takes long.
+        # Without a peer, the case is there for its memory, and takes long. So does pandas.
         Contender(
             name,
             partial(run, arguments, folder / f"{name}.csv"),
-            runs_once=not peers,
+            runs_once=not peers or name == "pandas",
             is_process=True,
         )
         for name, arguments in commands.items()

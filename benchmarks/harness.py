@@ -63,17 +63,20 @@ class Case:
     contenders: Callable[[], Sequence[Contender]]
     agreement: Callable[[Any, Any], float]
     facts: dict[str, Any] = field(default_factory=dict)
+    most_repeats: int | None = None
 
 
 def measure(case: Case, repeats: int) -> pd.DataFrame:
     """A row for each contender, with the median of `repeats` interleaved runs."""
     contenders = case.contenders()
-    # Loads libraries and compiled code, which would otherwise count as memory and as time.
-    ours = contenders[0].run(contenders[0].prepare())
-    rows, first_seconds = [], []
+    if not contenders[0].is_process:
+        # Loads libraries and compiled code, which would otherwise count as memory and as time.
+        contenders[0].run(contenders[0].prepare())
+    rows, first_seconds, ours = [], [], None
     for contender in contenders:
         (answer, took), peak = _with_peak_memory(contender)
         first_seconds.append(took)
+        ours = answer if contender is contenders[0] else ours
         agreement = case.agreement(ours, answer)
         if not agreement >= contender.least_agreement:
             raise SystemExit(f"{case.name}: {contender.name} agrees on {agreement:.2%} only.")
@@ -82,7 +85,7 @@ def measure(case: Case, repeats: int) -> pd.DataFrame:
     seconds = np.array(
         [
             [took if each.runs_once else seconds_of(each) for each, took in turns]
-            for _ in range(repeats)
+            for _ in range(min(repeats, case.most_repeats or repeats))
         ]
     )
     medians = np.median(seconds, axis=0)
@@ -128,21 +131,22 @@ def _with_peak_memory(contender: Contender) -> tuple[tuple[Any, float], int]:
         # Freed memory that the process still holds would be reused unseen.
         ctypes.CDLL(None).malloc_trim(0)
     process = psutil.Process()
-    before = peak = process.memory_info().rss
+    before = peak = 0 if contender.is_process else process.memory_info().rss
     finished = threading.Event()
 
-    def family() -> list[psutil.Process]:
-        return [process, *process.children()] if contender.is_process else [process]
+    def resident() -> int:
+        watched = process.children() if contender.is_process else [process]
+        return sum(each.memory_info().rss for each in watched)
 
     def watch() -> None:
         nonlocal peak
         while not finished.wait(0.02 if contender.is_process else 0.001):
             with contextlib.suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_info().rss for each in family()))
+                peak = max(peak, resident())
 
     threading.Thread(target=watch).start()
     try:
         timed = _timed(contender)
     finally:
         finished.set()
-    return timed, max(peak, process.memory_info().rss) - before
+    return timed, max(peak, resident()) - before
