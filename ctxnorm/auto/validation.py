@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 from sklearn import config_context
+from threadpoolctl import threadpool_limits
 
 from ctxnorm.auto.candidates import Candidate, Entrant
 from ctxnorm.auto.folds import WHOLE, CodedRows, Fold, compact
@@ -65,8 +66,12 @@ class Validator:
     def _score(self, wanted: Iterable[Candidate]) -> None:
         stems = [stem for stem in dict.fromkeys(wanted) if stem not in self._scores]
         fitted = [stem for stem in stems if not stem.blend]
-        # The settings are ours and the rows are checked, and on a small table checks cost the most.
-        with config_context(skip_parameter_validation=True, assume_finite=True):
+        with (
+            # The settings are ours and the rows are checked; on a small table checks cost the most.
+            config_context(skip_parameter_validation=True, assume_finite=True),
+            # On so few rows, boosting's threads mostly wait for each other if the cores are busy.
+            threadpool_limits(1, "openmp"),
+        ):
             scored = [self._scored(fitted, *each) for each in enumerate(self.judge.folds)]
         for stem in stems:
             self._scores[stem] = (
