@@ -22,7 +22,10 @@ def holds_dates(column: pd.Series) -> bool:
     """Whether it holds dates, or text that is meant as dates, readable or not."""
     if column.dtype.kind in "fiub":
         return False
-    values = _distinct(column)[1]
+    try:
+        values = _distinct(column)[1]
+    except TypeError:  # A list or a dict in a cell.
+        return False
     if infer_dtype(values) == "string":
         return bool(values.str.strip().str.fullmatch(f"(?:{_ISO}|{_YEAR_LAST})").mean() >= 0.5)
     return infer_dtype(values) in _DATE_KINDS

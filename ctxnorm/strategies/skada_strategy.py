@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 
@@ -181,7 +182,9 @@ def _short_name(name: str) -> str:
 
 def _adapter_from(given: Any) -> Any:
     try:
-        import skada
+        # Importing it turns on metadata routing, which would break the caller's other code.
+        with config_context():
+            import skada
     except ImportError:
         raise ValueError(
             "SkadaStrategy needs skada: install ctxnorm with its extra, as in "

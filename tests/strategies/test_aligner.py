@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import zscore
+from sklearn import config_context
 from sklearn.covariance import ledoit_wolf
 
 from ctxnorm import (
@@ -61,7 +62,8 @@ def test_whitening_equals_the_full_matrix_of_ledoit_and_wolf(shape):
     [(0, (60, 4)), (0.2, (60, 4)), (0.2, (8, 30)), ("auto", (60, 4)), ("auto", (8, 30))],
 )
 def test_coral_agrees_with_skada(shrinkage, shape):
-    skada = pytest.importorskip("skada")
+    with config_context():
+        skada = pytest.importorskip("skada")
     train, new = site("a", *shape), site("b", *shape)
     if is_auto := shrinkage == "auto":
         # skada finds the share on z-scores too, but takes its roots in the features' own units.

@@ -4,12 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn import config_context, get_config
 
 from ctxnorm import ContextWarning, SkadaStrategy, ablate
 from ctxnorm.testing import check_strategy
 from tests.strategies.test_aligner import SETTINGS, features, mixed_sites, site, sites
 
-skada = pytest.importorskip("skada")
+# Importing it would turn on metadata routing for every other test.
+with config_context():
+    skada = pytest.importorskip("skada")
 
 MAPPINGS = ["CORAL", "SubspaceAlignment(n_components=9)", "LinearOTMapping", "OTMapping"]
 
@@ -75,6 +78,13 @@ def test_a_small_context_is_only_centred():
 def test_what_maps_no_features_is_refused(adapter, message):
     with pytest.raises(ValueError, match=message):
         ablate(mixed_sites(), strategy=SkadaStrategy(adapter=adapter), **SETTINGS)
+
+
+def test_loading_skada_leaves_scikit_learns_settings_alone(monkeypatch):
+    monkeypatch.delitem(sys.modules, "skada")
+    assert SkadaStrategy().name == "skada_coral"
+    assert sys.modules["skada"] is not skada
+    assert not get_config()["enable_metadata_routing"]
 
 
 def test_a_missing_skada_is_named(monkeypatch):
