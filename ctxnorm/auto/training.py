@@ -55,9 +55,12 @@ class Training:
         folds = {"known": folds_of_known_contexts(rows, random)}
         if self._can_be_new() and rows.contexts.max() + 1 >= FEWEST_CONTEXTS_TO_VALIDATE:
             folds["new"] = folds_of_new_contexts(rows, random, skew=not auto.same_class_mix)
-        elif not folds["known"] and rows.times is not None:
-            # No context spans two times, and they are too few to be held out.
-            folds["known"] = folds_of_known_contexts(rows._replace(times=None), random)
+        else:
+            # Where no context spans two times or two groups, only rows are left to hold out.
+            timeless = rows._replace(times=None)
+            ungrouped = timeless._replace(groups=np.arange(len(rows.X)))
+            for looser in (timeless, ungrouped) if self._can_be_new() else (timeless,):
+                folds["known"] = folds["known"] or folds_of_known_contexts(looser, random)
         guests, boards = [], {}
         for name, given in (auto.candidates or {}).items():
             with self._noting_failure(name, "the leaderboards"):

@@ -48,6 +48,17 @@ def test_one_training_context_adapts_by_distance_and_says_so(quick_auto):
     assert found["pipeline"].tolist()[1:] == ["standardize > logistic", "scale > logistic"]
 
 
+@pytest.mark.parametrize("units", [["groups"], ["times"], ["groups", "times"]])
+@pytest.mark.parametrize("n_sites", [1, 2])
+def test_few_contexts_adapt_also_where_they_are_the_groups_or_times(quick_auto, n_sites, units):
+    train, labels = sites(n_sites, shift=0, rows=25)
+    model = AutoContextClassifier("site").fit(train, labels, **dict.fromkeys(units, train["site"]))
+    X, y = sites(1, shift=0, seed=1, first=2, rows=25)
+    X[["a", "b"]] += 20
+    with pytest.warns(ContextWarning, match="not validated"):
+        assert model.score(X, y) > 0.98
+
+
 @pytest.mark.parametrize("form", [pd.DataFrame.copy, np.array])
 def test_text_features_are_encoded(quick_auto, form):
     random = np.random.default_rng(0)
