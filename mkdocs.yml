@@ -41,6 +41,7 @@ nav:
       - docs/reference/datasets.md
   - Evidence:
       - paper_repro.md
+      - docs/accuracy.md
       - docs/performance.md
       - datasets/README.md
   - CONTRIBUTING.md

@@ -194,24 +194,33 @@ def turbine() -> str:
     return markdown(rows)
 
 
-def benchmark(setting: str) -> str:
-    table = pd.read_csv(RESULTS / "benchmark" / "table.csv")
-    rows = []
-    for task, part in table[table["setting"] == setting].groupby("task", sort=False):
-        row: dict[str, object] = {setting: task}
-        for own in part.itertuples():
-            error = f" ± {100 * own.gain_error:.1f}" if own.method == "auto" else ""
-            row[own.method] = f"{100 * own.accuracy:.1f}{error}"
-        rows.append(row)
-    return markdown(rows)
+def accuracy_figures() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """In %, by table and class mix: each method's score, and auto's margin over the best blind."""
+    keys = ["table", "class_mix"]
+    margins = pd.read_csv(RESULTS / "accuracy" / "margins.csv", index_col=keys)
+    table = pd.read_csv(RESULTS / "accuracy" / "scores.csv")
+    scores = table.pivot(index=keys, columns="method", values="score")
+    return 100 * scores.loc[margins.index], 100 * margins.drop(columns="against")
 
 
-def benchmark_whole() -> str:
-    return benchmark("whole")
+def accuracy_whole() -> str:
+    scores, margins = (each.xs("whole", level="class_mix") for each in accuracy_figures())
+    others = ["paper", "z by context", "ComBat", "CORAL", "subspace", "linear OT"]
+    return markdown(
+        {"table": name, "best blind": f"{margins.loc[name, 'score']:.1f}"}
+        | {method: f"{row[method]:.1f}" for method in [*others, "auto", "auto, same mix"]}
+        for name, row in scores.iterrows()
+    )
 
 
-def benchmark_skewed() -> str:
-    return benchmark("skewed")
+def accuracy_skewed() -> str:
+    scores, margins = accuracy_figures()
+    rows: dict[str, dict[str, object]] = {}
+    for (name, mix), row in margins.iterrows():
+        gain = f"{row['difference']:+.1f} ± {row['ci_high'] - row['difference']:.1f}"
+        auto = scores.loc[(name, mix), "auto"]
+        rows.setdefault(name, {"table": name})[mix] = f"{auto:.1f} ({gain})"
+    return markdown(rows.values())
 
 
 def streams() -> str:
@@ -276,7 +285,7 @@ def timings(part: str) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def times(ratio: float) -> str:
-    return f"{ratio:.1f}" if ratio < 100 else f"{ratio:,.0f}"
+    return shown(ratio, ".1f" if ratio < 100 else ",.0f")
 
 
 def speed(part: str, **further: pd.Series) -> str:
@@ -302,7 +311,15 @@ def speed_normalizer() -> str:
 
 
 def speed_ablation() -> str:
-    return speed("ablation")
+    ours = timings("ablation")[0].dropna(subset="rows")
+    seconds = ours.set_index(["rows", "columns"])["seconds"]
+
+    def over(row_factor: int, column_factor: int) -> pd.Series:
+        tenths = zip(ours["rows"] / row_factor, ours["columns"] / column_factor, strict=True)
+        return (ours["seconds"] / seconds.reindex(list(tenths)).to_numpy()).map(times)
+
+    growth = {"a tenth of the rows": over(10, 1), "a tenth of the columns": over(1, 10)}
+    return speed("ablation", **{f"over {name}": ratios for name, ratios in growth.items()})
 
 
 def speed_harmonizer() -> str:
@@ -328,17 +345,20 @@ def harmonize() -> str:
 
 def speed_machine() -> str:
     rows = []
-    for part in ("search", "normalizer", "ablation"):
+    facts = ["processor", "cores", "system", "python"]
+    for part in ("ablation", "files", "search", "normalizer", "harmonizer"):
         run = json.loads((RESULTS / "bench" / f"{part}.json").read_text(encoding="utf-8"))
-        rows.append({name: run[name] for name in ("processor", "cores", "system", "python")})
-    return markdown(pd.DataFrame(rows).drop_duplicates().to_dict("records"))
+        name = f"{part} (quick sizes)" if run["quick"] else part
+        rows.append({"parts": name} | {fact: run[fact] for fact in facts})
+    machines = pd.DataFrame(rows).groupby(facts, sort=False, as_index=False).agg(", ".join)
+    return markdown(machines.to_dict("records"))
 
 
 TABLES: dict[str, Callable[[], str]] = {
     table.__name__: table
     for table in (
         *(claims, vowel_neighbor, vowel_others, hepatitis, hepatitis_luck, synergy),
-        *(turbine, spirals, benchmark_whole, benchmark_skewed, streams),
+        *(turbine, spirals, accuracy_whole, accuracy_skewed, streams),
         *(paper_verdicts, calibration_errors, calibration_power, harmonize),
         *(speed_machine, speed_search, speed_normalizer, speed_ablation),
         *(speed_harmonizer, speed_files),
