@@ -9,6 +9,8 @@ from scipy import sparse
 
 _MOST_ROUNDS = 1000
 _TOLERANCE = 1e-7
+# A floor for divisors, which leaves room to add up the quotients.
+_TINY = 1e-300
 
 
 def corrected(probabilities: np.ndarray, factors: np.ndarray) -> np.ndarray:
@@ -60,19 +62,26 @@ def matching_factors(
     probabilities: np.ndarray, codes: np.ndarray, mix: np.ndarray, rounds: int = _MOST_ROUNDS
 ) -> np.ndarray:
     """Scale columns and rows in turn, until each context's probabilities average to the mix."""
-    members = membership(codes)
-    sizes = np.bincount(codes)[:, None]
+    sizes, (n_rows, width) = np.bincount(codes), probabilities.shape
+    # A column for each class and context. Its two products with a vector are a round's whole work.
+    columns = codes[:, None] + len(sizes) * np.arange(width)
+    cells = sparse.csr_array(
+        (probabilities.ravel(), columns.ravel(), width * np.arange(n_rows + 1)),
+        shape=(n_rows, width * len(sizes)),
+    )
+    by_cell = cells.T
     # A class that the classifier rules out in a context cannot be matched there.
-    wanted = mix * (members @ probabilities > 0)
-    wanted /= wanted.sum(axis=1, keepdims=True)
+    wanted = mix[:, None] * (by_cell @ np.ones(n_rows) > 0).reshape(width, -1)
+    wanted /= wanted.sum(axis=0)
     factors = np.ones_like(wanted)
     for _ in range(rounds):
-        shares = members @ corrected(probabilities, factors[codes]) / sizes
-        if np.abs(shares - wanted).max() < _TOLERANCE:
+        totals = np.maximum(cells @ factors.ravel(), _TINY)
+        pull = (by_cell @ (1 / totals)).reshape(width, -1) / sizes
+        if np.abs(factors * pull - wanted).max() < _TOLERANCE:
             break
-        factors *= np.divide(wanted, shares, out=np.zeros_like(shares), where=shares > 0)
-        factors /= factors.max(axis=1, keepdims=True)
-    return factors
+        factors = wanted / np.maximum(pull, _TINY)
+        factors /= factors.max(axis=0)
+    return factors.T
 
 
 def membership(codes: np.ndarray) -> sparse.csr_array:
