@@ -32,6 +32,11 @@ def quick_auto(monkeypatch):
     monkeypatch.setattr("ctxnorm.auto.candidates.USUAL_LEARNERS", ("lda",))
     monkeypatch.setattr("ctxnorm.auto.constants.FOLDS", 2)
     monkeypatch.setattr("ctxnorm.auto.constants.MOST_CONTEXTS_TO_LEAVE_OUT_SINGLY", 3)
+    monkeypatch.setattr("ctxnorm.auto.constants.TREE_ERRORS", 0)
+    shares = "ctxnorm.strategies.adjusting.class_shares"
+    monkeypatch.setattr(f"{shares}._MOST_ROUNDS", 30)
+    monkeypatch.setattr(f"{shares}.matching_factors.__defaults__", (30,))
+    monkeypatch.setattr("ctxnorm.strategies.adjusting.class_shifts._MATCHING_STEPS", 10)
 
 
 @pytest.fixture

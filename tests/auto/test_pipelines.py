@@ -215,7 +215,7 @@ def test_bad_candidates_are_refused(candidates, message):
         cn.AutoContextClassifier("site", candidates=candidates).fit(*sites(2, shift=0))
 
 
-def test_a_candidate_runs_in_an_ablation(tmp_path, quick_auto):
+def test_a_candidate_runs_in_an_ablation(tmp_path, quick_auto, without_figures):
     (X, y), candidates = rings(0), {"mine": cubic(Recenter("site", unseen="estimate"))}
     table = X.assign(y=y, part=np.where(X["site"] < "s4", "train", "test"))
     auto = cn.AutoContextClassifier(candidates=candidates, same_class_mix=True)

@@ -53,7 +53,7 @@ def test_its_row_is_what_the_estimator_gives(table, result):
     assert model.choice_["new"] in result.verdict
 
 
-def test_the_output_says_what_it_rests_on_and_survives_saving(result, tmp_path):
+def test_the_output_says_what_it_rests_on_and_survives_saving(result, tmp_path, without_figures):
     assert result.verdicts.iloc[-1]["verdict"] == "helped"
     assert "unlabelled test rows" in result.table.iloc[-1]["note"]
     assert "assume that every context holds the training mix" in result.verdict
