@@ -1,6 +1,5 @@
 """What is recorded of a release: its interface, and what its fitted estimators answer."""
 
-import ast
 import inspect
 import re
 from importlib import import_module
@@ -8,7 +7,7 @@ from importlib import import_module
 import numpy as np
 import pandas as pd
 import typer
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
@@ -18,11 +17,29 @@ ABLATION = {"target": "y", "context": "site", "ignore": "age", "folds": 3}
 
 
 class Center(cn.ContextualTransformer):
+    """Has the withdrawn hooks, and is here because stored pickles name it."""
+
     def fit_arrays(self, X, context, y):
         self.means_ = pd.DataFrame(X).groupby(context).mean().to_numpy()
 
     def transform_arrays(self, X, context):
         return X - self.means_[context]
+
+
+class Median(cn.ContextualTransformer):
+    def fit_reference(self, X, context, y):
+        self.center_ = np.median(X, axis=0)
+
+    def estimate_context(self, X):
+        return np.median(X, axis=0)
+
+    def transform_context(self, X, estimate):
+        return X - estimate + self.center_
+
+
+class Squashed(cn.ContextualNormalizer):
+    def transform_context(self, X, estimate):
+        return np.tanh(super().transform_context(X, estimate))
 
 
 def table(sites, *, seed, shift=4.0, rows=18):
@@ -45,6 +62,15 @@ def estimators():
     def adjuster(**more):
         return cn.ContextualAdjuster(context="site", **more), by_site
 
+    def harmonizer(**more):
+        return cn.ContextualHarmonizer("site", unseen="estimate", **more), [*by_site, "age"]
+
+    def gate():
+        bold = make_pipeline(normalizer(), cn.Discriminant())
+        safe = make_pipeline(normalizer(unseen="global"), cn.Discriminant())
+        return cn.ContextualGate(safe, bold, context="site"), by_site
+
+    own = {"median": make_pipeline(Median("site", unseen="estimate"), cn.Discriminant())}
     methods = ("zscore", "center", "minmax", "robust", "quantile", "mixture")
     return {
         **{f"normalizer-{name}": (normalizer(method=name), by_site) for name in methods},
@@ -58,8 +84,17 @@ def estimators():
         "weighter-by-context": (cn.ContextualWeighter("site", by_context=True), by_site),
         "expander": (cn.ContextualExpander(["site", "age"], scale=True), [*by_site, "age"]),
         "imputer": (cn.NearestNeighborImputer("site"), by_site),
-        "plugin": (Center("site", unseen="estimate"), by_site),
-        "plugin-global": (Center("site", unseen="global"), by_site),
+        "three-hooks": (Median("site", unseen="estimate"), by_site),
+        "subclass": (Squashed("site", unseen="estimate"), by_site),
+        "harmonizer": harmonizer(covariates="age"),
+        "harmonizer-spline": harmonizer(covariates="age", splines="age", reference="b"),
+        "aligner": (cn.ContextualAligner("site", unseen="estimate"), by_site),
+        "aligner-whiten": (cn.ContextualAligner("site", method="whiten", unseen="global"), by_site),
+        "skada": (cn.SkadaStrategy("site", unseen="estimate"), by_site),
+        "gate": gate(),
+        "adjuster-shifts": adjuster(estimator=cn.Discriminant(), method="em", shifts=True),
+        "auto-candidates": (cn.AutoContextClassifier("site", candidates=own), by_site),
+        "discriminant": (cn.Discriminant(0.5), plain),
         "selector": (cn.ContextualSelector(context="site"), by_site),
         "adjuster": adjuster(shrinkage="auto"),
         "adjuster-em": adjuster(method="em"),
@@ -84,21 +119,12 @@ def later():
 
 
 def answers(fitted, rows):
+    if is_regressor(fitted):
+        return fitted.predict(rows)
     if not is_classifier(fitted):
         return fitted.transform(rows).select_dtypes("number").to_numpy()
     scores = getattr(fitted, "predict_proba", None) or fitted.decision_function
     return np.column_stack([fitted.predict(rows), scores(rows)])
-
-
-def imports_of(sources):
-    """The "module:name" of everything that these programs import from the package."""
-    nodes = [node for source in sources for node in ast.walk(ast.parse(source))]
-    return {
-        f"{node.module}:{alias.name}"
-        for node in nodes
-        if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "ctxnorm"
-        for alias in node.names
-    }
 
 
 def imported(path):

@@ -4,7 +4,6 @@ import gzip
 import json
 import pickle
 import shutil
-from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
@@ -16,9 +15,16 @@ from sklearn.base import clone
 import ctxnorm
 from tests.released import cases
 
-RELEASE = Path(__file__).with_name("fe3fcc5")
-INTERFACE = json.loads((RELEASE / "interface.json").read_text(encoding="utf-8"))
-STORED = pickle.loads(gzip.decompress((RELEASE / "estimators.pickle.gz").read_bytes()))
+HERE = Path(__file__).parent
+CURRENT = "915eae1"
+INTERFACE = json.loads((HERE / CURRENT / "interface.json").read_text(encoding="utf-8"))
+STORED = {
+    f"{path.parent.name}/{name}": stored
+    for path in sorted(HERE.glob("*/estimators.pickle.gz"))
+    for name, stored in pickle.loads(gzip.decompress(path.read_bytes())).items()
+}
+#: What a release had, and CHANGELOG.md says how to do without.
+WITHDRAWN = {"fit_arrays", "transform_arrays"}
 
 # The promise holds under the same library versions; these pickles have outlived that so far.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -28,6 +34,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.Inconsistent
 def test_released_calls_still_bind(path):
     today = cases.signatures(cases.imported(path))
     for member, released in INTERFACE["names"][path].items():
+        if member in WITHDRAWN:
+            continue
         positional = [each for each in released if each[1] == "POSITIONAL_OR_KEYWORD"]
         assert today[member][: len(positional)] == positional
         assert [each for each in released if each not in today[member]] == []
@@ -44,10 +52,7 @@ def test_released_flags_stand(command):
     assert not any(required for flag, (required, *_) in today.items() if flag not in released)
 
 
-def test_released_modules_import():
-    assert all(import_module(name) for name in INTERFACE["modules"])
-
-
+@pytest.mark.filterwarnings("ignore::ctxnorm.ContextWarning")
 @pytest.mark.parametrize("name", STORED)
 def test_a_released_pickle_gives_its_answers(name):
     content, columns, expected = STORED[name]
@@ -58,16 +63,19 @@ def test_a_released_pickle_gives_its_answers(name):
     assert repr(clone(fitted)) == repr(fitted)
 
 
-@pytest.mark.parametrize("name", [name for name in STORED if f"{name}/adapted" in STORED])
-def test_a_released_pickle_can_still_adapt(name):
-    _, columns, expected = STORED[f"{name}/adapted"]
-    rows = cases.later()[columns]
-    adapted = pickle.loads(STORED[name][0]).adapt(rows[:36])
-    assert_allclose(cases.answers(adapted, rows), expected, rtol=1e-6, atol=1e-6)
+@pytest.mark.filterwarnings("ignore::ctxnorm.ContextWarning")
+@pytest.mark.parametrize("name", [name for name in STORED if name.endswith(("adapted", "updated"))])
+def test_a_released_pickle_can_still_take_later_rows(name):
+    _, columns, expected = STORED[name]
+    before, _, kind = name.rpartition("/")
+    fitted, rows = pickle.loads(STORED[before][0]), cases.later()[columns]
+    fitted = (fitted.adapt if kind == "adapted" else fitted.update)(rows[:36])
+    assert_allclose(cases.answers(fitted, rows), expected, rtol=1e-6, atol=1e-6)
 
 
-def test_a_released_pickle_can_still_learn_more_rows():
-    content, columns, _ = STORED["normalizer-zscore"]
+@pytest.mark.parametrize("name", [name for name in STORED if name.endswith("normalizer-zscore")])
+def test_a_released_pickle_can_still_learn_more_rows(name):
+    content, columns, _ = STORED[name]
     parts = cases.training()[columns], cases.later()[columns]
     whole = ctxnorm.ContextualNormalizer("site").fit(pd.concat(parts))
     assert_allclose(pickle.loads(content).partial_fit(parts[1]).scale_, whole.scale_)
@@ -81,11 +89,11 @@ def test_a_fresh_fit_gives_the_released_answers(name):
     estimator, columns = cases.estimators()[name]
     estimator.fit(cases.training()[columns], cases.training()["y"])
     found = cases.answers(estimator, cases.later()[columns])
-    assert_allclose(found, STORED[name][2], rtol=1e-4, atol=1e-4)
+    assert_allclose(found, STORED[f"{CURRENT}/{name}"][2], rtol=1e-4, atol=1e-4)
 
 
 def test_a_released_folder_opens_and_redraws(tmp_path, command):
-    folder = shutil.copytree(RELEASE / "result", tmp_path / "result")
+    folder = shutil.copytree(HERE / "fe3fcc5/result", tmp_path / "result")
     before = ctxnorm.load_result(folder)
     assert before.table["correct"].tolist() == pd.read_csv(folder / "table.csv")["correct"].tolist()
     finished = command("report", folder)
@@ -97,8 +105,9 @@ def test_a_released_folder_opens_and_redraws(tmp_path, command):
             assert_frame_equal(getattr(after, name), getattr(before, name))
 
 
-def test_a_fresh_ablation_gives_the_released_rows_and_tests():
-    released = ctxnorm.load_result(RELEASE / "result")
+@pytest.mark.parametrize("folder", ["fe3fcc5/result", "915eae1/ablation"])
+def test_a_fresh_ablation_gives_the_released_rows_and_tests(folder):
+    released = ctxnorm.load_result(HERE / folder)
     today = ctxnorm.ablate(cases.training(), **cases.ABLATION, classifier="nn")
     for name, keys in (("table", ["variant"]), ("tests", ["variant", "against", "test"])):
         old, new = (
