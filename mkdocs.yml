@@ -44,6 +44,7 @@ nav:
       - docs/accuracy.md
       - docs/performance.md
       - datasets/README.md
+  - CHANGELOG.md
   - CONTRIBUTING.md
 
 theme:

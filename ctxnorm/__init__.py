@@ -3,20 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ctxnorm import compat
+from ctxnorm.migrations.modules import install_moved_modules
 
 if TYPE_CHECKING:
     from ctxnorm import datasets, knn, testing
-    from ctxnorm.ablation import AblationResult, ablate, load_result
-    from ctxnorm.auditing.result import AuditResult, audit
     from ctxnorm.auto.classifier import AutoContextClassifier
     from ctxnorm.classifiers.cascade import CascadeCorrelationClassifier
     from ctxnorm.classifiers.discriminant import Discriminant
     from ctxnorm.classifiers.linear import LinearRegressionClassifier
     from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
-    from ctxnorm.comparing.result import ComparisonResult, compare
-    from ctxnorm.diagnosis.diagnose import diagnose
-    from ctxnorm.messages import ContextWarning
+    from ctxnorm.core.messages import ContextWarning
+    from ctxnorm.jobs.ablate.result import AblationResult, ablate, load_result
+    from ctxnorm.jobs.audit.result import AuditResult, audit
+    from ctxnorm.jobs.compare.result import ComparisonResult, compare
+    from ctxnorm.jobs.diagnose.diagnose import diagnose
     from ctxnorm.model_file import load_model, save_model
     from ctxnorm.strategies.adjuster import ContextualAdjuster
     from ctxnorm.strategies.aligner import ContextualAligner
@@ -30,9 +30,9 @@ if TYPE_CHECKING:
     from ctxnorm.strategies.skada_strategy import SkadaStrategy
     from ctxnorm.strategies.weighter import ContextualWeighter
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
-compat.install()
+install_moved_modules()
 
 __all__ = [
     "AblationResult",
@@ -69,12 +69,12 @@ __all__ = [
 
 # Names load on first use, so that the command's --help does not wait for scikit-learn.
 _HOMES = {
-    "AblationResult": "ablation",
-    "AuditResult": "auditing.result",
+    "AblationResult": "jobs.ablate.result",
+    "AuditResult": "jobs.audit.result",
     "AutoContextClassifier": "auto.classifier",
     "CascadeCorrelationClassifier": "classifiers.cascade",
-    "ComparisonResult": "comparing.result",
-    "ContextWarning": "messages",
+    "ComparisonResult": "jobs.compare.result",
+    "ContextWarning": "core.messages",
     "ContextualAdjuster": "strategies.adjuster",
     "ContextualAligner": "strategies.aligner",
     "ContextualExpander": "strategies.expander",
@@ -89,12 +89,12 @@ _HOMES = {
     "NearestNeighborClassifier": "classifiers.neighbors",
     "NearestNeighborImputer": "strategies.imputer",
     "SkadaStrategy": "strategies.skada_strategy",
-    "ablate": "ablation",
-    "audit": "auditing.result",
-    "compare": "comparing.result",
-    "diagnose": "diagnosis.diagnose",
+    "ablate": "jobs.ablate.result",
+    "audit": "jobs.audit.result",
+    "compare": "jobs.compare.result",
+    "diagnose": "jobs.diagnose.diagnose",
     "load_model": "model_file",
-    "load_result": "ablation",
+    "load_result": "jobs.ablate.result",
     "save_model": "model_file",
 }
 

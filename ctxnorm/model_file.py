@@ -13,10 +13,10 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 import ctxnorm
-from ctxnorm.context import ContextEncoder
+from ctxnorm.core.contexts import ContextEncoder
+from ctxnorm.core.messages import quoted
+from ctxnorm.core.staging import staged
 from ctxnorm.kernels.moments import Moments
-from ctxnorm.messages import quoted
-from ctxnorm.staging import staged
 from ctxnorm.strategies.aligner import ContextualAligner
 from ctxnorm.strategies.aligning.covariance import Covariance
 from ctxnorm.strategies.base import EstimateList

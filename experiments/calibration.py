@@ -15,7 +15,7 @@ from joblib import Parallel, delayed
 from sklearn.tree import DecisionTreeClassifier
 
 import ctxnorm
-from ctxnorm.messages import collect_warnings
+from ctxnorm.core.messages import collect_warnings
 
 RESULTS = Path(__file__).resolve().parents[1] / "results"
 SITES = 6

@@ -9,6 +9,7 @@ import contextlib
 import io
 import json
 import re
+import runpy
 import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -16,8 +17,7 @@ from pathlib import Path
 import pandas as pd
 
 from ctxnorm import ContextWarning, load_result
-from ctxnorm.studies.paper import HEPATITIS, HEPATITIS_LONG, VOWEL, Study
-from ctxnorm.studies.spirals import PUBLISHED_HIDDEN_UNITS
+from ctxnorm.jobs.reproduce.paper import HEPATITIS, HEPATITIS_LONG, VOWEL, Study
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "results"
@@ -160,13 +160,15 @@ def claims() -> str:
 
 def spirals() -> str:
     runs = pd.read_csv(RESULTS / "spirals.csv")
+    script = runpy.run_path(str(Path(__file__).with_name("spirals.py")))
+    published = script["PUBLISHED_HIDDEN_UNITS"]
     units = runs["hidden_units"]
     return markdown(
         [
             {
                 "": "Fahlman and Lebiere (1990)",
                 "runs that learn all 194 points": "100 of 100",
-                "hidden units": f"{PUBLISHED_HIDDEN_UNITS} (12-19)",
+                "hidden units": f"{published} (12-19)",
             },
             {
                 "": "ours",

@@ -7,7 +7,7 @@ To vary the study, give `run` any argument of `ablate`, such as bins=3.
 import sys
 from pathlib import Path
 
-from ctxnorm.studies.paper import HEPATITIS, HEPATITIS_LONG
+from ctxnorm.jobs.reproduce.paper import HEPATITIS, HEPATITIS_LONG
 
 RESULTS = Path(__file__).resolve().parents[1] / "results"
 

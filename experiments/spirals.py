@@ -2,12 +2,29 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ctxnorm.classifiers.cascade import CascadeCorrelationClassifier
-from ctxnorm.studies.spirals import PUBLISHED_HIDDEN_UNITS, two_spirals
+from ctxnorm import CascadeCorrelationClassifier
 
 OUT = Path(__file__).resolve().parents[1] / "results" / "spirals.csv"
+# Fahlman and Lebiere (1990): the mean of 100 runs, which all learned every point.
+PUBLISHED_HIDDEN_UNITS = 15.2
+
+
+def two_spirals() -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """Return 194 points in the plane and their classes: a spiral (1) and its negation (0).
+
+    >>> points, classes = two_spirals()
+    >>> points.shape, points[0].tolist(), int(classes.sum())
+    ((194, 2), [0.0, 6.5], 97)
+    """
+    position = np.arange(97)
+    angle = position * np.pi / 16
+    radius = 6.5 * (104 - position) / 104
+    spiral = np.column_stack([radius * np.sin(angle), radius * np.cos(angle)])
+    return np.vstack([spiral, -spiral]), np.repeat([1, 0], len(spiral))
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ such as classifier="sklearn.svm.SVC".
 import sys
 from pathlib import Path
 
-from ctxnorm.studies.paper import VOWEL
+from ctxnorm.jobs.reproduce.paper import VOWEL
 
 RESULTS = Path(__file__).resolve().parents[1] / "results"
 

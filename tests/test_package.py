@@ -12,22 +12,14 @@ import ctxnorm
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    {"messages", "memory", "names", "datasets", "compat"},
-    {"kernels", "times"},
-    {"columns", "containers", "context", "labels", "estimator_text", "staging", "statistics"},
-    {"strategies", "classifiers", "encoding", "text_columns"},
-    {"auto", "model_file"},
-    {"evaluation"},
-    {"report", "diagnosis"},
-    {"ablation", "auditing", "comparing", "knn", "tables", "testing"},
-    {"studies", "files"},
-    {"predicting"},
+    {"core", "tables", "statistics", "kernels", "datasets", "strategies", "classifiers"}
+    | {"engine", "auto", "model_file", "migrations", "report", "jobs", "knn", "testing"},
     {"cli"},
     {"__init__", "__main__"},
 ]
 # Nearest neighbour alone: the cascade takes most of the study's time, and needs no other file.
 REPRODUCE = """
-import runpy, ctxnorm.studies.paper as paper
+import runpy, ctxnorm.jobs.reproduce.paper as paper
 print(paper.__file__)
 paper.VOWEL.arguments["classifier"] = "nn"
 runpy.run_module("ctxnorm", run_name="__main__")

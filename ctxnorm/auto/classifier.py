@@ -9,7 +9,6 @@ import pandas as pd
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_consistent_length
 
-from ctxnorm import compat
 from ctxnorm.auto.calibration import Calibrator
 from ctxnorm.auto.guests import check_candidates
 from ctxnorm.auto.leaderboard import COLUMNS
@@ -18,10 +17,11 @@ from ctxnorm.auto.streams import Stream, as_stranger
 from ctxnorm.auto.training import Training
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.scores import probabilities_of
-from ctxnorm.columns import Columns
-from ctxnorm.containers import inner_output
-from ctxnorm.context import UNSEEN, Bins, rows_by_context
-from ctxnorm.messages import check_choice, collect_warnings, listed, warn
+from ctxnorm.core.columns import Columns
+from ctxnorm.core.containers import inner_output
+from ctxnorm.core.contexts import UNSEEN, Bins, rows_by_context
+from ctxnorm.core.messages import check_choice, collect_warnings, listed, warn
+from ctxnorm.migrations.auto import upgrade_auto
 from ctxnorm.strategies.base import warn_of_second_adapt
 from ctxnorm.strategies.disclosure import disclosures
 from ctxnorm.strategies.row_memory import UNLABELLED, check_forget, class_codes, labels_with_gaps
@@ -329,7 +329,7 @@ class AutoContextClassifier(ContextualWrapper):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        compat.upgrade_auto(self)
+        upgrade_auto(self)
 
     def _remember(self, frame: pd.DataFrame, codes: np.ndarray, labels: Any, forget: float) -> None:
         streams, sizes = dict(self._streams), dict(enumerate(self._training_rows))

@@ -13,7 +13,7 @@ from ctxnorm.auto.folds import CodedRows
 from ctxnorm.auto.judge import Judge, Performance
 from ctxnorm.auto.learners import LEARNERS
 from ctxnorm.classifiers.scores import graded_scores, probabilities_of
-from ctxnorm.columns import as_list
+from ctxnorm.core.columns import as_list
 from ctxnorm.strategies.disclosure import USES_ALL_ROWS, disclosures
 from ctxnorm.strategies.weighter import ContextualWeighter
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctxnorm.columns import feature_matrix, named_by_text
-from ctxnorm.context import bin_counts
-from ctxnorm.encoding import FeatureEncoder
+from ctxnorm.core.columns import feature_matrix, named_by_text
+from ctxnorm.core.contexts import bin_counts
+from ctxnorm.core.text_columns import text_columns, usable_features
+from ctxnorm.strategies.encoding import FeatureEncoder
 from ctxnorm.strategies.imputer import NearestNeighborImputer
-from ctxnorm.text_columns import text_columns, usable_features
 
 
 class Preparation:

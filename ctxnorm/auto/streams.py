@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from pandas.util import hash_array, hash_pandas_object
 
-from ctxnorm.columns import unusual_columns
-from ctxnorm.context import ContextEncoder
+from ctxnorm.core.columns import unusual_columns
+from ctxnorm.core.contexts import ContextEncoder
 from ctxnorm.strategies.row_memory import UNLABELLED, RowMemory
 
 

@@ -25,12 +25,12 @@ from ctxnorm.auto.judge import Judge
 from ctxnorm.auto.leaderboard import Leaderboard
 from ctxnorm.auto.preparation import Preparation
 from ctxnorm.auto.search import Search
-from ctxnorm.containers import familiar
-from ctxnorm.estimator_text import seeded
+from ctxnorm.core.containers import familiar
+from ctxnorm.core.estimator_text import seeded
+from ctxnorm.core.times import ordinal_times
 from ctxnorm.statistics.measures import CLASSIFY, Measure
 from ctxnorm.statistics.scorers import check_scoring, choose_measure
 from ctxnorm.strategies.wrapper import take_rows
-from ctxnorm.times import ordinal_times
 
 #: An entrant, and the sharpness that validation found for it.
 Pick = tuple[Entrant, float]

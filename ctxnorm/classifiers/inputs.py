@@ -10,10 +10,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
-from ctxnorm.columns import check_columns, holds_times
-from ctxnorm.containers import familiar
+from ctxnorm.core.columns import check_columns, holds_times
+from ctxnorm.core.containers import familiar
+from ctxnorm.core.labels import one_spelling
 from ctxnorm.kernels.coded_rows import CodedRows
-from ctxnorm.labels import one_spelling
 
 
 def read_training(

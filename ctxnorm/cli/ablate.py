@@ -8,7 +8,7 @@ import ctxnorm
 from ctxnorm.cli import flags
 from ctxnorm.cli.arguments import pop_flags, read_baseline, read_file, takes
 from ctxnorm.cli.terminal import progress_bar, say
-from ctxnorm.messages import shell_line
+from ctxnorm.core.messages import shell_line
 
 
 @takes(

@@ -27,7 +27,7 @@ _Model = Annotated[Path, Argument(help="A file from --save-model or save_model."
 )
 def apply(file: Path, out: Path, **given: Any) -> None:
     """Write the table again, with a saved correction."""
-    from ctxnorm.files.apply import apply_file
+    from ctxnorm.jobs.correct.apply import apply_file
     from ctxnorm.tables import Reading
 
     check_outputs(file, out, given)

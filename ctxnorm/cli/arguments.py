@@ -51,7 +51,7 @@ def pop_flags(given: dict[str, Any], group: list[Parameter]) -> dict[str, Any]:
 
 def check_outputs(file: Path, out: Path, given: dict[str, Any]) -> None:
     """Before any work: neither the table nor the model may replace a file of this command."""
-    from ctxnorm.staging import check_writable
+    from ctxnorm.core.staging import check_writable
 
     sources = [
         file,
@@ -68,7 +68,7 @@ def read_file(
     file: Path, reading: dict[str, Any], given: dict[str, Any], *, whole_sheet: bool = False
 ) -> tuple["DataFrame", list[str]]:
     """The table, and the warnings of reading it, which are also shown."""
-    from ctxnorm.messages import collect_warnings, warn
+    from ctxnorm.core.messages import collect_warnings, warn
     from ctxnorm.tables import Reading
     from ctxnorm.tables.table import read_with_roles
 

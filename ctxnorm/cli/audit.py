@@ -11,7 +11,7 @@ import ctxnorm
 from ctxnorm.cli import flags
 from ctxnorm.cli.arguments import pop_flags, takes
 from ctxnorm.cli.terminal import progress_bar, say, stages
-from ctxnorm.messages import collect_warnings, shell_line, warn
+from ctxnorm.core.messages import collect_warnings, shell_line, warn
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -38,7 +38,7 @@ _After = Annotated[
 )
 def audit(before: Path, after: list[Path], out: Path, **given: Any) -> None:
     """Did a correction work? See whether the context is gone and the covariates are kept."""
-    from ctxnorm.auditing.folder import check_folder
+    from ctxnorm.jobs.audit.folder import check_folder
 
     reading = pop_flags(given, flags.READING)
     given["covariates"] = given.pop("covariate", [])
@@ -73,7 +73,7 @@ def _read(path: Path, reading: dict[str, Any], given: dict[str, Any]) -> "DataFr
     """The table, indexed by its samples' names if it has any."""
     import pandas as pd
 
-    from ctxnorm.columns import as_list
+    from ctxnorm.core.columns import as_list
     from ctxnorm.tables import Reading
     from ctxnorm.tables.reading import NamedColumns
     from ctxnorm.tables.table import Table

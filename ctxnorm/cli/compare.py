@@ -10,7 +10,7 @@ import ctxnorm
 from ctxnorm.cli import flags
 from ctxnorm.cli.arguments import takes
 from ctxnorm.cli.terminal import progress_bar, say
-from ctxnorm.messages import shell_line
+from ctxnorm.core.messages import shell_line
 
 _Suite = Annotated[Path, Argument(help="A TOML file of [[table]] and [[method]] entries.")]
 
@@ -26,7 +26,7 @@ _Suite = Annotated[Path, Argument(help="A TOML file of [[table]] and [[method]] 
 )
 def compare(suite: Path, out: Path, **given: Any) -> None:
     """Which method is best? Score several on several tables, and test them against each other."""
-    from ctxnorm.comparing.folder import FINISHED, check_folder
+    from ctxnorm.jobs.compare.folder import FINISHED, check_folder
 
     check_folder(out)
     with progress_bar("compare") as progress:

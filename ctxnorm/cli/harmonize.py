@@ -29,7 +29,7 @@ _HARMONIZER = [
 )
 def harmonize(file: Path, out: Path, **given: Any) -> None:
     """Write the table again without the context's effect, keeping the covariates' (ComBat)."""
-    from ctxnorm.files.harmonize import harmonize_file
+    from ctxnorm.jobs.correct.harmonize import harmonize_file
     from ctxnorm.tables import Reading
 
     check_outputs(file, out, given)

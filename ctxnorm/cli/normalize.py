@@ -18,8 +18,8 @@ from ctxnorm.cli.terminal import say_corrected, stages
 )
 def normalize(file: Path, out: Path, **given: Any) -> None:
     """Write the table again, with each feature normalized within its context."""
-    from ctxnorm.files.normalize import normalize_file
-    from ctxnorm.messages import warn
+    from ctxnorm.core.messages import warn
+    from ctxnorm.jobs.correct.normalize import normalize_file
     from ctxnorm.tables import Reading
 
     check_outputs(file, out, given)

@@ -54,8 +54,8 @@ _New = Annotated[Path, Argument(help="The table to classify, with the same featu
 )
 def predict(train: Path, new: Path, out: Path, **given: Any) -> None:
     """Learn from a labelled table, and write a new one again with classes and probabilities."""
-    from ctxnorm.predicting.assembly import predict_file
-    from ctxnorm.predicting.text import as_text
+    from ctxnorm.jobs.predict.assembly import predict_file
+    from ctxnorm.jobs.predict.text import as_text
     from ctxnorm.tables import Reading
 
     for source in (train, new, given.get("new_samples", new)):

@@ -26,8 +26,8 @@ def reproduce(
     """Compute the paper's tables from the bundled data."""
     from joblib import cpu_count
 
+    from ctxnorm.jobs.reproduce.paper import choose_studies
     from ctxnorm.report.folder import check_folder
-    from ctxnorm.studies.paper import choose_studies
 
     chosen = choose_studies(studies)
     for study in chosen:

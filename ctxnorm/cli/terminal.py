@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ctxnorm.messages import ContextWarning, Stages, listed, printable
+from ctxnorm.core.messages import ContextWarning, Stages, listed, printable
 
 USER_MISTAKE = 2
 

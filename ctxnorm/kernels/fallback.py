@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from ctxnorm.messages import warn
+from ctxnorm.core.messages import warn
 
 _Result = TypeVar("_Result")
 

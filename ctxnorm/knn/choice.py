@@ -15,11 +15,11 @@ from sklearn.utils import _safe_indexing  # Public, despite its name.
 
 from ctxnorm.classifiers.inputs import read_queries, read_training
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
-from ctxnorm.columns import as_list
+from ctxnorm.core.columns import as_list
+from ctxnorm.core.messages import check_count, printable
 from ctxnorm.kernels.neighbors import Metric, NeighborBlock
 from ctxnorm.knn.drawing import add_legend, canvas, look
 from ctxnorm.knn.folds import make_folds
-from ctxnorm.messages import check_count, printable
 from ctxnorm.report.style import BLACK, styled
 
 _DEFAULT_MAX_K = 25

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ctxnorm.core.messages import check_count, quoted
 from ctxnorm.knn.inputs import numeric_table
-from ctxnorm.messages import check_count, quoted
 
 _RULES = ("non-negative", "zero on itself", "symmetric", "triangle inequality")
 _MAX_ROWS = 500

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold, StratifiedKFold, check_cv
 
-from ctxnorm.messages import check_count
+from ctxnorm.core.messages import check_count
 from ctxnorm.statistics.splitters import Split, check_splits
 
 

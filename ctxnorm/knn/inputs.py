@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctxnorm.columns import holds_times
-from ctxnorm.containers import familiar
-from ctxnorm.messages import quoted
+from ctxnorm.core.columns import holds_times
+from ctxnorm.core.containers import familiar
+from ctxnorm.core.messages import quoted
 
 
 def numeric_table(X: Any, *, argument: str = "X") -> pd.DataFrame:

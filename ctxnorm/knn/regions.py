@@ -9,11 +9,11 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from sklearn.base import clone
 
-from ctxnorm.containers import familiar
+from ctxnorm.core.containers import familiar
+from ctxnorm.core.messages import check_count
 from ctxnorm.knn.drawing import MARKERS, add_legend, canvas, look
 from ctxnorm.knn.inputs import numeric_table
 from ctxnorm.knn.voters import find_voters, query_row, split_model
-from ctxnorm.messages import check_count
 from ctxnorm.report.style import BLACK, GREY, literal, styled
 
 _MAX_RESOLUTION = 2000

@@ -8,8 +8,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
-from ctxnorm.containers import familiar
-from ctxnorm.messages import listed
+from ctxnorm.core.containers import familiar
+from ctxnorm.core.messages import listed
 
 
 def find_voters(model: Any, *, query: Any) -> pd.Series:

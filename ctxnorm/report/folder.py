@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import MappingProxyType
 
-from ctxnorm.evaluation.judging.findings import Findings
-from ctxnorm.messages import blaming, listed
+from ctxnorm.core.messages import blaming, listed
+from ctxnorm.jobs.ablate.findings import Findings
 from ctxnorm.report.markup import as_latex, as_markdown
 from ctxnorm.report.stored import (
     RUN_FILE,

@@ -2,8 +2,8 @@
 
 import re
 
-from ctxnorm.evaluation.judging.findings import Findings
-from ctxnorm.messages import printable
+from ctxnorm.core.messages import printable
+from ctxnorm.jobs.ablate.findings import Findings
 from ctxnorm.report.tables import (
     TextTable,
     effect_tables,

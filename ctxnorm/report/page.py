@@ -9,16 +9,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from ctxnorm.evaluation.judging.findings import Findings
-from ctxnorm.evaluation.running.workers import run_in_workers
-from ctxnorm.messages import printable
+from ctxnorm.core.messages import printable
+from ctxnorm.engine.workers import run_in_workers
+from ctxnorm.jobs.ablate.figures.confusion import confusion_figure
+from ctxnorm.jobs.ablate.figures.contexts import context_table, contexts_figure, scores_by_context
+from ctxnorm.jobs.ablate.figures.features import profiles_figure, weights_figure
+from ctxnorm.jobs.ablate.figures.predicted import predicted_figure
+from ctxnorm.jobs.ablate.figures.roc import roc_figure, scored_comparisons
+from ctxnorm.jobs.ablate.figures.scores import accuracy_figure, effects_figure, verdicts_figure
+from ctxnorm.jobs.ablate.findings import Findings
 from ctxnorm.report import words
-from ctxnorm.report.confusion import confusion_figure
-from ctxnorm.report.contexts import context_table, contexts_figure, scores_by_context
-from ctxnorm.report.features import profiles_figure, weights_figure
-from ctxnorm.report.figures import accuracy_figure, effects_figure, verdicts_figure
-from ctxnorm.report.predicted import predicted_figure
-from ctxnorm.report.roc import roc_figure, scored_comparisons
 from ctxnorm.report.style import figure_files
 from ctxnorm.report.tables import effect_tables, legend, score_tables, twin_legend, verdict_tables
 from ctxnorm.statistics.measures import REGRESS

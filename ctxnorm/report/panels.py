@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ctxnorm.report.selection import AFTER, BEFORE, TWIN, Row
+from ctxnorm.jobs.ablate.figures.selection import AFTER, BEFORE, TWIN, Row
 from ctxnorm.report.style import BLACK, BLUE, ORANGE, literal, new_figure
 
 WIDTH = 8.0

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctxnorm.evaluation.judging.findings import FORMAT_VERSION, Findings
+from ctxnorm.jobs.ablate.findings import FORMAT_VERSION, Findings
 
 RUN_FILE = "run.json"
 TABLE_FILES = {

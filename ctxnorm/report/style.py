@@ -15,7 +15,7 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from PIL import Image
 
-from ctxnorm.messages import printable
+from ctxnorm.core.messages import printable
 
 # Okabe and Ito's colours, which stay apart in the common kinds of colour blindness.
 BLUE = "#0072B2"

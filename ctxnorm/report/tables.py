@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ctxnorm.evaluation.judging.controls import AUTO, NONE, is_control
-from ctxnorm.evaluation.judging.findings import Findings
-from ctxnorm.evaluation.judging.summary import SYNERGY
-from ctxnorm.evaluation.judging.verdict import NO_EVIDENCE
-from ctxnorm.messages import printable
+from ctxnorm.core.messages import printable
+from ctxnorm.engine.controls import AUTO, NONE, is_control
+from ctxnorm.jobs.ablate.findings import Findings
+from ctxnorm.jobs.ablate.summary import SYNERGY
+from ctxnorm.jobs.ablate.verdict import NO_EVIDENCE
 from ctxnorm.report import words
 from ctxnorm.statistics.measures import MEASURES, REGRESS, Measure
 

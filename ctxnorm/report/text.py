@@ -4,8 +4,8 @@ import textwrap
 
 from rich.cells import cell_len
 
-from ctxnorm.evaluation.judging.findings import Findings
-from ctxnorm.messages import printable
+from ctxnorm.core.messages import printable
+from ctxnorm.jobs.ablate.findings import Findings
 from ctxnorm.report.tables import (
     TextTable,
     effect_tables,

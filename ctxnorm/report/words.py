@@ -3,9 +3,9 @@
 import math
 import re
 
-from ctxnorm.columns import as_list
-from ctxnorm.evaluation.judging.findings import Findings
-from ctxnorm.evaluation.judging.notes import TEST_NAMES
+from ctxnorm.core.columns import as_list
+from ctxnorm.jobs.ablate.findings import Findings
+from ctxnorm.jobs.ablate.notes import TEST_NAMES
 from ctxnorm.statistics.measures import Measure
 from ctxnorm.statistics.paired_tests import (
     BY_GROUP,

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils import Tags
 
-from ctxnorm.messages import listed
+from ctxnorm.core.messages import listed
 from ctxnorm.statistics.measures import CLASSIFY, MEASURES, PROBABILITIES, REGRESS, Answers, Measure
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold
 
-from ctxnorm.messages import listed, warn
+from ctxnorm.core.messages import listed, warn
 
 _IS_TEST = {"test": True, "1": True, "1.0": True, "true": True}
 _IS_TEST |= {"train": False, "0": False, "0.0": False, "false": False}

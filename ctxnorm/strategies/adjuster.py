@@ -17,9 +17,9 @@ from ctxnorm.classifiers.scores import (
     graded_scores,
     scores_for_classes,
 )
-from ctxnorm.columns import Columns, feature_matrix, locate
-from ctxnorm.context import UNSEEN, Bins
-from ctxnorm.messages import check_choice, check_count, listed, quoted, warn
+from ctxnorm.core.columns import Columns, feature_matrix, locate
+from ctxnorm.core.contexts import UNSEEN, Bins
+from ctxnorm.core.messages import check_choice, check_count, listed, quoted, warn
 from ctxnorm.statistics.splitters import deal
 from ctxnorm.strategies.adjusting.class_shares import (
     class_counts,

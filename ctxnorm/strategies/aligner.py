@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ctxnorm.columns import Columns
-from ctxnorm.context import Bins, rows_by_context
-from ctxnorm.messages import check_choice, warn
+from ctxnorm.core.columns import Columns
+from ctxnorm.core.contexts import Bins, rows_by_context
+from ctxnorm.core.messages import check_choice, warn
 from ctxnorm.strategies.aligning.covariance import Covariance, centred, shrunk_covariance, spread
 from ctxnorm.strategies.base import ContextualTransformer
 

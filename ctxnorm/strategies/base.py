@@ -9,11 +9,11 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.validation import check_consistent_length
 
-from ctxnorm import compat
 from ctxnorm.classifiers.fitting import whole_or_unfitted
-from ctxnorm.columns import Columns
-from ctxnorm.context import Bins, ContextEncoder, rows_by_context
-from ctxnorm.messages import collect_warnings, listed, warn
+from ctxnorm.core.columns import Columns
+from ctxnorm.core.contexts import Bins, ContextEncoder, rows_by_context
+from ctxnorm.core.messages import collect_warnings, listed, warn
+from ctxnorm.migrations.strategies import upgraded_strategy
 from ctxnorm.strategies.disclosure import USES_ALL_ROWS, USES_NEW_ROWS, disclose
 from ctxnorm.strategies.evidence import Evidence, KeptRows, Rows
 from ctxnorm.strategies.row_memory import CAPACITY, check_forget
@@ -305,7 +305,7 @@ class ContextualTransformer(TableTransformer):
         return self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(compat.upgraded_strategy(state))
+        super().__setstate__(upgraded_strategy(state))
 
     def _overrides(self, *hooks: str) -> bool:
         """Whether a subclass has redefined one of these hooks; by default, any."""

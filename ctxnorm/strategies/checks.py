@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctxnorm.estimator_text import seeded
-from ctxnorm.messages import collect_warnings
+from ctxnorm.core.estimator_text import seeded
+from ctxnorm.core.messages import collect_warnings
 from ctxnorm.strategies.disclosure import USES_NEW_ROWS, disclosures
 
 _FEATURES = ["x1", "x2", "x3"]

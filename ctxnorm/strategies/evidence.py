@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctxnorm.context import rows_by_context
+from ctxnorm.core.contexts import rows_by_context
 from ctxnorm.kernels.moments import Moments, grouped_moments
 from ctxnorm.strategies.row_memory import UNLABELLED, RowMemory
 

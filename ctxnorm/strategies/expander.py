@@ -7,8 +7,8 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
-from ctxnorm.columns import Columns, as_frame, as_list, columns_at, input_names, locate
-from ctxnorm.context import (
+from ctxnorm.core.columns import Columns, as_frame, as_list, columns_at, input_names, locate
+from ctxnorm.core.contexts import (
     Bins,
     ContextEncoder,
     continuous_values,
@@ -16,8 +16,8 @@ from ctxnorm.context import (
     is_number_column,
     nearly_all_distinct,
 )
+from ctxnorm.core.messages import check_choice, listed
 from ctxnorm.kernels.moments import grouped_moments
-from ctxnorm.messages import check_choice, listed
 from ctxnorm.strategies.base import CONTEXT_HOOKS, ContextualTransformer
 from ctxnorm.strategies.normalizing.scales import Pool
 

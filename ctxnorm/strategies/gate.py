@@ -11,9 +11,9 @@ from sklearn.base import clone
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.scores import probabilities_of
-from ctxnorm.columns import Columns, feature_matrix
-from ctxnorm.context import Bins
-from ctxnorm.messages import listed
+from ctxnorm.core.columns import Columns, feature_matrix
+from ctxnorm.core.contexts import Bins
+from ctxnorm.core.messages import listed
 from ctxnorm.strategies.adjusting.mix_signs import SIGNS, MixSigns
 from ctxnorm.strategies.disclosure import (
     USES_ALL_ROWS,

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ctxnorm.columns import Columns, locate
-from ctxnorm.context import Bins
+from ctxnorm.core.columns import Columns, locate
+from ctxnorm.core.contexts import Bins
+from ctxnorm.core.messages import listed, nearest_names, quoted, warn
 from ctxnorm.kernels.moments import Moments
-from ctxnorm.messages import listed, nearest_names, quoted, warn
 from ctxnorm.strategies.base import ContextualTransformer, one_context
 from ctxnorm.strategies.disclosure import USES_NEW_ROWS, disclose
 from ctxnorm.strategies.evidence import Evidence, KeptMoments

@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ctxnorm.columns import Columns
+from ctxnorm.core.columns import Columns
+from ctxnorm.core.messages import listed, warn
 from ctxnorm.kernels.donors import donor_values
 from ctxnorm.kernels.neighbors import NeighborIndex
-from ctxnorm.messages import listed, warn
 from ctxnorm.strategies.base import ContextualTransformer
 
 

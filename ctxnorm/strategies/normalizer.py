@@ -10,10 +10,10 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
-from ctxnorm.columns import Columns
-from ctxnorm.context import Bins, ContextEncoder, context_numbers
+from ctxnorm.core.columns import Columns
+from ctxnorm.core.contexts import Bins, ContextEncoder, context_numbers
+from ctxnorm.core.messages import check_choice, listed, warn
 from ctxnorm.kernels.moments import grouped_moments
-from ctxnorm.messages import check_choice, listed, warn
 from ctxnorm.strategies.base import EstimateList, one_context
 from ctxnorm.strategies.evidence import Evidence, KeptRows
 from ctxnorm.strategies.normalizing import baseline as baselines

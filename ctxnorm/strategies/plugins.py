@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-from ctxnorm.messages import nearest_names
+from ctxnorm.core.messages import nearest_names
 from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.plugin_files import run_file
 

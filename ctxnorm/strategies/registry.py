@@ -1,20 +1,19 @@
 """Strategies by name: the one list from which `--strategy` and auto build their estimators."""
 
 import re
-from importlib.metadata import entry_points
 from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from ctxnorm.estimator_text import construct, split_call
-from ctxnorm.messages import nearest_names
+from ctxnorm.core.estimator_text import construct, split_call
+from ctxnorm.core.messages import nearest_names
 from ctxnorm.strategies.adjuster import ContextualAdjuster
 from ctxnorm.strategies.aligner import ContextualAligner
 from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.expander import ContextualExpander
 from ctxnorm.strategies.harmonizer import ContextualHarmonizer
 from ctxnorm.strategies.normalizer import ContextualNormalizer
-from ctxnorm.strategies.plugins import ENTRY_POINTS, find_plugin, is_strategy_class
+from ctxnorm.strategies.plugins import find_plugin, is_strategy_class
 from ctxnorm.strategies.selector import ContextualSelector
 from ctxnorm.strategies.weighter import ContextualWeighter
 
@@ -28,8 +27,6 @@ BUILT_IN: dict[str, type[BaseEstimator]] = {
     "select": ContextualSelector,
     "adjust": ContextualAdjuster,
 }
-#: Plug-ins could have these names before they were built in, and so they keep them.
-YIELDED_NAMES = frozenset({"harmonize", "align"})
 # What follows from the roles of the columns, and so cannot be written in a strategy's text.
 _RESERVED = ("context", "covariates", "bins", "keep_context", "passthrough", "estimator")
 
@@ -37,8 +34,6 @@ _RESERVED = ("context", "covariates", "bins", "keep_context", "passthrough", "es
 def built_in_name(item: Any) -> str | None:
     """The built-in strategy that a text such as "adjust(method=em)" names, if any."""
     name = split_call(item)[0].casefold() if isinstance(item, str) else None
-    if name in YIELDED_NAMES and name in entry_points(group=ENTRY_POINTS).names:
-        return None
     return name if name in BUILT_IN else None
 
 

@@ -8,9 +8,9 @@ import pandas as pd
 from pandas.util import hash_array
 from sklearn.utils.validation import column_or_1d
 
-from ctxnorm.containers import familiar
-from ctxnorm.labels import one_spelling
-from ctxnorm.messages import listed
+from ctxnorm.core.containers import familiar
+from ctxnorm.core.labels import one_spelling
+from ctxnorm.core.messages import listed
 
 CAPACITY = 1000
 #: The class code of a row that has no label.

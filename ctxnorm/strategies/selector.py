@@ -13,9 +13,9 @@ from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.inputs import read_outcomes
 from ctxnorm.classifiers.neighbors import NearestNeighborRegressor
 from ctxnorm.classifiers.scores import scores_for_classes
-from ctxnorm.columns import Columns
-from ctxnorm.context import UNSEEN, Bins, rows_by_context
-from ctxnorm.messages import check_choice, check_count, listed, warn
+from ctxnorm.core.columns import Columns
+from ctxnorm.core.contexts import UNSEEN, Bins, rows_by_context
+from ctxnorm.core.messages import check_choice, check_count, listed, warn
 from ctxnorm.strategies.wrapper import ContextualWrapper, FitArguments, take_rows
 
 

@@ -7,10 +7,10 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 
-from ctxnorm.columns import Columns
-from ctxnorm.context import Bins
-from ctxnorm.estimator_text import construct, seeded, split_call
-from ctxnorm.messages import nearest_names, warn
+from ctxnorm.core.columns import Columns
+from ctxnorm.core.contexts import Bins
+from ctxnorm.core.estimator_text import construct, seeded, split_call
+from ctxnorm.core.messages import nearest_names, warn
 from ctxnorm.strategies.aligner import FEWEST_ROWS
 from ctxnorm.strategies.aligning.covariance import centred, spread
 from ctxnorm.strategies.base import ContextualTransformer

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from ctxnorm.columns import (
+from ctxnorm.core.columns import (
     Columns,
     as_frame,
     feature_matrix,
@@ -18,11 +18,11 @@ from ctxnorm.columns import (
     locate,
     replace_features,
 )
-from ctxnorm.containers import as_array, asks_for_table, familiar
-from ctxnorm.context import UNSEEN, Bins, ContextEncoder
+from ctxnorm.core.containers import as_array, asks_for_table, familiar
+from ctxnorm.core.contexts import UNSEEN, Bins, ContextEncoder
+from ctxnorm.core.labels import one_spelling
+from ctxnorm.core.messages import check_choice, listed
 from ctxnorm.kernels.features import LEAST_ROWS, Features
-from ctxnorm.labels import one_spelling
-from ctxnorm.messages import check_choice, listed
 
 
 class TableTransformer(TransformerMixin, BaseEstimator):

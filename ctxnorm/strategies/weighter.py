@@ -8,12 +8,12 @@ import pandas as pd
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.inputs import read_outcomes
-from ctxnorm.columns import Columns
-from ctxnorm.context import Bins, equal_count_edges, factorize
+from ctxnorm.core.columns import Columns
+from ctxnorm.core.contexts import Bins, equal_count_edges, factorize
+from ctxnorm.core.messages import check_count, listed, warn
 from ctxnorm.kernels.features import Features, LooseColumns
 from ctxnorm.kernels.moments import Moments, grouped_moments
 from ctxnorm.kernels.rescaling import rescaled
-from ctxnorm.messages import check_count, listed, warn
 from ctxnorm.strategies.base import ContextualTransformer, EstimateList
 from ctxnorm.strategies.normalizing.scales import Summary
 

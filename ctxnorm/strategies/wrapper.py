@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from ctxnorm.classifiers.inputs import read_classes
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
-from ctxnorm.columns import Columns, as_frame, locate
-from ctxnorm.containers import as_array
-from ctxnorm.context import Bins, ContextEncoder
-from ctxnorm.messages import listed
+from ctxnorm.core.columns import Columns, as_frame, locate
+from ctxnorm.core.containers import as_array
+from ctxnorm.core.contexts import Bins, ContextEncoder
+from ctxnorm.core.messages import listed
 
 
 class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ctxnorm.messages import warn
+from ctxnorm.core.messages import warn
 from ctxnorm.tables.cells import Kind, is_string
 from ctxnorm.tables.grid import TEXT
 from ctxnorm.tables.survey import Survey

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ctxnorm.messages import listed
+from ctxnorm.core.messages import listed
 from ctxnorm.tables.cells import PADDING, looks_numeric
 from ctxnorm.tables.grid import TEXT, Grid
 from ctxnorm.tables.non_samples import is_note

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from ctxnorm.messages import listed, warn
+from ctxnorm.core.messages import listed, warn
 from ctxnorm.tables.cells import Block, Kind, flags, is_string, matches
 from ctxnorm.tables.reading import Role
 

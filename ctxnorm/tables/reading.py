@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ctxnorm.messages import check_choice, check_count
-from ctxnorm.names import all_matching_names, folded
+from ctxnorm.core.messages import check_choice, check_count
+from ctxnorm.core.names import all_matching_names, folded
 
 Role = Literal["label", "feature", "unused"]
 

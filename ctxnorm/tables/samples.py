@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
-from ctxnorm.messages import listed, warn
+from ctxnorm.core.messages import listed, warn
 from ctxnorm.tables.cells import as_text, tidy
 from ctxnorm.tables.formats import block_rows
 from ctxnorm.tables.grid import TEXT, Grid, turned

@@ -12,10 +12,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ctxnorm.columns import as_list
+from ctxnorm.core.columns import as_list
+from ctxnorm.core.memory import check_memory
+from ctxnorm.core.messages import Stages, collect_warnings, listed, warn
 from ctxnorm.kernels.threads import count_threads, map_in_threads
-from ctxnorm.memory import check_memory
-from ctxnorm.messages import Stages, collect_warnings, listed, warn
 from ctxnorm.tables.cells import (
     Block,
     Kind,

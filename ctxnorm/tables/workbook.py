@@ -11,7 +11,7 @@ from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
-from ctxnorm.messages import listed, nearest_names
+from ctxnorm.core.messages import listed, nearest_names
 from ctxnorm.tables.formats import block_rows
 from ctxnorm.tables.grid import Grid
 from ctxnorm.tables.header import HEAD_ROWS, as_columns, find_header, head_rows

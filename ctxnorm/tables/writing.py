@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ctxnorm.core.staging import check_writable, staged
 from ctxnorm.kernels.threads import count_threads, map_in_threads
-from ctxnorm.staging import check_writable, staged
 from ctxnorm.tables.cells import as_text, is_number
 from ctxnorm.tables.formats import is_gzipped, output_format
 from ctxnorm.tables.grid import TEXT, turned

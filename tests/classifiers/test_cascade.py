@@ -14,7 +14,7 @@ from ctxnorm.classifiers.cascade import (
     _output_gradient,
 )
 from ctxnorm.classifiers.quickprop import Quickprop
-from ctxnorm.studies.spirals import two_spirals
+from experiments.spirals import two_spirals
 
 
 def fit(X, y, *, random_state=0, **options):

@@ -15,8 +15,9 @@ import psutil
 import pytest
 
 import ctxnorm
-from ctxnorm import cli, messages
-from ctxnorm.diagnosis.suggestion import command_line
+from ctxnorm import cli
+from ctxnorm.core import messages
+from ctxnorm.jobs.diagnose.suggestion import command_line
 from ctxnorm.report import page
 
 ABLATE = "ablate t.csv --target y --context site --strategy normalize --classifier nn --out out"

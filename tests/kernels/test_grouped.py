@@ -19,7 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from ctxnorm import ContextualNormalizer, ContextualWeighter, ContextWarning
-from ctxnorm.context import ContextEncoder
+from ctxnorm.core.contexts import ContextEncoder
 from ctxnorm.kernels import features
 from ctxnorm.kernels.grouped import numbering, statistics, transform, unchecked_access
 from ctxnorm.kernels.moments import grouped_moments

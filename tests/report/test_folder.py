@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ctxnorm
-from ctxnorm.messages import collect_warnings
+from ctxnorm.core.messages import collect_warnings
 from ctxnorm.report import page
 from ctxnorm.report.folder import check_folder, redraw_folder, save_folder
 from ctxnorm.report.stored import TABLE_FILES, read_findings, stored_files

@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.model_selection import ShuffleSplit
 from statsmodels.stats.proportion import proportion_confint
 
-from ctxnorm.evaluation.judging.summary import Scores, compare_variants, strategy_effects
+from ctxnorm.jobs.ablate.summary import Scores, compare_variants, strategy_effects
 from ctxnorm.statistics.measures import MEASURES, Answers
 from ctxnorm.statistics.paired_tests import (
     BY_GROUP,

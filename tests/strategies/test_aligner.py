@@ -16,7 +16,7 @@ from ctxnorm import (
     load_model,
     save_model,
 )
-from ctxnorm.files.apply import apply_file
+from ctxnorm.jobs.correct.apply import apply_file
 from ctxnorm.tables import Reading
 from ctxnorm.testing import check_strategy
 
@@ -158,11 +158,10 @@ def test_an_ablation_finds_what_only_aligning_mends(method, has_twin):
     assert "unlabelled test rows" in table.loc["align", "note"]
 
 
-def test_a_plug_in_may_keep_the_name():
+def test_a_plug_in_cannot_take_its_name():
     class Align(ContextualTransformer):
         def transform_context(self, X, estimate):
             return X
 
-    result = ablate(mixed_sites(), strategy=["none", Align], **SETTINGS)
-    assert result.run["design"]["strategies"] == ["align"]
-    assert isinstance(result.pipeline("align")["align"], Align)
+    with pytest.raises(ValueError, match="Set `name` in its class"):
+        ablate(mixed_sites(), strategy=["none", Align], **SETTINGS)

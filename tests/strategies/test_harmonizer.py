@@ -204,13 +204,11 @@ def test_no_classifier_or_control_sees_a_covariate():
     assert result.table["accuracy"].max() < 0.7
 
 
-def test_a_plug_in_may_keep_the_name():
+def test_a_plug_in_cannot_take_its_name():
     class Harmonize(ContextualTransformer):
         def transform_context(self, X, estimate):
             return X
 
     settings = {"target": "ill", "context": "site", "features": "x0", "classifier": "nn"}
-    result = ablate(noise(0), strategy=["none", Harmonize], **settings)
-    assert isinstance(result.pipeline("harmonize")["harmonize"], Harmonize)
     with pytest.raises(ValueError, match="name of its own"):
-        ablate(noise(0), strategy=["harmonize", Harmonize], **settings)
+        ablate(noise(0), strategy=["none", Harmonize], **settings)

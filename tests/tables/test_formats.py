@@ -10,7 +10,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from ctxnorm import ContextWarning, memory
+from ctxnorm import ContextWarning
+from ctxnorm.core import memory
 from ctxnorm.tables import Reading, read_table
 
 FRAME = pd.DataFrame(

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from ctxnorm.cli.arguments import read_file
-from ctxnorm.evaluation.setup.target import class_labels, is_measurement
+from ctxnorm.core.target import class_labels, is_measurement
 
 AGES = ["25", "25.0", "25.5", "25.50", *(f"{age}.25" for age in range(30, 60))]
 FORMATS = ["csv", "xlsx", "parquet"]

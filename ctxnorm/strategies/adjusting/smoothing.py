@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ctxnorm.context import rows_by_context
+from ctxnorm.core.contexts import rows_by_context
 from ctxnorm.kernels.neighbors import search_neighbors
 
 _ROUNDS = 20

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctxnorm.columns import feature_matrix, holds_times
-from ctxnorm.context import ContextEncoder, is_number_column
-from ctxnorm.messages import listed, quoted
+from ctxnorm.core.columns import feature_matrix, holds_times
+from ctxnorm.core.contexts import ContextEncoder, is_number_column
+from ctxnorm.core.messages import listed, quoted
 from ctxnorm.strategies.adjusting.class_shares import membership
 
 # Harrell's places for the five knots of a natural spline, as shares of the rows.

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from ctxnorm.containers import familiar
-from ctxnorm.context import ContextEncoder
-from ctxnorm.labels import composed
-from ctxnorm.messages import listed, nearest_names, quoted, warn
+from ctxnorm.core.containers import familiar
+from ctxnorm.core.contexts import ContextEncoder
+from ctxnorm.core.labels import composed
+from ctxnorm.core.messages import listed, nearest_names, quoted, warn
 
 
 def is_label(baseline: Any) -> bool:

@@ -5,9 +5,9 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 from sklearn.base import BaseEstimator
 
-from ctxnorm.columns import holds_times
-from ctxnorm.context import Bins, check_continuous, context_numbers
-from ctxnorm.messages import listed, quoted, warn
+from ctxnorm.core.columns import holds_times
+from ctxnorm.core.contexts import Bins, check_continuous, context_numbers
+from ctxnorm.core.messages import listed, quoted, warn
 from ctxnorm.strategies.normalizing.scales import Scales
 from ctxnorm.strategies.normalizing.trend import Trend
 

@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import StandardScaler
 
-from ctxnorm.estimator_text import seeded
-from ctxnorm.messages import listed
+from ctxnorm.core.estimator_text import seeded
+from ctxnorm.core.messages import listed
 
 _MOST_NEIGHBORS = 50
 _BLOCK_ROWS = 4096

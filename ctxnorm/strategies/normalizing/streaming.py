@@ -10,10 +10,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
-from ctxnorm.columns import as_frame
+from ctxnorm.core.columns import as_frame
+from ctxnorm.core.messages import listed, warn
 from ctxnorm.kernels.features import Features
 from ctxnorm.kernels.moments import Moments, grouped_moments
-from ctxnorm.messages import listed, warn
 from ctxnorm.strategies.base import ContextualTransformer, warn_of_second_adapt
 from ctxnorm.strategies.evidence import Evidence, KeptMoments
 from ctxnorm.strategies.normalizing.forms import Center, Form, ZScore

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ctxnorm.context import ContextEncoder
-from ctxnorm.messages import listed, warn
+from ctxnorm.core.contexts import ContextEncoder
+from ctxnorm.core.messages import listed, warn
 
 #: The topic of the warning about a feature of which a context had no value.
 NO_VALUES = "no values"

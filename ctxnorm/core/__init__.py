@@ -1,0 +1,1 @@
+"""What every command knows of a table: its columns, contexts, labels, roles and messages."""

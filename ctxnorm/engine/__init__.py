@@ -1,0 +1,1 @@
+"""Methods, and fitting them out of fold."""

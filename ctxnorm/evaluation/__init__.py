@@ -1,1 +1,0 @@
-"""Splits, the ablation engine, its controls and its significance tests."""

@@ -1,1 +1,0 @@
-"""From predictions to scores, tests and the verdict."""

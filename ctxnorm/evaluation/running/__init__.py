@@ -1,1 +1,0 @@
-"""Fitting and predicting every variant on every split."""

@@ -1,0 +1,1 @@
+"""One folder for each job: it runs, judges, and declares its result."""

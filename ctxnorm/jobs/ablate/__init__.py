@@ -1,0 +1,1 @@
+"""The ablation: every combination of strategies, beside controls, and its verdict."""

@@ -1,0 +1,207 @@
+"""One ablation, from a table and its options to the findings."""
+
+import hashlib
+import platform
+from collections import defaultdict
+from importlib.metadata import version
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import ctxnorm
+from ctxnorm.core.cautions import warn_of_pitfalls
+from ctxnorm.core.hashing import cell_hashes, row_hashes
+from ctxnorm.core.messages import collect_warnings, warn
+from ctxnorm.core.roles import Problem, define_problem
+from ctxnorm.engine.answers import joined
+from ctxnorm.engine.controls import AUTO, AUTO_BLIND
+from ctxnorm.engine.limits import check_size
+from ctxnorm.engine.options import Options, Running
+from ctxnorm.engine.running import Outcome, run_grid
+from ctxnorm.engine.splits import Split, make_splits
+from ctxnorm.engine.task import with_task
+from ctxnorm.jobs.ablate.answer import overall_answer
+from ctxnorm.jobs.ablate.findings import FORMAT_VERSION, Findings, score_columns
+from ctxnorm.jobs.ablate.grid import Grid
+from ctxnorm.jobs.ablate.notes import (
+    Caveats,
+    of_roles,
+    of_target,
+    of_test,
+)
+from ctxnorm.jobs.ablate.profiles import feature_profiles
+from ctxnorm.jobs.ablate.summary import (
+    TEST_COLUMNS,
+    Key,
+    Scores,
+    compare_variants,
+    paired_design,
+    score_table,
+    strategy_effects,
+)
+from ctxnorm.jobs.ablate.verdict import deciding_tests, judge, make_case
+from ctxnorm.statistics.measures import Answers
+from ctxnorm.strategies.checks import find_faults
+
+_LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "statsmodels")
+
+
+def run_ablation(frame: pd.DataFrame, options: Options, running: Running) -> tuple[Findings, Grid]:
+    with collect_warnings() as warnings:
+        options = with_task(frame, options)
+        problem = define_problem(frame, options)
+        splits = make_splits(problem, options)
+        grid = Grid(problem, options, splits)
+        check_size(problem, grid.strategies, len(splits), running)
+        trusts_mix = any(grid.estimators[name].assumes_class_mix for name in grid.strategies)
+        warn_of_pitfalls(problem, splits, trusts_mix=trusts_mix)
+        for name, plugin in grid.plugins.items():
+            for fault in find_faults(plugin):
+                warn(f"On made-up tables, check_strategy finds a fault in {name!r}: {fault}")
+    # Before the work, so that the user can stop and mend the call.
+    for message in warnings.values():
+        warn(message)
+    outcomes = run_grid(problem, grid, splits, running)
+    for outcome in outcomes:
+        for topic, message in outcome.warnings.items():
+            if topic not in warnings:
+                warnings[topic] = message
+                warn(message)
+    return _findings(problem, grid, splits, outcomes, list(warnings.values())), grid
+
+
+def _findings(
+    problem: Problem, grid: Grid, splits: list[Split], outcomes: list[Outcome], warnings: list[str]
+) -> Findings:
+    options = grid.options
+    tested = np.concatenate([split.test for split in splits])
+    design, truth = paired_design(problem, splits, grid.measure, options)
+    scores = Scores(_gathered(outcomes, grid), truth, design)
+    caveats = Caveats(grid, outcomes)
+    idle = {name for name, path in grid.variants.items() if set(path) & set(grid.idle)}
+    tests = compare_variants(scores, idle)
+    table = score_table(scores, tests)
+    table["note"] = list(map(caveats.note, table["classifier"], table["variant"]))
+    cases = [make_case(scores, key, twin) for key, twin in grid.twins.items()]
+    if cases:
+        tests = pd.concat([tests, deciding_tests(cases, scores)], ignore_index=True)
+    run = {
+        "format_version": FORMAT_VERSION,
+        "answer": overall_answer(cases, scores, grid)._asdict(),
+        "options": options.as_json(),
+        "seed": int(options.seed),
+        "data": describe_data(problem),
+        "versions": library_versions(),
+        "design": {
+            "strategies": list(grid.strategies),
+            "measure": grid.measure.name,
+            "n_splits": len(splits),
+            "n_test_groups": design.n_groups,
+            "tests": list(design.tests),
+            "verdict_test": design.deciding,
+        },
+        "notes": [
+            *of_target(grid),
+            *of_roles(problem),
+            *(of_test(design, problem.n_copies) if cases else []),
+            *caveats.sentences(),
+        ],
+        "warnings": warnings,
+    }
+    return Findings(
+        table=table,
+        tests=tests.drop_duplicates(TEST_COLUMNS[:4], ignore_index=True),
+        effects=strategy_effects(
+            scores, [name for name in grid.strategies if name not in grid.idle]
+        ),
+        verdicts=judge(cases, scores, grid),
+        predictions=_prediction_table(problem, grid, scores, tested),
+        weights=_mean_weights(outcomes, grid),
+        profiles=feature_profiles(problem, grid),
+        run=run,
+    )
+
+
+def _gathered(outcomes: list[Outcome], grid: Grid) -> dict[Key, list[Answers]]:
+    parts = defaultdict(list)
+    for outcome in sorted(outcomes, key=lambda outcome: outcome.split):
+        for key, answers in outcome.answers.items():
+            parts[key].append(answers)
+    keys = list(product(grid.classifiers, grid.variants))
+    keys += [] if grid.auto is None else [(AUTO, AUTO), (AUTO, AUTO_BLIND)]
+    return {key: [joined(parts[*key, seed]) for seed in grid.seeds(key[0])] for key in keys}
+
+
+def _prediction_table(
+    problem: Problem, grid: Grid, scores: Scores, tested: np.ndarray
+) -> pd.DataFrame:
+    runs = {
+        (*key, seed): answers
+        for key, by_seed in scores.answers.items()
+        for seed, answers in zip(grid.seeds(key[0]), by_seed, strict=True)
+        if key[1] != AUTO_BLIND
+    }
+    rows = np.tile(tested, len(runs))
+    keys = pd.DataFrame(list(runs), columns=["classifier", "variant", "seed"])
+    no_group = pd.Categorical.from_codes(np.zeros(len(rows), dtype=np.int8), [""])
+
+    def labels(codes: np.ndarray) -> Any:
+        return codes if problem.classes is None else pd.Index(problem.classes).array.take(codes)
+
+    table = (
+        keys.iloc[np.repeat(np.arange(len(runs)), len(tested))]
+        .reset_index(drop=True)
+        .assign(
+            fold=np.tile(scores.design.splits + 1, len(runs)),
+            row=problem.frame.index.to_numpy()[rows],
+            context=problem.contexts[rows],
+            group=no_group if problem.groups is None else problem.groups[rows],
+            true=labels(np.tile(scores.truth, len(runs))),
+            predicted=labels(np.concatenate([answers.predicted for answers in runs.values()])),
+        )
+    )
+    if problem.classes is None or not grid.keeps_scores:
+        return table
+    gaps = np.full((len(tested), len(problem.classes)), np.nan)
+    graded = np.vstack([gaps if each.scores is None else each.scores for each in runs.values()])
+    # Scores that only draw curves need few digits, and would triple the file with all of them.
+    graded = graded if grid.measure.needs else graded.round(4) + 0.0
+    return pd.concat(
+        [table, pd.DataFrame(graded, columns=score_columns(problem.classes.tolist()))], axis=1
+    )
+
+
+def _mean_weights(outcomes: list[Outcome], grid: Grid) -> pd.DataFrame:
+    place = {variant: at for at, variant in enumerate(grid.tasks)}
+    weights = {
+        (outcome.variant, outcome.split): outcome.weights
+        for outcome in sorted(outcomes, key=lambda outcome: place[outcome.variant])
+        if outcome.weights is not None
+    }
+    stacked = pd.concat(weights, names=["variant", "split", "feature"])
+    by_feature = stacked.groupby(["variant", "feature"], sort=False)
+    return by_feature.agg(weight="mean", weight_sd="std").reset_index()
+
+
+def describe_data(problem: Problem) -> dict[str, Any]:
+    roles = problem.roles
+    used = [roles.target, *roles.carried, *roles.features, *roles.group]
+    used = list(dict.fromkeys([*used, *filter(None, [roles.split, roles.time])]))
+    hashes = row_hashes(cell_hashes(problem.frame[used]))
+    return {
+        "sha256": hashlib.sha256(repr(used).encode() + hashes.tobytes()).hexdigest(),
+        "rows": len(problem.frame),
+        "target": roles.target,
+        "classes": [] if problem.classes is None else problem.classes.tolist(),
+        "context": roles.context,
+        "n_contexts": len(problem.contexts.categories),
+        "expand": roles.expand,
+        "features": roles.features,
+    }
+
+
+def library_versions() -> dict[str, str]:
+    versions = {"ctxnorm": ctxnorm.__version__, "python": platform.python_version()}
+    return versions | {name: version(name) for name in _LIBRARIES}

@@ -1,0 +1,251 @@
+"""One audit, from the matched tables to the result's tables and sentences."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.extmath import randomized_svd
+
+from ctxnorm.core.messages import listed, warn
+from ctxnorm.engine.options import Progress
+from ctxnorm.jobs.audit.matching import BEFORE
+from ctxnorm.jobs.audit.prediction import LINEAR, MOST_ROWS, TREES, Score, Task
+from ctxnorm.jobs.audit.references import p_within_contexts, reference_tables
+from ctxnorm.jobs.audit.study import FEWEST_ROWS, Study
+from ctxnorm.jobs.audit.variance import (
+    centred_by,
+    context_shares,
+    design,
+    independent_features,
+    standardized,
+)
+from ctxnorm.jobs.audit.verdicts import ContextJudge, CovariateJudge, Finding, Trace, sentence
+
+#: Of the rows that a model sees, times its features.
+_MOST_CELLS = 1_500_000
+MEASURE_NAMES = {"r2": "R²", "balanced_accuracy": "balanced accuracy"}
+
+
+class Auditor:
+    """Measures every table on the same rows, features and folds."""
+
+    def __init__(self, study: Study, random: np.random.Generator) -> None:
+        self._study, self._random = study, random
+        self._seed = int(random.integers(2**31))
+        judged = study.is_judged
+        self._context = study.context.at(judged)
+        self._covariates = [covariate.at(judged) for covariate in study.covariates]
+        self._task = Task(self._context, self._seed)
+        self._n_rows = int(judged.sum())
+        self._design = design(self._covariates, self._n_rows, curved=True)
+        n_features = _MOST_CELLS // min(self._n_rows, MOST_ROWS)
+        self._columns = np.sort(random.permutation(len(study.features))[:n_features])
+        whole = self._complete(BEFORE)
+        self._references = reference_tables(
+            whole,
+            study.context.values,
+            design(study.covariates, len(judged), curved=False),
+            judged if study.split is None else ~judged,
+            random,
+        )
+        self._inputs = {BEFORE: standardized(whole[judged])} | {
+            name: standardized(self._complete(name)[judged]) for name in list(study.tables)[1:]
+        }
+        if not self._inputs[BEFORE].any():
+            raise ValueError("No feature varies among the judged rows.")
+
+    def run(self, progress: Progress) -> dict[str, Any]:
+        """The summary, and the result's tables by name."""
+        study, judged = self._study, self._study.is_judged
+        self._check_alignment()
+        n_steps, traces, shares = len(study.tables) + 2, {}, {}
+        for done, (name, X) in enumerate(self._inputs.items()):
+            progress(done, n_steps)
+            traces[name], shares[name] = self._trace(X, study.tables[name][judged])
+        progress(n_steps - 2, n_steps)
+        flawless = standardized(self._references.context_free[judged])
+        judge = ContextJudge(
+            study.context.name,
+            self._task.chance,
+            self._alone(),
+            traces[BEFORE],
+            self._trace(flawless, flawless)[0],
+            study.split is not None,
+        )
+        progress(n_steps - 1, n_steps)
+        covariates, of_covariates = self._covariate_scores()
+        rows, summary = [], {}
+        for name, trace in traces.items():
+            finding = judge.original() if name == BEFORE else judge.corrected(trace)
+            is_seen = judge.is_overfitted(trace) and not judge.is_overfitted(judge.before)
+            summary[name] = sentence(name, finding, of_covariates[name], is_seen=is_seen)
+            rows.append(_context_row(name, finding, trace, judge) | {"saw_rows": is_seen})
+        progress(n_steps, n_steps)
+        return {
+            "summary": summary,
+            "context": pd.DataFrame(rows),
+            "covariates": covariates,
+            "variance": pd.concat(
+                [
+                    pd.DataFrame({"table": name, "feature": study.features, "share": share})
+                    for name, share in shares.items()
+                ],
+                ignore_index=True,
+            ),
+            **self._components(),
+        }
+
+    def notes(self) -> list[str]:
+        """What was left out or sampled."""
+        study, notes = self._study, []
+        if study.split is not None:
+            notes.append(
+                f"Only the {self._n_rows:,} rows that {study.split!r} marks as test count."
+            )
+        for variable in [self._context, *self._covariates]:
+            if variable.labels is None:
+                continue
+            counts = np.bincount(variable.values)
+            if rare := [variable.labels[at] for at, n in enumerate(counts) if 0 < n < FEWEST_ROWS]:
+                notes.append(
+                    f"The prediction of {variable.name} leaves out {listed(rare)}, with fewer "
+                    f"than {FEWEST_ROWS} rows."
+                )
+        n_predicted = round(1 / self._task.chance)
+        if n_predicted < (np.bincount(self._context.values) >= FEWEST_ROWS).sum():
+            notes.append(f"The prediction is among {n_predicted} contexts, drawn at random.")
+        sampled = []
+        if self._n_rows > MOST_ROWS:
+            sampled.append(f"at most {MOST_ROWS:,} of the {self._n_rows:,} rows")
+        if len(self._columns) < len(study.features):
+            sampled.append(f"{len(self._columns):,} of the {len(study.features):,} features")
+        if sampled:
+            notes.append(
+                f"Predictions and principal components use {' and '.join(sampled)}, drawn at "
+                "random and the same for every table. The shares of variance use all."
+            )
+        if any(np.isnan(table).any() for table in study.tables.values()):
+            notes.append(
+                "For predictions and principal components, each gap is filled with a random value "
+                "of its feature, so the pattern of gaps does not count as an effect."
+            )
+        return notes
+
+    def _complete(self, name: str) -> np.ndarray:
+        """Filling gaps with the mean would let trees tell a site by where its gaps are."""
+        X = standardized(self._study.tables[name][:, self._columns])
+        for at in np.flatnonzero(np.isnan(X).any(axis=0)):
+            gaps = np.isnan(X[:, at])
+            random = np.random.default_rng([self._seed, int(at)])
+            X[gaps, at] = 0.0 if gaps.all() else random.choice(X[~gaps, at], gaps.sum())
+        return X
+
+    def _check_alignment(self) -> None:
+        """A table without names or contexts can be in the wrong order and show no other sign."""
+        codes = self._context.values[:MOST_ROWS]
+        ours = standardized(centred_by(codes, self._inputs[BEFORE][:MOST_ROWS]))
+        for name, X in self._inputs.items():
+            theirs = standardized(centred_by(codes, X[:MOST_ROWS]))
+            if (ours * theirs).sum() < 0.3 * (ours**2).sum():
+                warn(
+                    f"The values of {name!r} hardly follow the original's within a context: if "
+                    "its rows or columns are in another order, its verdict means nothing."
+                )
+
+    def _trace(self, X: np.ndarray, whole: np.ndarray) -> tuple[Trace, np.ndarray]:
+        codes = self._context.values
+        beyond = plain = context_shares(whole, codes, self._design[:, :0])
+        if self._covariates:
+            beyond = context_shares(whole, codes, self._design)
+        count = independent_features(centred_by(codes[:MOST_ROWS], X[:MOST_ROWS]))
+        scores = {model: self._task.score(X, model) for model in (LINEAR, TREES)}
+        p_values = beyond.p_above(count), plain.p_above(count)
+        return Trace(scores, beyond.mean, plain.mean, p_values), beyond.share
+
+    def _alone(self) -> Score | None:
+        if not self._covariates:
+            return None
+        X = standardized(design(self._covariates, self._n_rows, curved=False))
+        scores = (self._task.score(X, model) for model in (LINEAR, TREES))
+        return max(scores, key=lambda score: score.value)
+
+    def _covariate_scores(self) -> tuple[pd.DataFrame, dict[str, list[Finding]]]:
+        judged, first = self._study.is_judged, np.arange(min(self._n_rows, MOST_ROWS))
+        rows: list[tuple[Any, ...]] = []
+        findings: dict[str, list[Finding]] = {name: [] for name in self._inputs}
+        for covariate in self._covariates:
+            task = Task(covariate, self._seed)
+            scores = {name: task.score(X) for name, X in self._inputs.items()}
+            perfect, noise = (
+                task.score(standardized(table[judged]))
+                for table in (self._references.corrected, self._references.noise)
+            )
+            p_within = p_within_contexts(
+                self._inputs[BEFORE][first],
+                self._context.values[first],
+                covariate.at(first),
+                self._random,
+            )
+            judge = CovariateJudge(
+                covariate.name,
+                self._context.name,
+                MEASURE_NAMES[task.measure],
+                task.chance,
+                scores[BEFORE],
+                perfect,
+                p_within,
+            )
+            for name, score in scores.items():
+                finding = judge.original() if name == BEFORE else judge.corrected(score)
+                findings[name].append(finding)
+                about = (name, covariate.name, finding.verdict, task.measure)
+                beside = (task.chance, perfect.value, noise.value, p_within)
+                rows.append((*about, score.value, *score.interval, *beside))
+        columns = ["table", "covariate", "verdict", "measure", "score", "ci_low", "ci_high"]
+        columns += ["chance", "perfect", "noise", "p_within"]
+        return pd.DataFrame(rows, columns=columns), findings
+
+    def _components(self) -> dict[str, pd.DataFrame]:
+        positions = self._study.positions[self._study.is_judged][:MOST_ROWS]
+        frames, first = [], None
+        for name, whole in self._inputs.items():
+            X = whole[:MOST_ROWS] - whole[:MOST_ROWS].mean(axis=0)
+            axes, sizes, _ = randomized_svd(X, 2, random_state=self._seed)
+            scores = np.pad(axes * sizes, [(0, 0), (0, 2 - len(sizes))])
+            # A component's sign is arbitrary: turn it to match the original's.
+            first = scores if first is None else first
+            scores = np.where((scores * first).sum(axis=0) < 0, -scores, scores)
+            shares = (scores**2).sum(axis=0) / ((X**2).sum() or 1.0)
+            columns = {"pc1": scores[:, 0], "pc2": scores[:, 1]}
+            columns |= {"pc1_share": shares[0], "pc2_share": shares[1]}
+            frames.append(pd.DataFrame({"table": name, "row": positions, **columns}))
+        variables = {
+            each.name: each.values[:MOST_ROWS]
+            if each.labels is None
+            else pd.Categorical.from_codes(
+                each.values[:MOST_ROWS], pd.Index(each.labels)
+            ).remove_unused_categories()
+            for each in [self._context, *self._covariates]
+        }
+        order = np.argsort(positions)
+        return {
+            "components": pd.concat([frame.iloc[order] for frame in frames], ignore_index=True),
+            "samples": pd.DataFrame(variables, pd.Index(positions, name="row")).iloc[order],
+        }
+
+
+def _context_row(name: str, finding: Finding, trace: Trace, judge: ContextJudge) -> dict[str, Any]:
+    return {
+        "table": name,
+        "verdict": finding.verdict,
+        "score": trace.best.value,
+        "ci_low": trace.best.interval[0],
+        "ci_high": trace.best.interval[1],
+        **{model: score.value for model, score in trace.scores.items()},
+        "chance": judge.chance,
+        "covariates_alone": judge.alone.value if judge.alone else np.nan,
+        "perfect": judge.perfect.best.value,
+        "share": trace.share,
+        "plain_share": trace.plain_share,
+        "perfect_share": judge.perfect.share,
+    }

@@ -1,0 +1,107 @@
+"""How well the context or a covariate is predicted on held-out rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.linear_model import RidgeClassifierCV, RidgeCV
+
+from ctxnorm.jobs.audit.study import FEWEST_ROWS, Variable
+from ctxnorm.statistics.splitters import deal
+
+LINEAR, TREES = "linear", "trees"
+FOLDS = 5
+MOST_ROWS = 2000
+_MOST_CLASSES = 50
+_TREES = 50
+_Z = 1.96
+
+
+@dataclass(frozen=True)
+class Score:
+    """Balanced accuracy or R², and each row's share of its error."""
+
+    value: float
+    error: float
+    shares: np.ndarray
+    least: float
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return max(self.value - _Z * self.error, self.least), min(self.value + _Z * self.error, 1)
+
+    def differs_from(self, other: "Score") -> bool:
+        """Paired by row, at 5%."""
+        error = np.sqrt(((self.shares - other.shares) ** 2).sum())
+        return bool(abs(self.value - other.value) > _Z * error)
+
+
+class Task:
+    """A variable to predict, with the same rows and folds for every table.
+
+    The rows come in a random order, so the first of them are a sample.
+    """
+
+    def __init__(self, variable: Variable, seed: int) -> None:
+        self.is_numeric, self._seed = variable.labels is None, seed
+        if self.is_numeric:
+            self.rows = np.arange(min(len(variable.values), MOST_ROWS))
+            self._y, self.chance = variable.at(self.rows).columns()[:, 0], 0.0
+            strata = np.zeros_like(self.rows)
+        else:
+            self.rows = _even_sample(variable.values)
+            self._y = strata = np.unique(variable.values[self.rows], return_inverse=True)[1]
+            self.chance = 1 / (int(strata.max()) + 1)
+        self._folds = deal(np.arange(len(strata)), strata, FOLDS)
+
+    @property
+    def measure(self) -> str:
+        return "r2" if self.is_numeric else "balanced_accuracy"
+
+    def score(self, X: np.ndarray, model: str = LINEAR) -> Score:
+        X, y = X[self.rows], self._y
+        predicted = np.empty_like(y)
+        for fold in range(FOLDS):
+            is_test = self._folds == fold
+            fitted = self._model(model, X.shape[1]).fit(X[~is_test], y[~is_test])
+            predicted[is_test] = fitted.predict(X[is_test])
+        return _r2(y, predicted) if self.is_numeric else _balanced_accuracy(y, predicted)
+
+    def _model(self, name: str, n_features: int) -> Any:
+        if name == TREES:
+            return ExtraTreesClassifier(
+                _TREES, min_samples_leaf=2, class_weight="balanced", random_state=self._seed
+            )
+        alphas = n_features * np.logspace(-2, 3, 6)
+        if self.is_numeric:
+            return RidgeCV(alphas)
+        return RidgeClassifierCV(alphas, class_weight="balanced")
+
+
+def _even_sample(codes: np.ndarray) -> np.ndarray:
+    """Rows of the classes that can be tested. Only the large classes give up rows."""
+    counts = np.bincount(codes)
+    met = codes[np.sort(np.unique(codes, return_index=True)[1])]
+    classes = met[counts[met] >= FEWEST_ROWS][:_MOST_CLASSES]
+    limits = np.arange(MOST_ROWS + 1)
+    limit = limits[np.minimum(counts[classes], limits[:, None]).sum(axis=1) <= MOST_ROWS][-1]
+    return np.sort(np.concatenate([np.flatnonzero(codes == code)[:limit] for code in classes]))
+
+
+def _balanced_accuracy(y: np.ndarray, predicted: np.ndarray) -> Score:
+    is_right, counts = predicted == y, np.bincount(y)
+    hits = np.bincount(y, is_right)
+    recalls = hits / counts
+    # With half a hit and half a miss more, so that four right of four is not taken as certain.
+    eased = (hits + 0.5) / (counts + 1)
+    error = np.sqrt((eased * (1 - eased) / counts).sum()) / len(counts)
+    shares = (is_right - recalls[y]) / counts[y] / len(counts)
+    return Score(float(recalls.mean()), float(error), shares, 0.0)
+
+
+def _r2(y: np.ndarray, predicted: np.ndarray) -> Score:
+    """Of a standardized `y`, with the error of a ratio by the delta method."""
+    squares = (y - predicted) ** 2
+    shares = (squares.mean() * y**2 - squares) / len(y)
+    return Score(float(1 - squares.mean()), float(np.sqrt(shares @ shares)), shares, -np.inf)

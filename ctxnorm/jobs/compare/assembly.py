@@ -1,0 +1,189 @@
+"""One comparison, from its entries to its tables of results."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ctxnorm.core.messages import collect_warnings, listed, nearest_names, warn
+from ctxnorm.engine import fingerprints
+from ctxnorm.engine.limits import check_size
+from ctxnorm.engine.methods import Method, MethodPlan, check_settings, load_method
+from ctxnorm.engine.options import Running, json_value
+from ctxnorm.jobs.ablate.assembly import describe_data, library_versions
+from ctxnorm.jobs.ablate.findings import FORMAT_VERSION
+from ctxnorm.jobs.compare.loading import SKEW_DRAWS, WHOLE, LoadedTable, load_table, with_settings
+from ctxnorm.jobs.compare.ranking import TEST_COLUMNS, Ranking, answer, rank_methods
+from ctxnorm.jobs.compare.running import Fit, Pair, run_all
+from ctxnorm.jobs.compare.scoring import SCORE_COLUMNS, score_table
+from ctxnorm.jobs.compare.suite import SETTING_KEYS, Suite
+
+_COLUMNS_COMPARED = 50
+
+
+def run_comparison(suite: Suite, running: Running, store: Path | None) -> dict[str, Any]:
+    """The fields of a `ComparisonResult`."""
+    names = [entry.name for entry in suite.methods]
+    if len(names) < 2:
+        raise ValueError("A comparison needs at least two methods.")
+    baseline = names[0] if suite.baseline is None else suite.baseline
+    if baseline not in names:
+        raise ValueError(
+            f"The baseline {baseline!r} is no method; {nearest_names(baseline, names)}."
+        )
+    warnings: list[str] = []
+    methods, tables = [], {}
+    for entry in suite.methods:
+        with _noting(warnings, f"Method {entry.name!r}"):
+            methods.append(load_method(entry))
+    for entry in suite.tables:
+        check_settings(entry)
+        with _noting(warnings, f"Table {entry.name!r}"):
+            tables[entry.name] = load_table(entry)
+    plans, refusals = _plans(tables, methods, running)
+    # Before the work, so that the user can stop and mend the suite.
+    for message in warnings:
+        warn(message)
+    work = run_all(tables, plans, running, store)
+
+    rows, tests, times = list[Any](), list[Any](), list[Any]()
+    for table in tables.values():
+        fits = {name: (work.fits | refusals)[table.name, name] for name in names}
+        idle = {
+            name: plan.idle(table.splits)
+            for (own, name), plan in plans.items()
+            if own == table.name
+        }
+        own_rows, own_tests = score_table(table, fits, idle, baseline)
+        rows, tests = rows + own_rows, tests + own_tests
+        ran = {name: own for name, own in fits.items() if not isinstance(own, str)}
+        times += [(table.name, name, sum(fit.seconds for fit in own)) for name, own in ran.items()]
+        for message in _warnings_of_fits(table.name, ran):
+            warnings.append(message)
+            warn(message)
+    scores = pd.DataFrame(rows, columns=SCORE_COLUMNS)
+    if scores["score"].isna().all():
+        raise ValueError(f"Every method failed on every table. {scores['failure'].iloc[0]}")
+    ranking = rank_methods(scores, {name: own.measure for name, own in tables.items()}, baseline)
+    all_tests = pd.DataFrame(ranking.tests + tests, columns=TEST_COLUMNS)
+    sharing = _sharing_rows([tables[name] for name in ranking.complete])
+    run = {
+        "kind": "comparison",
+        "format_version": FORMAT_VERSION,
+        "answer": answer(ranking, all_tests, len(sharing)),
+        "baseline": baseline,
+        "ranked_on": ranking.complete,
+        "data": {name: _describe(table) for name, table in tables.items()},
+        "methods": {entry.name: json_value(entry.keys) for entry in suite.methods},
+        "versions": library_versions(),
+        "notes": _notes(tables, ranking, sharing),
+        "warnings": warnings,
+    }
+    return {
+        "scores": scores,
+        "tests": all_tests.fillna(dict.fromkeys(["method", "against", "table", "class_mix"], "")),
+        "ranks": ranking.ranks,
+        "times": pd.DataFrame(times, columns=["table", "method", "seconds"]),
+        "run": run,
+        "n_reused": work.n_reused,
+    }
+
+
+@contextmanager
+def _noting(warnings: list[str], place: str) -> Iterator[None]:
+    with collect_warnings() as said:
+        yield
+    warnings += [f"{place}: {message}" for message in said.values()]
+
+
+def _warnings_of_fits(table: str, fits: dict[str, list[Fit]]) -> list[str]:
+    """The first of each topic, with all the methods that gave one."""
+    topics: dict[str, tuple[str, dict[str, None]]] = {}
+    for name, own in fits.items():
+        for fit in own:
+            for topic, text in fit.warnings.items():
+                topics.setdefault(topic, (text, {}))[1][name] = None
+    return [f"Table {table!r}, method {listed(names)}: {text}" for text, names in topics.values()]
+
+
+def _plans(
+    tables: dict[str, LoadedTable], methods: list[Method], running: Running
+) -> tuple[dict[Pair, MethodPlan], dict[Pair, Any]]:
+    """A method that suits some tables fails on the others. One that suits none is a mistake."""
+    plans, refusals = {}, {}
+    for table in tables.values():
+        for method in methods:
+            try:
+                # The table has given its warnings.
+                with collect_warnings():
+                    plan = MethodPlan(method, *with_settings(table, **method.settings))
+                check_size(plan.problem, plan.strategies, len(table.splits), running)
+                plans[table.name, method.name] = plan
+            except ValueError as error:
+                refusals[table.name, method.name] = str(error)
+    for method in methods:
+        if all((name, method.name) in refusals for name in tables):
+            table = next(iter(tables.values()))
+            cause = refusals[table.name, method.name]
+            inherited = tuple(key for key in SETTING_KEYS if key not in method.entry.keys)
+            if table.entry.keys_in(cause, inherited):
+                raise table.entry.mistake(inherited, cause)
+            raise method.entry.mistake(tuple(method.entry.keys), cause)
+    return plans, refusals
+
+
+def _describe(table: LoadedTable) -> dict[str, Any]:
+    options = table.options.as_json()
+    del options["strategy"], options["classifier"]
+    return describe_data(table.problem) | {
+        "measure": table.measure.name,
+        "n_splits": len(table.splits),
+        "options": options,
+    }
+
+
+def _sharing_rows(tables: list[LoadedTable]) -> list[list[str]]:
+    """The tables in groups, of which each has features with the very same values."""
+    groups: list[tuple[list[str], set[str]]] = []
+    for table in tables:
+        frame = table.frame[table.problem.roles.features[:_COLUMNS_COMPARED]]
+        # A column of few values, or a count of the rows, could be the same by design.
+        telling = [name for name, column in frame.items() if _is_telling(column)]
+        parts = [[name] for name in telling] or [list(frame)]
+        marks = {fingerprints.of_frame(frame[part]) for part in parts}
+        related = [group for group in groups if group[1] & marks]
+        groups = [group for group in groups if group not in related]
+        names = [name for group in related for name in group[0]]
+        groups.append(([*names, table.name], marks.union(*(group[1] for group in related))))
+    return [names for names, _ in groups]
+
+
+def _is_telling(column: pd.Series) -> bool:
+    return column.nunique() > 10 and not column.is_monotonic_increasing
+
+
+def _notes(tables: dict[str, LoadedTable], ranking: Ranking, sharing: list[list[str]]) -> list[str]:
+    notes = []
+    if left_out := [name for name in tables if name not in ranking.complete]:
+        notes.append(
+            f"The ranks and the tests across tables leave out {listed(left_out)}, where a method "
+            "failed."
+        )
+    if shared := [" and ".join(map(repr, names)) for names in sharing if len(names) > 1]:
+        notes.append(
+            f"The tables {', and also '.join(shared)} hold the same rows. The tests across tables "
+            "take them as independent, so their p-values are too small."
+        )
+    if any(set(table.test_sets) != {WHOLE} for table in tables.values()):
+        notes.append(
+            f"A skewed class mix is drawn {SKEW_DRAWS} times. A table with several mixes is ranked "
+            "once, by the mean of its scores."
+        )
+    if ranking.is_relative and len(ranking.complete) > 1:
+        notes.append(
+            "The tables' scores are in different units, so Wilcoxon's test takes each difference "
+            "as a share of the two scores' mean size."
+        )
+    return notes

@@ -1,0 +1,101 @@
+"""The scores on one table, and the paired tests between its methods."""
+
+from collections import Counter
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctxnorm.engine.answers import joined
+from ctxnorm.jobs.ablate.summary import Scores, paired_design
+from ctxnorm.jobs.compare.loading import LoadedTable
+from ctxnorm.jobs.compare.running import Fit
+from ctxnorm.statistics.measures import Answers
+from ctxnorm.statistics.paired_tests import holm
+
+SCORE_COLUMNS = [
+    *("table", "method", "score", "measure", "class_mix", "ci_low", "ci_high"),
+    *("gain", "gain_low", "gain_high", "mean_of_contexts", "note", "failure"),
+]
+
+
+def score_table(
+    table: LoadedTable,
+    fits: Mapping[str, list[Fit] | str],
+    idle: Mapping[str, list[str]],
+    baseline: str,
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Rows of scores and rows of tests. `fits` holds the reason where a method failed."""
+    rows, tests = [], []
+    for mix in table.test_sets:
+        scores, failures = _scores(table, mix, fits)
+        shared = {"table": table.name, "class_mix": mix}
+        for name, own in fits.items():
+            row = shared | {"method": name, "measure": table.measure.name}
+            if name in failures or isinstance(own, str):
+                rows.append(row | {"note": "", "failure": failures[name]})
+                continue
+            details = _details(table, mix, scores, name, baseline)
+            rows.append(row | details | {"note": _note(own, idle[name]), "failure": ""})
+        # The baseline is what the others are tested against.
+        names = sorted((name for name, _ in scores.terms), key=lambda name: name != baseline)
+        pairs = [(name, other) for other, name in combinations(names, 2)]
+        found = [scores.compare((name, ""), (other, "")) for name, other in pairs]
+        corrected = holm(np.array([each.p_value for each in found]))
+        tests += [
+            shared
+            | {"test": scores.design.deciding, "method": name, "against": other, "p_holm": p_holm}
+            | dict(zip(("difference", "ci_low", "ci_high", "p_value"), estimate, strict=True))
+            for (name, other), estimate, p_holm in zip(pairs, found, corrected, strict=True)
+        ]
+    return rows, tests
+
+
+def _scores(
+    table: LoadedTable, mix: str, fits: Mapping[str, list[Fit] | str]
+) -> tuple[Scores, dict[str, str]]:
+    design, truth = paired_design(table.problem, table.splits_of(mix), table.measure, table.options)
+    scores = Scores({}, truth, design)
+    failures = {name: own for name, own in fits.items() if isinstance(own, str)}
+    for name, own in fits.items():
+        if not isinstance(own, str):
+            try:
+                scores.add((name, ""), _answers(table, mix, own))
+            except ValueError as error:
+                failures[name] = f"It cannot be scored: {error}"
+    return scores, failures
+
+
+def _answers(table: LoadedTable, mix: str, fits: list[Fit]) -> list[Answers]:
+    return [
+        joined([fit.answers[seed].take(table.positions(mix, n)) for n, fit in enumerate(fits)])
+        for seed in range(len(fits[0].answers))
+    ]
+
+
+def _details(
+    table: LoadedTable, mix: str, scores: Scores, name: str, baseline: str
+) -> dict[str, Any]:
+    key, over = (name, ""), (baseline, "")
+    terms = scores.terms[key].mean(axis=0)
+    low, high = scores.design.score_interval(terms)
+    details = {"score": scores.score(key), "ci_low": low, "ci_high": high}
+    if over in scores.terms:
+        gain = scores.compare(key, over)
+        details |= {"gain": gain.value, "gain_low": gain.ci_low, "gain_high": gain.ci_high}
+    # Only these are plain means over rows, which a context of one class has too.
+    if table.measure.name in ("accuracy", "mae", "log_loss"):
+        tested = np.concatenate([split.test for split in table.splits_of(mix)])
+        by_context = pd.Series(terms).groupby(table.problem.contexts.codes[tested]).mean()
+        details["mean_of_contexts"] = by_context.mean()
+    return details
+
+
+def _note(fits: list[Fit], idle: list[str]) -> str:
+    parts = [f"{name} cannot act: no test context is in training" for name in idle]
+    parts += sorted({statement for fit in fits for statement in fit.statements})
+    choices = Counter(choice for fit in fits for choice in fit.choices)
+    parts += [f"chose '{name}' on {count} of {len(fits)} splits" for name, count in choices.items()]
+    return "; ".join(parts)

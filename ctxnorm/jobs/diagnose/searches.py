@@ -1,0 +1,255 @@
+"""The three questions: does a column tell alone, with a partner, and does a context move it?"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ctxnorm.classifiers.fitting import one_blas_thread
+from ctxnorm.core.messages import warn
+from ctxnorm.jobs.diagnose.budget import Budget, afford, batches
+from ctxnorm.jobs.diagnose.effects import INTERVALS
+from ctxnorm.jobs.diagnose.multiplicity import step_down
+from ctxnorm.jobs.diagnose.permutation import Draws, Null, Scores, describe
+from ctxnorm.jobs.diagnose.sample import Sample
+from ctxnorm.jobs.diagnose.variables import Variable
+from ctxnorm.kernels.threads import count_threads, map_in_threads
+
+_ALONE_DEGREES = (1, 2, 4, 8)
+_PAIR_DEGREES = (1, 3)
+_QUARTERS = 4
+_MOST_STRATA = 64
+_MEAN_INTERVALS = 12
+_MOST_LINES = 10
+
+
+@dataclass(frozen=True)
+class Alone:
+    """One entry for each of the sample's columns."""
+
+    p_values: np.ndarray
+    strengths: np.ndarray
+    shifts: np.ndarray  # the strength of a plain shift between the classes
+    budget: Budget
+
+
+@dataclass(frozen=True)
+class Together:
+    """Strengths have the shape (candidates, partners)."""
+
+    candidates: list[str]
+    partners: list[str]
+    p_values: np.ndarray
+    strengths: np.ndarray
+    shifts: np.ndarray  # the strength of a shift that has one direction for all of the partner
+    budget: Budget
+
+
+class _Trial(NamedTuple):
+    """One partner's rearrangements of the class."""
+
+    partner: Variable
+    within: Null
+    #: Without strata, for a partner that is one of the strongest primary features.
+    whole: Null | None
+
+
+def search_alone(sample: Sample, random: np.random.Generator) -> Alone:
+    """Permute the class."""
+    names = list(sample.variables)
+    budget = afford(
+        sample,
+        list(sample.variables.values()),
+        partners=1,
+        labels=sample.n_classes,
+        degree=max(_ALONE_DEGREES),
+    )
+    sample = sample.at_most(budget.rows, random)
+    strengths = np.zeros((2, len(names), budget.draws))
+    for at, columns, groups in _by_unit(sample, names):
+        draws = _draws(budget, random, columns)
+        null = Null(sample.classes, np.zeros(len(sample)), groups, draws)
+        strengths[:, at] = _in_batches(partial(_alone, null), columns)
+    return Alone(step_down(strengths[0]), strengths[0, :, 0], strengths[1, :, 0], budget)
+
+
+def _alone(null: Null, columns: list[Variable]) -> np.ndarray:
+    any_way = describe(columns, _ALONE_DEGREES, categories=True)
+    shift = describe(columns, (1,), categories=False)
+    return null.strengths([(any_way, None), (shift, None)], len(columns))
+
+
+def search_together(
+    sample: Sample,
+    candidates: list[str],
+    partners: list[str],
+    primary: list[str],
+    likely_contexts: Callable[[], list[str]],
+    random: np.random.Generator,
+) -> Together:
+    """Permute the class among rows that are alike in the partner.
+
+    Partners come best first. If they are too many, the `likely_contexts` are among those kept.
+    """
+    budget = afford(
+        sample,
+        [sample.variables[name] for name in candidates],
+        partners=len(partners),
+        labels=sample.n_classes,
+        degree=max(_PAIR_DEGREES) + 2,
+    )
+    if budget.partners < len(partners):
+        warn(
+            f"Only the {budget.partners} of {len(partners)} columns that promise most were "
+            "tried as partners: to try another, name it as the context (--context)."
+        )
+        wanted = likely_contexts()[: budget.partners // 2]
+        kept = {*list(dict.fromkeys([*wanted, *partners]))[: budget.partners]}
+        partners = [name for name in partners if name in kept]
+    sample = sample.at_most(budget.rows, random)
+    found = np.zeros((len(candidates), budget.draws + 2 * len(partners)))
+    for at, columns, groups in _by_unit(sample, candidates):
+        draws = _draws(budget, random, columns)
+        # Signs of groups are shared between partners; permutations within strata cannot be.
+        own = [draws if groups is not None else _draws(budget, random, columns) for _ in partners]
+        lines = set(partners[:_MOST_LINES]).intersection(primary)
+        trials = partial(
+            _trials, sample, groups, dict(zip(partners, own, strict=True)), lines, draws
+        )
+        found[at] = _in_batches(partial(_together, trials), columns)
+    best, strengths, shifts = np.hsplit(found, [budget.draws, budget.draws + len(partners)])
+    return Together(candidates, partners, step_down(best), strengths, shifts, budget)
+
+
+def _trials(
+    sample: Sample,
+    groups: np.ndarray | None,
+    partners: dict[str, Draws],
+    lines: set[str],
+    draws: Draws,
+) -> Iterator[_Trial]:
+    n_strata = _strata_count(len(sample) if groups is None else len(np.unique(groups)))
+    whole = Null(sample.classes, np.zeros(len(sample)), groups, draws)
+    for name, own in partners.items():
+        partner = sample.variables[name]
+        within = Null(sample.classes, partner.cells(n_strata), groups, own)
+        yield _Trial(partner, within, whole if partner.is_ordered and name in lines else None)
+
+
+def _together(trials: Callable[[], Iterator[_Trial]], columns: list[Variable]) -> np.ndarray:
+    """Side by side: the best of each draw, then each partner's strength, then its shift."""
+    shift = describe(columns, (1,), categories=False)
+    any_way = describe(columns, _PAIR_DEGREES, categories=True)
+    cells = np.column_stack([column.cells(_MEAN_INTERVALS) for column in columns])
+    best, strengths, shifts = np.array(-np.inf), [], []
+    for partner, within, whole in trials():
+        questions: list[tuple[Scores, np.ndarray | None]] = [(shift, None)]
+        if partner.is_ordered:
+            # A context that shifts the partner is one number, however many categories it has.
+            means = partner.mean_in_cells(cells)
+            questions.append((_each_alone(means), None))
+        if partner.is_discrete:
+            questions.append((any_way, partner.cells(0)))
+        if partner.is_ordered and (partner.n_values > _QUARTERS or not partner.is_discrete):
+            questions.append((any_way, partner.intervals(_QUARTERS)))
+        found = within.strengths(questions, len(columns))
+        if whole is not None:
+            # Where the partner all but fixes the class, its strata leave nothing to permute.
+            # A context still shows in what a straight line in the partner gets wrong.
+            left = _each_alone(_off_the_line(means, partner))
+            found = np.vstack([found, whole.strengths([(left, None)], len(columns))])
+        found[:, [column.name == partner.name for column in columns]] = 0
+        strongest = found.max(axis=0)
+        best = np.maximum(best, strongest)
+        shifts.append(found[0, :, 0].copy())
+        strengths.append(strongest[:, 0].copy())
+    return np.column_stack([best, *strengths, *shifts])
+
+
+def search_sensitive(
+    sample: Sample, features: list[str], contexts: list[str], random: np.random.Generator
+) -> np.ndarray:
+    """Permute the context within each class. Returns p-values, shape (contexts, features).
+
+    A context that only changes the class mix therefore moves no feature.
+    """
+    labels = [sample.variables[name] for name in contexts]
+    budget = afford(
+        sample,
+        [sample.variables[name] for name in features],
+        partners=len(contexts),
+        labels=sum(c.n_values if c.is_discrete else INTERVALS for c in labels) // len(labels),
+        degree=2 * max(_PAIR_DEGREES),
+    )
+    sample = sample.at_most(budget.rows, random)
+    columns = [sample.variables[name] for name in features]
+    cases = [
+        (sample.variables[name].cells(INTERVALS), sample.units_for(name).groups)
+        for name in contexts
+    ]
+    draws = [_draws(budget, random, columns) for _ in contexts]
+
+    def moved(batch: list[Variable]) -> np.ndarray:
+        scores = describe(batch, _PAIR_DEGREES, categories=True)
+        found = np.zeros((len(contexts), len(batch), budget.draws), dtype=np.float32)
+        for at, (cells, groups) in enumerate(cases):
+            null = Null(cells, sample.classes, groups, draws[at])
+            both = null.strengths([(scores, None), (scores, sample.classes)], len(batch))
+            found[at] = both.max(axis=0)
+            found[at, [column.name == contexts[at] for column in batch]] = 0
+        return found
+
+    strengths = _in_batches(moved, columns).reshape(-1, budget.draws)
+    return step_down(strengths).reshape(len(contexts), len(features))
+
+
+def _in_batches(
+    search: Callable[[list[Variable]], np.ndarray], columns: list[Variable]
+) -> np.ndarray:
+    """Join the findings, whose last axis but one is the columns."""
+    parts = [columns[batch] for batch in batches(len(columns))]
+    if len(parts) == 1:
+        return search(columns)
+    with one_blas_thread():
+        return np.concatenate(list(map_in_threads(search, parts, count_threads())), axis=-2)
+
+
+def _by_unit(
+    sample: Sample, names: Sequence[str]
+) -> Iterator[tuple[list[int], list[Variable], np.ndarray | None]]:
+    """The columns that are tested by row, then those tested by group, with their positions."""
+    by_row = [sample.units_for(name).groups is None for name in names]
+    for wanted, groups in ((True, None), (False, sample.groups)):
+        if at := [place for place, is_by_row in enumerate(by_row) if is_by_row == wanted]:
+            yield at, [sample.variables[names[place]] for place in at], groups
+
+
+def _draws(budget: Budget, random: np.random.Generator, columns: list[Variable]) -> Draws:
+    """All batches meet the same draws, so that the correction knows how their columns correlate."""
+    widths = [max(_ALONE_DEGREES) + column.n_categories for column in columns]
+    parts = batches(len(columns))
+    width = max(sum(widths[batch]) for batch in parts) if len(parts) > 1 else 0
+    return Draws(budget.draws, int(random.integers(2**63)), width)
+
+
+def _strata_count(n_units: int) -> int:
+    """About the root of the count, and a multiple of four, so that strata lie within quarters."""
+    return min(_QUARTERS * max(round(n_units**0.5 / _QUARTERS), 1), _MOST_STRATA)
+
+
+def _each_alone(values: np.ndarray) -> Scores:
+    count = values.shape[1]
+    return Scores(values, sparse.eye_array(count, dtype=np.float32).tocsr(), np.arange(count))
+
+
+def _off_the_line(means: np.ndarray, partner: Variable) -> np.ndarray:
+    """What is left of each column of `means` after a straight line in the partner's ranks."""
+    ranks = np.ma.masked_where(
+        np.isnan(means), np.broadcast_to(partner.ranks()[:, None], means.shape)
+    )
+    ranks, centred = ranks.anom(axis=0), np.ma.masked_invalid(means).anom(axis=0)
+    slopes = ((ranks * centred).sum(axis=0) / (ranks**2).sum(axis=0)).filled(0)
+    return (centred - slopes * ranks).filled(np.nan).astype(np.float32)

@@ -1,0 +1,170 @@
+"""A column of any type as ranks, categories and scores that a test can use."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from ctxnorm.core.columns import feature_matrix
+from ctxnorm.core.contexts import equal_count_edges, has_fractions, nearly_all_distinct
+from ctxnorm.core.labels import as_text
+from ctxnorm.core.messages import warn
+from ctxnorm.core.text_columns import is_text
+from ctxnorm.strategies.expander import looks_continuous
+
+MOST_CATEGORIES = 200
+FEW_VALUES = 10
+_FEWEST_ROWS_A_CODE = 5
+
+
+@dataclass(frozen=True)
+class Variable:
+    """Whole numbers that repeat may be counts or codes, so they are both ordered and discrete."""
+
+    name: str
+    values: np.ndarray  # the position of each value among the sorted values; NaN for a gap
+    is_ordered: bool
+    is_discrete: bool
+    n_values: int
+
+    def take(self, rows: np.ndarray) -> "Variable":
+        return replace(self, values=self.values[rows])
+
+    @property
+    def present(self) -> np.ndarray:
+        return ~np.isnan(self.values)
+
+    @property
+    def n_categories(self) -> int:
+        """How many values can say more one by one than by their order."""
+        return self.n_values if self.is_discrete and self.n_values > 2 else 0
+
+    def ranks(self) -> np.ndarray:
+        """Ranks between -1 and 1."""
+        return self._by_value(_ranks, np.nan)
+
+    def intervals(self, count: int) -> np.ndarray:
+        """Codes of up to `count` intervals of equal count, and -1 for a gap."""
+        return self._by_value(_intervals, -1, count)
+
+    def cells(self, count: int) -> np.ndarray:
+        """Codes of the categories, or else of `count` intervals, and -1 for a gap."""
+        return self._codes() if self.is_discrete else self.intervals(count)
+
+    def mean_in_cells(self, cells: np.ndarray) -> np.ndarray:
+        """For each row and each column of `cells`, this column's mean rank in the row's cell."""
+        usable = (cells >= 0) & self.present[:, None]
+        keys = (cells * cells.shape[1] + np.arange(cells.shape[1]))[usable]
+        ranks = np.broadcast_to(self.ranks()[:, None], cells.shape)[usable]
+        means = np.full(cells.shape, np.nan, dtype=np.float32)
+        means[usable] = np.bincount(keys, ranks)[keys] / np.bincount(keys)[keys]
+        return means
+
+    def polynomials(self, degree: int) -> np.ndarray:
+        """Orthogonal polynomials of the ranks: level, spread, then finer bends."""
+        return self._by_value(_polynomials, np.nan, degree * self.is_ordered)
+
+    def indicators(self) -> np.ndarray:
+        """A 0/1 column for each category."""
+        if not self.n_categories:
+            return np.empty((len(self.values), 0), dtype=np.float32)
+        return self._by_value(_indicators, np.nan)
+
+    def fixes(self, labels: np.ndarray) -> bool:
+        """Whether it has a value, and all the rows of each value have one label."""
+        present = self.present
+        codes, labels = self._codes()[present], labels[present]
+        one_of_each = np.zeros(self.n_values, dtype=labels.dtype)
+        one_of_each[codes] = labels
+        return bool(len(codes) and (one_of_each[codes] == labels).all())
+
+    def _codes(self) -> np.ndarray:
+        return np.fmax(self.values, -1).astype(np.intp)
+
+    def _by_value(self, rule: Callable[..., np.ndarray], gap: float, *settings: int) -> np.ndarray:
+        """Each row's entry in what `rule` makes of the counts of the values."""
+        codes = self._codes()
+        counts = np.bincount(codes + 1)[1:]
+        return _table(rule, counts.tobytes(), gap, *settings).take(codes, axis=0)
+
+
+@lru_cache(maxsize=8)
+def _table(rule: Callable[..., np.ndarray], tally: bytes, gap: float, *settings: int) -> np.ndarray:
+    """Columns without ties or gaps all have one tally. The last entry is for the code -1."""
+    counts = np.frombuffer(tally, np.intp)
+    seen = np.flatnonzero(counts)
+    entries = rule(seen, counts[seen], *settings)
+    table = np.full((len(counts) + 1, *entries.shape[1:]), gap, dtype=entries.dtype)
+    table[seen] = entries
+    return table
+
+
+def _ranks(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return np.asarray((2 * np.cumsum(counts) - counts) / max(counts.sum(), 1) - 1)
+
+
+def _intervals(values: np.ndarray, counts: np.ndarray, count: int) -> np.ndarray:
+    return np.searchsorted(equal_count_edges(values.repeat(counts).astype(float), count), values)
+
+
+def _polynomials(values: np.ndarray, counts: np.ndarray, degree: int) -> np.ndarray:
+    degree = min(degree, len(values) - 1)
+    if degree < 1:
+        return np.empty((len(values), 0), dtype=np.float32)
+    weights = np.sqrt(counts / counts.sum())[:, None]
+    powers = np.polynomial.legendre.legvander(_ranks(values, counts), degree)
+    return np.asarray(np.linalg.qr(powers * weights)[0][:, 1:] / weights, dtype=np.float32)
+
+
+def _indicators(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return np.eye(len(values), dtype=np.float32)
+
+
+def as_variable(column: pd.Series, *, is_context: bool) -> Variable:
+    text = is_text(column) or (is_context and _are_ids(column))
+    if text:
+        codes = pd.factorize(as_text(column), sort=True)[0]
+    else:
+        codes = pd.factorize(_numbers(column), sort=True)[0]
+    counts = np.bincount(codes[codes >= 0])
+    if text and len(counts) > MOST_CATEGORIES:
+        warn(
+            f"Column {column.name!r} has {len(counts):,} categories; only the rows of the "
+            f"{MOST_CATEGORIES} most frequent are used to test it."
+        )
+        kept = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
+        codes, counts = pd.Index(kept).get_indexer(codes), counts[kept]
+    is_simple = len(counts) <= 2
+    values = np.where(codes < 0, np.nan, codes)
+    is_discrete = is_simple or text or (_are_few(len(counts), counts.sum()) and _repeats(column))
+    return Variable(column.name, values, is_simple or not text, is_discrete, len(counts))
+
+
+def _numbers(column: pd.Series) -> np.ndarray:
+    values = column.to_numpy()
+    if values.dtype.kind in "fiu" and not np.isinf(values).any():
+        return values.astype(np.float64)
+    return feature_matrix(column.to_frame(), [0])[:, 0]
+
+
+def _are_few(n_values: int, n_rows: int) -> bool:
+    return n_values * _FEWEST_ROWS_A_CODE <= n_rows and n_values <= MOST_CATEGORIES
+
+
+def _repeats(numbers: pd.Series) -> bool:
+    """Whether numbers repeat often enough, and are few enough, to be tested as categories."""
+    n_values = numbers.nunique()
+    if not _are_few(n_values, numbers.count()):
+        return False
+    return n_values <= FEW_VALUES or not has_fractions(numbers.astype(float))
+
+
+def _are_ids(context: pd.Series) -> bool:
+    """Whether a declared context's numbers, though many or rare, name things such as patients."""
+    if _repeats(context):
+        return False
+    if context.nunique() > MOST_CATEGORIES:
+        return not (has_fractions(context) or nearly_all_distinct(context))
+    return not looks_continuous(context)

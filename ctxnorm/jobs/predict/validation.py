@@ -1,0 +1,81 @@
+"""How accurate a named classifier is, in the kinds of context that the new rows have."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctxnorm.core.contexts import ContextEncoder
+from ctxnorm.core.messages import collect_warnings, warn
+from ctxnorm.core.roles import Problem, define_problem
+from ctxnorm.engine.answers import joined
+from ctxnorm.engine.methods import MethodPlan
+from ctxnorm.engine.options import Options, Running
+from ctxnorm.engine.running import VariantError, run_grid
+from ctxnorm.engine.splits import make_splits
+from ctxnorm.jobs.ablate.summary import Scores, paired_design
+from ctxnorm.report import words
+from ctxnorm.statistics.splitters import Split
+
+
+def validated_decisions(plan: MethodPlan, new: pd.DataFrame) -> pd.DataFrame:
+    """A row for each context of the new rows, as in `AutoContextClassifier.decisions`."""
+    train, roles = plan.problem.frame[plan.roles.context], plan.roles
+    encoder = ContextEncoder(train, range(train.shape[1]), roles.bins)
+    encoder.learn(train)
+    n_known = len(encoder)
+    codes, counts = np.unique(encoder.learn(new[roles.context]), return_counts=True)
+    kinds = np.where(codes < n_known, "known", "new").tolist()
+    found = {kind: _validate(plan, kind) for kind in sorted(set(kinds))}
+    return pd.DataFrame([found[kind] for kind in kinds]).assign(
+        context=encoder.labels()[codes].tolist(), rows=counts, kind=kinds, trust=np.nan
+    )
+
+
+def _validate(plan: MethodPlan, kind: str) -> dict[str, Any]:
+    try:
+        # The fit on all rows has given its warnings.
+        with collect_warnings():
+            return _scored(plan, kind) | {"validated": True}
+    except ValueError as error:
+        cause = error.reason if isinstance(error, VariantError) else error
+        warn(f"The accuracy in {kind} contexts was not validated. {cause}")
+        return {"validated": False, "accuracy": np.nan, "reason": str(cause)}
+
+
+def _scored(plan: MethodPlan, kind: str) -> dict[str, Any]:
+    problem, options, measure = plan.problem, plan.options, plan.measure
+    if kind == "new":
+        problem, splits = _contexts_held_out(problem, options)
+    else:
+        splits = make_splits(problem, options)
+    outcomes = sorted(run_grid(problem, plan, splits, Running()), key=lambda each: each.split)
+    answers = joined([own for outcome in outcomes for own in outcome.answers.values()])
+    design, truth = paired_design(problem, splits, measure, options)
+    terms = Scores({("", ""): [answers]}, truth, design).terms["", ""][0]
+    score, low, high = map(measure.shown, (design.score(terms), *design.score_interval(terms)))
+    held = "contexts" if kind == "new" else "groups" if problem.roles.group else "rows"
+    later = "" if problem.timeline is None else "later "
+    reason = (
+        f"With {later}{held} of the training file held out, in {len(splits)} folds, "
+        f"{words.short_name(measure)} is {score} (95% interval {low} to {high})."
+    )
+    return {"accuracy": np.mean(answers.predicted == truth), "reason": reason}
+
+
+def _contexts_held_out(problem: Problem, options: Options) -> tuple[Problem, list[Split]]:
+    roles, frame = problem.roles, problem.frame
+    if len(problem.contexts.categories) < 2:
+        raise ValueError("The training file has one context, so none can be held out.")
+    apart = replace(options, holdout_contexts=True, group=None, features=roles.features)
+    held = define_problem(frame, apart)
+    splits = make_splits(held, apart)
+    if roles.group:
+        groups = frame.groupby(roles.group, observed=True).ngroup().to_numpy()
+        splits = [
+            Split(train[~np.isin(groups[train], groups[test])], test) for train, test in splits
+        ]
+        if not all(len(split.train) for split in splits):
+            raise ValueError("Holding out a context with all its groups leaves no row to train on.")
+    return held, splits

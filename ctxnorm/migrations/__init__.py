@@ -1,0 +1,1 @@
+"""All that knows the pickles, model files and folders of earlier releases."""

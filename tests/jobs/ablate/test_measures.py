@@ -1,0 +1,140 @@
+"""The report under measures other than accuracy, and for a numeric outcome."""
+
+import dataclasses
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.metrics import make_scorer, matthews_corrcoef, roc_auc_score
+
+import ctxnorm
+from ctxnorm.core.messages import collect_warnings
+from ctxnorm.jobs.ablate.figures.contexts import contexts_figure, scores_by_context
+from ctxnorm.jobs.ablate.figures.predicted import predicted_figure
+from ctxnorm.jobs.ablate.figures.roc import mean_curve, roc_figure, scored_comparisons
+from ctxnorm.jobs.ablate.figures.scores import effects_figure, verdicts_figure
+from ctxnorm.jobs.ablate.figures.selection import Row, predictions_of, shown_variants
+from ctxnorm.report.folder import redraw_folder
+from ctxnorm.report.markup import as_latex, as_markdown
+from ctxnorm.statistics.measures import MEASURES, REGRESS
+
+FULLEST = Row("mlr", "normalize")
+
+
+def run(scoring, *, n_classes=2, n_sites=3, **options):
+    random = np.random.default_rng(0)
+    signal, site = random.normal(size=120), np.arange(120) % n_sites
+    is_numeric = scoring in MEASURES and MEASURES[scoring].task == REGRESS
+    y = 1e4 * signal if is_numeric else pd.qcut(signal, n_classes, labels=False)
+    frame = pd.DataFrame({"x": signal + site + random.normal(size=120) / 2, "site": site, "y": y})
+    options = {"classifier": "mlr", "strategy": "normalize", "folds": 3} | options
+    with collect_warnings():
+        return ctxnorm.ablate(frame, target="y", context="site", scoring=scoring, **options)
+
+
+@pytest.fixture(scope="module")
+def mae():
+    return run("mae", repeats=2)
+
+
+@pytest.mark.parametrize("scoring", [*MEASURES, make_scorer(matthews_corrcoef)])
+def test_every_form_shows_the_tested_measure_in_its_own_unit(scoring):
+    result = run(scoring)
+    measure = result.measure
+    score = result.table[measure.name][0]
+    for text in (repr(result), as_markdown(result), result._repr_html_()):
+        assert measure.shown(score) in text
+        assert ("percentage points" in text) == measure.is_accuracy
+        assert ("lower is better" in " ".join(text.split())) == (measure.sign < 0)
+        assert ("/120" in text) == (measure.task != REGRESS)
+    marks = next(line for line in result.plot().axes[0].lines if line.get_label() == "no strategy")
+    assert marks.get_xdata() == pytest.approx(score * (100 if measure.is_accuracy else 1))
+    for draw in (verdicts_figure, effects_figure):
+        assert measure.label in draw(result).get_supxlabel()
+
+
+def test_a_numeric_outcome_has_its_own_page_and_redraws(mae, tmp_path):
+    before = {path.name: path.read_bytes() for path in mae.save(tmp_path).iterdir()}
+    assert "predicted.png" in before
+    assert not {"confusion.png", "roc.png"} & set(before)
+    page = before["report.html"].decode()
+    assert "help to predict y?" in page
+    assert "Mean absolute error by context" in page
+    assert {path.name: path.read_bytes() for path in redraw_folder(tmp_path).iterdir()} == before
+
+
+def test_latex_sets_large_and_negative_numbers(mae, tmp_path):
+    effects = mae.effects.assign(difference=-1234.0, ci_low=-1.5e10, ci_high=2e-6)
+    text = as_latex(dataclasses.replace(mae, effects=effects))
+    assert r"$-1{,}234$ & $-1.50{\times}10^{10}$ to $+2.00{\times}10^{-6}$" in text
+    assert text.isascii()
+    if shutil.which("pdflatex"):
+        head = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+        (tmp_path / "a.tex").write_text(f"{head}\n{text}\\end{{document}}")
+        command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "a.tex"]
+        subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120, check=True)
+
+
+def test_of_many_variants_a_loss_keeps_the_lowest(mae):
+    more = mae.table.iloc[[1] * 40].assign(variant=[f"v{at}" for at in range(40)], mae=range(40))
+    shown = shown_variants(dataclasses.replace(mae, table=pd.concat([mae.table, more])))
+    assert "v0" in shown
+    assert "v39" not in shown
+
+
+def test_a_wild_control_or_prediction_does_not_flatten_the_figure(mae):
+    table, predictions = mae.table.copy(), mae.predictions.copy()
+    table.loc[table["variant"] == "control:shuffled", "ci_high"] = 1e9
+    predictions.loc[0, "predicted"] = 1e9
+    wild = dataclasses.replace(mae, table=table, predictions=predictions)
+    assert wild.plot().axes[0].get_xlim()[1] < 1e5
+    assert predicted_figure(wild).axes[0].get_ylim()[1] < 1e5
+
+
+def test_intervals_by_context_count_a_repeated_row_once(mae):
+    own = predictions_of(mae, FULLEST).query("context == '0'")
+    errors = (own["true"] - own["predicted"]).abs().groupby(own["row"]).mean()
+    found = scores_by_context(mae).scores[FULLEST].iloc[0]
+    expected = stats.ttest_1samp(errors, 0).confidence_interval()
+    assert found.tolist() == pytest.approx([errors.mean(), *expected])
+
+    result = run("accuracy")
+    score, *ends = scores_by_context(result).scores[FULLEST].iloc[0]
+    assert ends == pytest.approx(
+        stats.binomtest(round(40 * score), 40).proportion_ci(method="wilson")
+    )
+    twice = dataclasses.replace(
+        result, predictions=pd.concat([result.predictions] * 2, ignore_index=True)
+    )
+    assert scores_by_context(twice).scores[FULLEST].iloc[0].tolist() == [score, *ends]
+
+
+def test_a_context_gains_where_its_error_falls():
+    result = run("mae", n_sites=31)
+    scores = scores_by_context(result).scores
+    gains = (scores[FULLEST]["score"] < scores[Row("mlr", "none")]["score"]).sum()
+    assert contexts_figure(result).axes[0].get_title().startswith(f"{gains} contexts gain")
+
+
+@pytest.mark.parametrize(("n_classes", "n_panels"), [(2, 1), (3, 3), (5, 1)])
+def test_roc_curves_have_the_area_of_the_table(n_classes, n_panels):
+    result = run("roc_auc", n_classes=n_classes)
+    expected = result.table.set_index("variant")["roc_auc"]["normalize"]
+    grid = roc_figure(result).axes
+    assert len(grid) == n_panels
+    areas = [float(axes.get_legend().get_texts()[-1].get_text().split()[1]) for axes in grid]
+    assert np.mean(areas) == pytest.approx(expected, abs=1e-3)
+    own = predictions_of(result, FULLEST)
+    rates, area = mean_curve(result, FULLEST, [1])
+    assert area == pytest.approx(roc_auc_score(own["true"] == 1, own["score:1"]))
+    assert rates.mean() == pytest.approx(area, abs=5e-3)
+
+
+def test_there_is_no_roc_curve_without_scores():
+    result = run("accuracy")
+    gaps = result.predictions.assign(**{"score:0": np.nan, "score:1": np.nan})
+    for predictions in (gaps, gaps.dropna(axis=1)):
+        assert not scored_comparisons(dataclasses.replace(result, predictions=predictions))

@@ -1,0 +1,90 @@
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from ctxnorm import load_result
+from ctxnorm.jobs.reproduce.comparison import beside_paper
+from ctxnorm.jobs.reproduce.paper import HEPATITIS, HEPATITIS_LONG, STUDIES, VOWEL, choose_studies
+
+RESULTS = Path(__file__).parents[3] / "results"
+
+# From a separate NumPy implementation, as the mean of 1,000 splits.
+HEPATITIS_REFERENCE = {
+    "none": 72.9,
+    "weight": 72.8,
+    "expand": 73.6,
+    "weight+expand": 73.7,
+    "normalize": 80.3,
+    "normalize+weight": 80.1,
+    "normalize+expand": 80.8,
+    "normalize+weight+expand": 80.5,
+    "control:global": 78.8,
+    "control:shuffled": 79.4,
+    "control:majority": 79.2,
+}
+
+
+@cache
+def committed(name):
+    return load_result(RESULTS / name)
+
+
+@pytest.mark.parametrize("study", [VOWEL, HEPATITIS], ids=lambda study: study.name)
+def test_committed_tables_are_what_the_code_gives(study):
+    # Cascade-correlation amplifies rounding, so its rows differ between machines.
+    fresh = study.run(classifier=["nn", "mlr"])
+    for name in ("table", "tests", "effects", "verdicts"):
+        stored = getattr(committed(study.name), name).query("classifier != 'cascade'")
+        # The overall p allows for the cascade's variants too.
+        both = (stored.reset_index(drop=True), getattr(fresh, name))
+        both = (each.drop(columns="p_overall", errors="ignore") for each in both)
+        pd.testing.assert_frame_equal(*both, check_dtype=False, rtol=1e-6)
+
+
+def test_the_long_study_is_what_the_code_gives_on_a_sample_of_its_splits():
+    # The short study takes the same road from predictions to tests and verdicts.
+    stored, folds = committed(HEPATITIS_LONG.name), [50, 100, 150, 200]
+    splits = list(HEPATITIS_LONG.arguments["cv"].split(HEPATITIS_LONG.load()))
+    fresh = HEPATITIS_LONG.run(cv=[splits[fold - 1] for fold in folds]).predictions
+    fresh["fold"] = fresh["fold"].map(dict(enumerate(folds, start=1)))
+    keys = ["classifier", "variant", "fold", "row"]
+    sample = stored.predictions[stored.predictions["fold"].isin(folds)]
+    ours, theirs = (each.set_index(keys)["predicted"].to_dict() for each in (fresh, sample))
+    assert ours == theirs
+    is_right = stored.predictions["predicted"] == stored.predictions["true"]
+    accuracy = is_right.groupby([stored.predictions[key] for key in keys[:2]], observed=True).mean()
+    table = stored.table.set_index(keys[:2])["accuracy"]
+    assert table.to_dict() == pytest.approx(accuracy.to_dict())
+
+
+def test_hepatitis_is_near_the_reference():
+    table = committed(HEPATITIS_LONG.name).table.query("classifier == 'nn'")
+    ours = 100 * table.set_index("variant")["accuracy"]
+    assert ours[list(HEPATITIS_REFERENCE)].to_dict() == pytest.approx(HEPATITIS_REFERENCE, abs=1.6)
+
+
+def test_vowel_has_every_combination_for_every_classifier():
+    table = committed(VOWEL.name).table
+    assert table.groupby("classifier")["variant"].nunique().to_dict() == dict.fromkeys(
+        ["nn", "mlr", "cascade"], 14
+    )
+    assert set(table.query("classifier == 'cascade'")["seeds"]) == {5}
+
+
+def test_the_comparison_shows_only_figures_that_were_published():
+    comparison = beside_paper(committed(VOWEL.name).table, VOWEL.published)
+    paper = comparison.set_index(["classifier", "variant"])["paper"]
+    assert paper["nn", "normalize+weight+expand"] == 0.66
+    assert pd.isna(paper["nn", "normalize+weight"])
+
+
+def test_a_data_set_names_all_its_studies():
+    assert [study.name for study in choose_studies(["Hepatitis"])] == [
+        "hepatitis",
+        "hepatitis-long",
+    ]
+    assert choose_studies(None) == list(STUDIES)
+    with pytest.raises(ValueError, match="nearest names are 'vowel'"):
+        choose_studies(["vowels"])
