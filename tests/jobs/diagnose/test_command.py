@@ -10,7 +10,7 @@ import pytest
 from ctxnorm import diagnose
 
 pytestmark = pytest.mark.usefixtures("without_figures")
-DATASETS = Path(__file__).parents[2] / "datasets"
+DATASETS = Path(__file__).parents[3] / "datasets"
 
 
 def bundled(name):
