@@ -79,11 +79,15 @@ def _by_cross_products(design: Design, targets: np.ndarray, noise: np.ndarray) -
     values, vectors = np.linalg.eigh(design.row_products() if is_wide else design.column_products())
     kept = values > values[-1] / _MOST_CONDITION
     floor = _EPSILON * max(design.shape) * np.sqrt(values[-1])
-    # Squares cannot tell a weak direction from an empty one, but the columns themselves can.
-    left_out = (design.transposed_times if is_wide else design.times)(vectors[:, ~kept])
-    if np.linalg.norm(left_out) > floor or np.sqrt(values[kept][0]) < 16 * (floor + noise.max()):
+    values, vectors, weak = values[kept, None], vectors[:, kept], vectors[:, ~kept]
+    # Squares cannot tell a weak direction from an empty one, but the columns themselves can,
+    # once the little that rounding has mixed in of the kept directions is taken out.
+    forth, back = design.times, design.transposed_times
+    if is_wide:
+        forth, back = back, forth
+    weak = weak - vectors @ (vectors.T @ back(forth(weak)) / values)
+    if np.linalg.norm(forth(weak)) > floor or np.sqrt(values[0, 0]) < 16 * (floor + noise.max()):
         return None
-    values, vectors = values[kept, None], vectors[:, kept]
 
     def solved(goals: np.ndarray) -> np.ndarray:
         if is_wide:
