@@ -1,0 +1,114 @@
+"""A file that is read in order to be written again, in its own layout."""
+
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from ctxnorm.core.messages import Stages, blaming
+from ctxnorm.tables.cells import is_number, is_string, matches, tidy
+from ctxnorm.tables.formats import format_suffix, output_format
+from ctxnorm.tables.reading import NamedColumns, Reading
+from ctxnorm.tables.survey import CODE
+from ctxnorm.tables.table import Table
+from ctxnorm.tables.writing import check_fits, check_output, write_table
+
+
+@contextmanager
+def spooled_table(
+    source: Path, out: Path, reading: Reading, named: NamedColumns, progress: Stages | None
+) -> Iterator[Table]:
+    """Read a file of any size, once it is clear that `out` can be written."""
+    check_output(out, source=source)
+    # Beside the output, since the system's temporary folder is often in memory.
+    with (
+        blaming(out),
+        tempfile.TemporaryFile(prefix=".ctxnorm-", dir=out.resolve().parent) as spool,
+    ):
+        table = Table(source, reading, named, spool=spool, progress=progress)
+        check_room(table, out, reading)
+        yield table
+
+
+def check_room(table: Table, out: Path, reading: Reading, n_added: int = 0) -> None:
+    """Refuse an output whose format cannot hold the table with `n_added` more columns."""
+    shape = [table.n_rows, len(table.header) + n_added - 1][:: -1 if reading.transpose else 1]
+    check_fits(out, n_rows=shape[0], n_columns=shape[1] + 1)
+
+
+def refuse_gaps(table: Table, column: pd.Series, role: str) -> None:
+    """Name the first line without a value. The column is indexed by line."""
+    if column.hasnans:
+        raise ValueError(
+            f"{table.unit.capitalize()} {column.isna().idxmax()} has no value of the "
+            f"{role} {column.name!r}: give it one, or delete that {table.unit}."
+        )
+
+
+def write_like(
+    table: Table,
+    source: Path,
+    out: Path,
+    reading: Reading,
+    chunks: Iterable[Sequence[Any]],
+    added: Sequence[str] = (),
+) -> None:
+    """Write the table's columns and the `added` ones, laid out as its own file is."""
+    is_same_kind = format_suffix(source) == format_suffix(out)
+    # Tabs and spaces do not move into a file of another kind.
+    sep = table.sep if table.sep and (is_same_kind or not table.sep.isspace()) else ","
+    write_table(
+        out,
+        [*table.header.values(), *added],
+        chunks,
+        sep=sep,
+        decimal=table.decimal,
+        encoding=reading.encoding,
+        transpose=reading.transpose,
+        n_index=table.n_index,
+    )
+
+
+def write_with_columns(
+    table: Table,
+    source: Path,
+    out: Path,
+    reading: Reading,
+    added: pd.DataFrame,
+    features: Collection[str],
+) -> None:
+    """Write every cell of a table that `keeps_all` as it was, followed by the `added` columns.
+
+    In a format with types, the `features` that were measured become numbers.
+    """
+    is_text = output_format(out) in ("csv", "tsv")
+    numbers = set() if is_text else {name for name in features if _is_measured(table, name)}
+    new_columns = [pa.array(column.tolist()) for _, column in added.items()]
+
+    def chunks() -> Iterator[list[pa.Array]]:
+        start = 0
+        for chunk in table.chunks():
+            kept = [
+                table.column(chunk, name)
+                if name in numbers
+                else table.unchanged(chunk, name, is_text=is_text)
+                for name in table.header
+            ]
+            yield [*kept, *(column.slice(start, len(chunk.lines)) for column in new_columns)]
+            start += len(chunk.lines)
+
+    write_like(table, source, out, reading, chunks(), list(added.columns))
+
+
+def _is_measured(table: Table, name: str) -> bool:
+    """Whether a feature's text may become numbers, which an id such as 007 may not."""
+    cells = [chunk.stored[table.positions[name]] for chunk in table.chunks()]
+    return (
+        is_number(table.types[name].dtype)
+        and is_string(cells[0].type)
+        and not any(matches(tidy(part), CODE).any() for part in cells)
+    )
