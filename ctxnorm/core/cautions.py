@@ -12,7 +12,7 @@ from ctxnorm.core.messages import listed, warn
 from ctxnorm.core.roles import Problem
 from ctxnorm.core.screening import possible_copies, possible_row_ids
 from ctxnorm.core.text_columns import is_text, text_columns
-from ctxnorm.engine.splits import Split
+from ctxnorm.statistics.splitters import Split
 
 # The class mix must differ both surely and noticeably.
 _MIX_P_VALUE = 0.01

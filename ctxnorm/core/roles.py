@@ -13,14 +13,11 @@ from ctxnorm.core.columns import as_list, named_by_text, unusual_columns
 from ctxnorm.core.contexts import Bins, ContextEncoder, equal_count_edges, is_number_column
 from ctxnorm.core.messages import listed, nearest_names, warn
 from ctxnorm.core.names import folded, matching_names
-from ctxnorm.core.target import class_labels, class_named, outcome_values
-from ctxnorm.core.text_columns import usable_features
-from ctxnorm.core.timeline import Timeline, make_timeline
+from ctxnorm.core.rows import Timeline, copy_codes, make_timeline
+from ctxnorm.core.target import class_labels, class_named, outcome_values, target_as_covariate
+from ctxnorm.core.text_columns import looks_continuous, usable_features
 from ctxnorm.engine.options import Options
-from ctxnorm.statistics.copies import copy_codes
 from ctxnorm.statistics.measures import REGRESS
-from ctxnorm.strategies.expander import looks_continuous
-from ctxnorm.strategies.harmonizer import target_as_covariate
 
 _INTERVALS = 5
 #: What stands in for the classes of a numeric outcome, in weights, folds and warnings.

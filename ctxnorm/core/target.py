@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from ctxnorm.classifiers.inputs import holds_numbers
 from ctxnorm.core.columns import holds_times
 from ctxnorm.core.contexts import has_fractions
 from ctxnorm.core.labels import as_text
-from ctxnorm.core.messages import listed
-from ctxnorm.core.text_columns import too_many_categories
+from ctxnorm.core.messages import listed, quoted
+from ctxnorm.core.text_columns import holds_numbers, too_many_categories
 
 # So many different numbers may still be doses, ratings or grades.
 _MOST_FRACTIONAL_LEVELS = 10
@@ -47,6 +46,14 @@ def needs_classes(what: str, target: Any) -> ValueError:
     return ValueError(
         f"{what} needs classes, but the target {target!r} is taken as a measurement: leave it "
         "out, or make classes of the target's values with task='classify' (--task classify)."
+    )
+
+
+def target_as_covariate(name: Any) -> ValueError:
+    return ValueError(
+        f"The covariate {quoted(name)} is the target, or a recoding of it. Harmonizing would "
+        "write each test row's own answer into its features, and a score on them would leak: "
+        "leave it out."
     )
 
 

@@ -6,9 +6,11 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from ctxnorm.core.columns import unusual_columns
+from ctxnorm.core.contexts import has_fractions, is_number_column, nearly_all_distinct
 from ctxnorm.core.messages import listed, warn
 
 _NUMERIC_KINDS = ("integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty")
+_MOST_CATEGORY_NUMBERS = 20
 
 
 def is_text(column: pd.Series) -> bool:
@@ -20,6 +22,22 @@ def text_columns(frame: pd.DataFrame, names: Sequence[str]) -> list[str]:
     """Those of the named columns that hold categories, in the order given."""
     unusual = set(unusual_columns(frame))
     return [name for name in filter(unusual.__contains__, names) if is_text(frame[name])]
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """Whether a column holds real numbers, whatever type stores them."""
+    return infer_dtype(column) in ("integer", "floating", "mixed-integer-float", "decimal")
+
+
+def looks_continuous(column: pd.Series, *, assume: bool = False) -> bool:
+    """Whether a column is a measurement rather than a set of category codes."""
+    if not is_number_column(column):
+        return False
+    counts = column.value_counts()
+    has_rare_values = len(counts) > _MOST_CATEGORY_NUMBERS and counts.min() == 1
+    return len(counts) > 2 and bool(
+        assume or has_rare_values or has_fractions(column) or nearly_all_distinct(column)
+    )
 
 
 def too_many_categories(column: pd.Series) -> bool:

@@ -12,9 +12,9 @@ import pandas as pd
 
 import ctxnorm
 from ctxnorm.core.cautions import warn_of_pitfalls
-from ctxnorm.core.hashing import cell_hashes, row_hashes
 from ctxnorm.core.messages import collect_warnings, warn
 from ctxnorm.core.roles import Problem, define_problem
+from ctxnorm.core.rows import cell_hashes, row_hashes
 from ctxnorm.engine.answers import joined
 from ctxnorm.engine.controls import AUTO, AUTO_BLIND
 from ctxnorm.engine.limits import check_size

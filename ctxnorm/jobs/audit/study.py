@@ -12,10 +12,9 @@ from ctxnorm.core.contexts import is_number_column
 from ctxnorm.core.labels import as_text
 from ctxnorm.core.messages import listed, warn
 from ctxnorm.core.roles import column_name, column_names, drop_incomplete, feature_names
-from ctxnorm.core.text_columns import usable_features
+from ctxnorm.core.text_columns import looks_continuous, usable_features
 from ctxnorm.jobs.audit.matching import BEFORE, matched, named_tables, numbers, text_columns
 from ctxnorm.statistics.splitters import marked_split
-from ctxnorm.strategies.expander import looks_continuous
 
 #: A context or a category with fewer rows cannot be both learned and tested.
 FEWEST_ROWS = 4

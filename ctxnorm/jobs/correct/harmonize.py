@@ -9,8 +9,9 @@ from ctxnorm.core.columns import Columns, as_list
 from ctxnorm.core.contexts import Bins
 from ctxnorm.core.messages import Stages
 from ctxnorm.core.roles import column_names, named_bins
+from ctxnorm.core.target import target_as_covariate
 from ctxnorm.jobs.correct.job import opened, without_rows
-from ctxnorm.strategies.harmonizer import ContextualHarmonizer, target_as_covariate
+from ctxnorm.strategies.harmonizer import ContextualHarmonizer
 from ctxnorm.tables.reading import Reading
 
 

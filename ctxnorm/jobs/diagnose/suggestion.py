@@ -8,12 +8,11 @@ import pandas as pd
 
 from ctxnorm.core.columns import as_list
 from ctxnorm.core.messages import shell_line
-from ctxnorm.core.text_columns import text_columns
+from ctxnorm.core.text_columns import looks_continuous, text_columns
 from ctxnorm.jobs.diagnose.effects import INTERVALS
 from ctxnorm.jobs.diagnose.roles import FoundRoles
 from ctxnorm.jobs.diagnose.sample import Names, Sample
 from ctxnorm.jobs.diagnose.variables import FEW_VALUES
-from ctxnorm.strategies.expander import looks_continuous
 
 # With fewer, a test by group can never reach 0.05.
 _FEWEST_HELD_OUT = 6

@@ -11,8 +11,7 @@ from ctxnorm.core.columns import feature_matrix
 from ctxnorm.core.contexts import equal_count_edges, has_fractions, nearly_all_distinct
 from ctxnorm.core.labels import as_text
 from ctxnorm.core.messages import warn
-from ctxnorm.core.text_columns import is_text
-from ctxnorm.strategies.expander import looks_continuous
+from ctxnorm.core.text_columns import is_text, looks_continuous
 
 MOST_CATEGORIES = 200
 FEW_VALUES = 10

@@ -1,21 +1,94 @@
-"""A table's rows in time: the blocks that are tested in turn, and the periods of the tests."""
+"""What the rows of a table are to each other: their order by content, copies, and time."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.util import hash_array, hash_pandas_object
 
+from ctxnorm.core.columns import columns_at
 from ctxnorm.core.messages import warn
 from ctxnorm.core.times import ordinal_times
 from ctxnorm.statistics.splitters import Split, forward_splits, marked_split, time_blocks
 
+_CELLS_AT_ONCE = 2**17
+# Equal rows are taken for copies where chance would give under this share of them.
+_CHANCE_SHARE = 0.1
 # Rows that are close in time err together, so the paired tests count periods and not rows.
 # Few long periods are more nearly independent than many short ones.
 _TEST_PERIODS = 10
 
 
+def content_order(*parts: np.ndarray | pd.DataFrame | None) -> np.ndarray:
+    """The positions of the rows in an order that does not depend on the one they came in.
+
+    Each part is a vector or a matrix of numbers, or a DataFrame of any types, and None is skipped.
+    The first column of the first part decides, and each later column only breaks ties. A gap
+    comes last in an array, and first in a DataFrame.
+
+    >>> content_order(pd.DataFrame({"site": ["b", "a", "a"]}), np.array([0, 2, 1])).tolist()
+    [2, 1, 0]
+    """
+    keys: list[np.ndarray] = []
+    for part in parts:
+        if isinstance(part, pd.DataFrame):
+            keys += [pd.factorize(column, sort=True)[0] for _, column in part.items()]
+        elif part is not None:
+            keys.extend(np.atleast_2d(part.T))
+    return np.lexsort(keys[::-1])
+
+
+def cell_hashes(frame: pd.DataFrame) -> np.ndarray:
+    """Shape (columns, rows): the hashes of pandas, without its Python for each column."""
+    hashes = np.empty(frame.shape[::-1], np.uint64)
+    dtypes, step = frame.dtypes.to_numpy(), max(1, _CELLS_AT_ONCE // max(len(frame), 1))
+    kinds, distinct = pd.factorize(dtypes)
+    for kind, dtype in enumerate(distinct):
+        positions = np.flatnonzero(kinds == kind)
+        if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+            values = columns_at(frame, positions.tolist()).to_numpy().T
+            for start in range(0, len(values), step):
+                part = values[start : start + step]
+                hashed = hash_array(part.ravel()).reshape(part.shape)
+                hashes[positions[start : start + step]] = hashed
+        else:
+            for at in positions:
+                hashes[at] = hash_pandas_object(frame.iloc[:, at], index=False)
+    return hashes
+
+
+def row_hashes(cells: list[np.ndarray] | np.ndarray) -> np.ndarray:
+    """One hash for each row from those of its cells, as CPython once hashed a tuple."""
+    hashes = np.full(len(cells[0]), 0x345678, np.uint64)
+    steps = 82520 + 2 * np.arange(len(cells), 1, -1)
+    factors = np.cumsum(np.append(1000003, steps)).astype(np.uint64)
+    for column, factor in zip(cells, factors, strict=True):
+        hashes ^= column
+        hashes *= factor
+    return hashes + np.uint64(97531)
+
+
+def copy_codes(frame: pd.DataFrame) -> np.ndarray | None:
+    """One code for all copies of a row; None if there are none.
+
+    Rows of a few discrete columns are often equal by chance, and are independent all the same.
+    """
+    codes = np.zeros(len(frame), dtype=np.int64)
+    chance = len(frame) * (len(frame) - 1) / 2
+    for _, column in frame.items():
+        own, values = pd.factorize(column, use_na_sentinel=False)
+        codes, distinct = pd.factorize(codes * len(values) + own)
+        if len(distinct) == len(frame):
+            return None
+        chance *= ((np.bincount(own) / len(frame)) ** 2).sum()
+    sizes = np.bincount(codes)
+    return codes if chance < _CHANCE_SHARE * (sizes * (sizes - 1) / 2).sum() else None
+
+
 class Timeline(NamedTuple):
+    """The rows in time: the blocks that are tested in turn, and the periods of the tests."""
+
     blocks: np.ndarray  # each row's block, from 0 in the order of time
     is_tested: np.ndarray  # false in the first block, and for a group that an earlier block had
     periods: pd.Categorical  # each row's part of a block; a group lies in that of its first row
