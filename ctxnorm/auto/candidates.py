@@ -10,8 +10,9 @@ from sklearn.ensemble import VotingClassifier
 from sklearn.pipeline import Pipeline
 
 from ctxnorm.auto import constants
+from ctxnorm.auto.constants import Budget
 from ctxnorm.auto.folds import CodedRows
-from ctxnorm.auto.learners import LEARNERS, USUAL_LEARNERS
+from ctxnorm.auto.learners import LEARNERS
 from ctxnorm.auto.preparation import Preparation
 from ctxnorm.strategies.adjusting.class_shares import class_counts, fitted_pseudo_rows
 from ctxnorm.strategies.adjusting.smoothing import MOST_NEIGHBORS
@@ -157,18 +158,18 @@ class Candidate(NamedTuple):
 STEADY = Candidate(SCALED, "logistic")
 
 
-def blind_candidates(rows: CodedRows) -> list[Candidate]:
+def blind_candidates(rows: CodedRows, budget: Budget) -> list[Candidate]:
     """The first stands unless another is shown to be better."""
-    usual = _combined(rows, [SCALED, *_weighted(rows)], [()])
+    usual = _combined(rows, budget, [SCALED, *_weighted(rows)], [()])
     return [*usual, STEADY] if rows.times is None else [STEADY, *usual]
 
 
-def for_new_contexts(rows: CodedRows, *, same_class_mix: bool) -> list[Candidate]:
+def for_new_contexts(rows: CodedRows, budget: Budget, *, same_class_mix: bool) -> list[Candidate]:
     """Pipelines that learn a context from its unlabelled rows."""
     after = [(), ("match",)] if same_class_mix else [()]
     if same_class_mix and _repeats_of_a_row(rows):
         after += [("smooth",), ("smooth", "match")]
-    found = _combined(rows, [*_weighted(rows), *_BY_CONTEXT], after)
+    found = _combined(rows, budget, [*_weighted(rows), *_BY_CONTEXT], after)
     return [each for each in [*found, Candidate(NORMALIZED, "logistic")] if each.context_steps]
 
 
@@ -182,14 +183,16 @@ def bold_corrections(rows: CodedRows) -> list[tuple[str, ...]]:
     return [*([("smooth", "match")] if _repeats_of_a_row(rows) else []), ("shifts", "match")]
 
 
-def for_known_contexts(rows: CodedRows) -> list[Candidate]:
+def for_known_contexts(rows: CodedRows, budget: Budget) -> list[Candidate]:
     """Pipelines that learn a context from its training rows."""
     sizes = np.bincount(rows.contexts)
-    found = _combined(rows, [SCALED, *_BY_CONTEXT], [(), ("shares",)])
+    found = _combined(rows, budget, [SCALED, *_BY_CONTEXT], [(), ("shares",)])
     if len(sizes) <= constants.MOST_EXPANDED_CONTEXTS:
-        found += _combined(rows, [("scale", "expand"), ("normalize", "weight", "expand")], [()])
+        found += _combined(
+            rows, budget, [("scale", "expand"), ("normalize", "weight", "expand")], [()]
+        )
         if np.median(sizes) >= constants.FEWEST_ROWS_TO_SELECT:
-            found += _combined(rows, [("scale", "select")], [()])
+            found += _combined(rows, budget, [("scale", "select")], [()])
     return [candidate for candidate in found if candidate.context_steps and len(sizes) > 1]
 
 
@@ -204,7 +207,9 @@ def _repeats_of_a_row(rows: CodedRows) -> int:
     return int(np.median(counts[counts > 0])) - 1
 
 
-def _combined(rows: CodedRows, before: list[Any], after: list[Any]) -> list[Candidate]:
+def _combined(
+    rows: CodedRows, budget: Budget, before: list[Any], after: list[Any]
+) -> list[Candidate]:
     is_wide = rows.X.shape[1] > constants.MOST_QUADRATIC_FEATURES
-    learners = [name for name in USUAL_LEARNERS if not (is_wide and name == "qda")]
+    learners = [name for name in budget.learners if not (is_wide and name == "qda")]
     return [Candidate(*parts) for parts in product(before, learners, after)]

@@ -10,6 +10,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_consistent_length
 
 from ctxnorm.auto.calibration import Calibrator
+from ctxnorm.auto.constants import BUDGETS
 from ctxnorm.auto.guests import check_candidates
 from ctxnorm.auto.leaderboard import COLUMNS
 from ctxnorm.auto.routes import NOT_VALIDATED, Route, decision
@@ -61,6 +62,10 @@ class AutoContextClassifier(ContextualWrapper):
         left off that leaderboard, with a warning.
     scoring : str or scorer, optional
         The measure to choose by, as in `ablate`. By default accuracy.
+    budget : {"full", "quick"}
+        How far the search goes. "quick" tries the same steps and corrections, but only with linear
+        classifiers and on two or three folds. It suits a first look, or auto inside another
+        search, and misses classes that no straight line separates.
 
     Attributes
     ----------
@@ -98,6 +103,7 @@ class AutoContextClassifier(ContextualWrapper):
     # What a pickle gets that is older than the argument.
     candidates: Mapping[str, Any] | None = None
     scoring: Any = None
+    budget: str = "full"
     # And one that is older than `update`.
     _calibrator: Calibrator | None = None
     _streams: Mapping[int, Stream] = MappingProxyType({})
@@ -114,6 +120,7 @@ class AutoContextClassifier(ContextualWrapper):
         random_state: Any = 0,
         candidates: Mapping[str, Any] | None = None,
         scoring: Any = None,
+        budget: str = "full",
     ) -> None:
         self.context = context
         self.bins = bins
@@ -122,6 +129,7 @@ class AutoContextClassifier(ContextualWrapper):
         self.random_state = random_state
         self.candidates = candidates
         self.scoring = scoring
+        self.budget = budget
 
     @whole_or_unfitted
     @inner_output()
@@ -145,6 +153,7 @@ class AutoContextClassifier(ContextualWrapper):
         self
         """
         check_choice("unseen", self.unseen, UNSEEN)
+        check_choice("budget", self.budget, tuple(BUDGETS))
         if not isinstance(self.same_class_mix, bool | np.bool_):
             raise ValueError(f"same_class_mix must be True or False; got {self.same_class_mix!r}.")
         check_candidates({} if self.candidates is None else self.candidates)

@@ -1,9 +1,28 @@
 """Every tuned number of auto, with its reason. They come from trials on the benchmark's tables."""
 
-#: Each fold still trains on four fifths of the rows.
-FOLDS = 5
-#: Of so few contexts, a fold cannot spare more than one.
-MOST_CONTEXTS_TO_LEAVE_OUT_SINGLY = 10
+from typing import NamedTuple
+
+
+class Budget(NamedTuple):
+    """How far the search goes."""
+
+    #: The classifiers that follow every choice of steps. The first counts as the simplest.
+    learners: tuple[str, ...]
+    n_folds: int
+    #: Of so few contexts, a fold cannot spare more than one.
+    most_contexts_to_leave_out_singly: int
+    #: Whether trees, boosting, the aligner and blends are tried where they promise a gain, and
+    #: corrections also after the runners-up.
+    is_thorough: bool
+
+
+#: In the full search each fold still trains on four fifths of the rows. The quick one is the
+#: least that still tries every kind of correction.
+BUDGETS = {
+    "full": Budget(("lda", "nn", "qda", "svm", "svm10"), 5, 10, is_thorough=True),
+    "quick": Budget(("lda",), 2, 3, is_thorough=False),
+}
+
 #: Bounds the time of validation, and leaves an accuracy's error by row under one point.
 MOST_VALIDATED_ROWS = 3000
 #: Errors are by context, so a sample of large contexts thins their rows rather than take fewer.

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ctxnorm.auto import constants
+from ctxnorm.auto.constants import Budget
 from ctxnorm.statistics.splitters import (
     Split,
     deal,
@@ -63,14 +64,14 @@ def validation_sample(rows: CodedRows, random: np.random.RandomState) -> CodedRo
 
 
 def folds_of_new_contexts(
-    rows: CodedRows, random: np.random.RandomState, *, skew: bool
+    rows: CodedRows, budget: Budget, random: np.random.RandomState, *, skew: bool
 ) -> list[Fold]:
     """Whole contexts are held out, and each is its rows' group."""
     n_contexts = rows.contexts.max() + 1
     if n_contexts < 2:
         return []
     rows, folds = rows._replace(groups=rows.contexts), []
-    for trained, tested in _held_out_contexts(rows, random):
+    for trained, tested in _held_out_contexts(rows, budget, random):
         train, held = rows.take(trained).renumbered(), rows.take(tested)
         kept = [np.arange(len(held.X)), *(_copies(held, random) if skew else [])]
         copies = np.repeat(np.arange(len(kept)), [len(each) for each in kept])
@@ -80,12 +81,14 @@ def folds_of_new_contexts(
     return folds
 
 
-def folds_of_known_contexts(rows: CodedRows, random: np.random.RandomState) -> list[Fold]:
+def folds_of_known_contexts(
+    rows: CodedRows, budget: Budget, random: np.random.RandomState
+) -> list[Fold]:
     """Groups are held out. A test row counts only if its context is among the training rows."""
     if rows.times is None:
-        splits = _splits(_assigned(rows, constants.FOLDS, random))
+        splits = _splits(_assigned(rows, budget.n_folds, random))
     else:
-        splits = forward_splits(time_blocks(rows.times, constants.FOLDS + 1))
+        splits = forward_splits(time_blocks(rows.times, budget.n_folds + 1))
     folds = []
     for trained, tested in splits:
         train, test = rows.take(trained), rows.take(tested)
@@ -97,10 +100,12 @@ def folds_of_known_contexts(rows: CodedRows, random: np.random.RandomState) -> l
     return folds
 
 
-def _held_out_contexts(rows: CodedRows, random: np.random.RandomState) -> list[Split]:
+def _held_out_contexts(
+    rows: CodedRows, budget: Budget, random: np.random.RandomState
+) -> list[Split]:
     n_contexts = rows.contexts.max() + 1
-    is_few = n_contexts <= constants.MOST_CONTEXTS_TO_LEAVE_OUT_SINGLY
-    assigned = _assigned(rows, n_contexts if is_few else constants.FOLDS, random)
+    is_few = n_contexts <= budget.most_contexts_to_leave_out_singly
+    assigned = _assigned(rows, n_contexts if is_few else budget.n_folds, random)
     if rows.times is None:
         return _splits(assigned)
     blocks = time_blocks(rows.times, assigned.max() + 1)

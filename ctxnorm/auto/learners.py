@@ -10,8 +10,6 @@ from sklearn.tree import DecisionTreeClassifier
 from ctxnorm.classifiers.discriminant import Discriminant
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
 
-#: Those that follow every choice of steps. The first counts as the simplest.
-USUAL_LEARNERS = ("lda", "nn", "qda", "svm", "svm10")
 LEARNERS: dict[str, Any] = {
     "lda": Discriminant(),
     "nn": NearestNeighborClassifier(),

@@ -17,6 +17,7 @@ from ctxnorm.auto.candidates import (
     for_new_contexts,
     free_corrections,
 )
+from ctxnorm.auto.constants import Budget
 from ctxnorm.auto.folds import CodedRows
 from ctxnorm.auto.gating import learn_gate
 from ctxnorm.auto.judge import Judge, Performance
@@ -28,19 +29,21 @@ class Search:
     """`results` holds what one leaderboard ranks, the simplest first."""
 
     def __init__(
-        self, rows: CodedRows, judge: Judge, *, is_known: bool, same_class_mix: bool
+        self, rows: CodedRows, judge: Judge, budget: Budget, *, is_known: bool, same_class_mix: bool
     ) -> None:
-        self.rows, self.judge = rows, judge
+        self.rows, self.judge, self.budget = rows, judge, budget
         self.validator = Validator(judge, is_known=is_known)
         self.results: dict[Any, Performance] = {}
         contextual = (
-            for_known_contexts(rows)
+            for_known_contexts(rows, budget)
             if is_known
-            else for_new_contexts(rows, same_class_mix=same_class_mix)
+            else for_new_contexts(rows, budget, same_class_mix=same_class_mix)
         )
-        self._add(blind_candidates(rows) + contextual + self._scouts())
-        self._add(self._promised())
-        self._add(self._blends())
+        scouts = self._scouts() if budget.is_thorough else []
+        self._add(blind_candidates(rows, budget) + contextual + scouts)
+        if budget.is_thorough:
+            self._add(self._promised())
+            self._add(self._blends())
         if is_known:
             return
         leaders = self._leaders()
@@ -114,12 +117,15 @@ class Search:
         """The best stems that are context-blind, and the best of each that normalizes."""
         stems = self._stems()
         blind = [each for each in stems if not each.context_steps][: constants.BLIND_LEADERS]
-        if self.rows.times is not None:
-            blind = list(dict.fromkeys([*blind, STEADY]))
-        return blind + [
+        normalizing = [
             next(each for each in stems if each.before[0] == first)
             for first in ("mixture", "normalize")
         ]
+        if not self.budget.is_thorough:
+            blind, normalizing = blind[:1], [max(normalizing, key=self._merit)]
+        if self.rows.times is not None:
+            blind = list(dict.fromkeys([*blind, STEADY]))
+        return blind + normalizing
 
     def _add_gate(self, leaders: list[Candidate]) -> None:
         """Between the best pipeline that is safe under skew, and the best that matches the mix."""

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from ctxnorm.auto.candidates import Candidate, Entrant, blind_candidates
-from ctxnorm.auto.constants import FEWEST_CONTEXTS_TO_VALIDATE
+from ctxnorm.auto.constants import BUDGETS, FEWEST_CONTEXTS_TO_VALIDATE
 from ctxnorm.auto.folds import (
     CodedRows,
     folds_of_known_contexts,
@@ -40,7 +40,7 @@ class Training:
     """One call of auto's `fit`. `failures` names the user's candidates that were left out."""
 
     def __init__(self, auto: Any, X: Any, y: Any, groups: Any, times: Any) -> None:
-        self.auto, self.failures = auto, list[str]()
+        self.auto, self.budget, self.failures = auto, BUDGETS[auto.budget], list[str]()
         frame, contexts, classes = auto._read_training(X, y)
         self.table = UsersTable(frame, auto._as_fitted, auto.classes_)
         self.preparation = Preparation(auto)
@@ -49,18 +49,19 @@ class Training:
         self.rows = self._in_order_of_content(features, contexts, classes, groups, times)
 
     def leaderboards(self) -> dict[str, Leaderboard]:
-        auto, measure = self.auto, self._measure()
+        auto, budget, measure = self.auto, self.budget, self._measure()
         random = check_random_state(auto.random_state)
         rows = validation_sample(self.rows, random)
-        folds = {"known": folds_of_known_contexts(rows, random)}
+        folds = {"known": folds_of_known_contexts(rows, budget, random)}
         if self._can_be_new() and rows.contexts.max() + 1 >= FEWEST_CONTEXTS_TO_VALIDATE:
-            folds["new"] = folds_of_new_contexts(rows, random, skew=not auto.same_class_mix)
-        else:
+            folds["new"] = folds_of_new_contexts(rows, budget, random, skew=not auto.same_class_mix)
+        elif not folds["known"]:
             # Where no context spans two times or two groups, only rows are left to hold out.
             timeless = rows._replace(times=None)
-            ungrouped = timeless._replace(groups=np.arange(len(rows.X)))
-            for looser in (timeless, ungrouped) if self._can_be_new() else (timeless,):
-                folds["known"] = folds["known"] or folds_of_known_contexts(looser, random)
+            folds["known"] = folds_of_known_contexts(timeless, budget, random)
+            if not folds["known"] and self._can_be_new():
+                ungrouped = timeless._replace(groups=np.arange(len(rows.X)))
+                folds["known"] = folds_of_known_contexts(ungrouped, budget, random)
         guests, boards = [], {}
         for name, given in (auto.candidates or {}).items():
             with self._noting_failure(name, "the leaderboards"):
@@ -68,7 +69,9 @@ class Training:
                 guests.append(Guest(name, model, self.table, rows, auto._encoder.positions))
         for kind in filter(folds.get, ("new", "known")):
             judge, is_known = Judge(folds[kind], measure, len(auto.classes_)), kind == "known"
-            search = Search(rows, judge, is_known=is_known, same_class_mix=auto.same_class_mix)
+            search = Search(
+                rows, judge, budget, is_known=is_known, same_class_mix=auto.same_class_mix
+            )
             for guest in guests:
                 with self._noting_failure(guest.name, f"the leaderboard of {kind} contexts"):
                     search.results[guest] = guest.validate(judge, is_known=is_known)
@@ -76,7 +79,7 @@ class Training:
         return boards
 
     def picks(self, boards: dict[str, Leaderboard]) -> dict[str, Pick]:
-        picks: dict[str, Pick] = {"fallback": (blind_candidates(self.rows)[0], 1.0)}
+        picks: dict[str, Pick] = {"fallback": (blind_candidates(self.rows, self.budget)[0], 1.0)}
         for kind, board in reversed(boards.items()):
             picks[kind] = (board.chosen, board.results[board.chosen].sharpness)
             picks["fallback"] = (board.blind, board.results[board.blind].sharpness)

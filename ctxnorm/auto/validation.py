@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 from sklearn import config_context
-from threadpoolctl import threadpool_limits
 
 from ctxnorm.auto.candidates import Candidate, Entrant
 from ctxnorm.auto.folds import WHOLE, CodedRows, Fold, compact
 from ctxnorm.auto.judge import Judge, Performance
+from ctxnorm.classifiers.fitting import one_openmp_thread
 from ctxnorm.classifiers.scores import SMALLEST_PROBABILITY, fit_sharpness, scores_for_classes
 from ctxnorm.strategies.adjusting.class_shifts import ClassShifts
 
@@ -69,8 +69,7 @@ class Validator:
         with (
             # The settings are ours and the rows are checked; on a small table checks cost the most.
             config_context(skip_parameter_validation=True, assume_finite=True),
-            # On so few rows, boosting's threads mostly wait for each other if the cores are busy.
-            threadpool_limits(1, "openmp"),
+            one_openmp_thread(),
         ):
             scored = [self._scored(fitted, *each) for each in enumerate(self.judge.folds)]
         for stem in stems:

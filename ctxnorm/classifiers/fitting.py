@@ -1,7 +1,7 @@
-"""What a fit leaves behind: no half of a model, and BLAS's threads as they were."""
+"""What a fit leaves behind: no half of a model, and the libraries' threads as they were."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
@@ -25,12 +25,21 @@ def whole_or_unfitted(fit: Method) -> Method:
     return cast(Method, guarded)
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
+def one_blas_thread() -> AbstractContextManager[None]:
     """BLAS rounds differently with another number of threads."""
+    return _one_thread("blas")
+
+
+def one_openmp_thread() -> AbstractContextManager[None]:
+    """On few rows, OpenMP's threads mostly wait for each other if the cores are busy."""
+    return _one_thread("openmp")
+
+
+@contextmanager
+def _one_thread(library: str) -> Iterator[None]:
     # Only who finds several threads puts them back. Fits in threads of one process would
     # otherwise restore each other's limit, for good.
-    found = [(pool, count) for pool in _blas_pools() if (count := pool.num_threads or 1) > 1]
+    found = [(pool, count) for pool in _pools(library) if (count := pool.num_threads or 1) > 1]
     try:
         for pool, _ in found:
             pool.set_num_threads(1)
@@ -41,6 +50,6 @@ def one_blas_thread() -> Iterator[None]:
 
 
 @cache
-def _blas_pools() -> list[Any]:
+def _pools(library: str) -> list[Any]:
     # Finding the loaded libraries takes longer than a small fit.
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+    return list(ThreadpoolController().select(user_api=library).lib_controllers)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,9 +11,12 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from ctxnorm import AutoContextClassifier, ContextWarning, Discriminant
 from ctxnorm.auto import folds
+from ctxnorm.auto.constants import BUDGETS
 from ctxnorm.datasets import load_penguins, load_vowel
 
 MEANS = np.array([[0.0, 0.0], [5.0, 0.0], [0.0, 8.0], [9.0, 7.0]])
+#: For tests that are not about which classifier auto finds.
+quick = partial(AutoContextClassifier, budget="quick")
 
 
 def sites(n_sites, *, shift, seed=0, first=0, rows=5, noise=0.7):
@@ -24,7 +29,7 @@ def sites(n_sites, *, shift, seed=0, first=0, rows=5, noise=0.7):
 
 @pytest.fixture(scope="module")
 def shifted():
-    return AutoContextClassifier("site").fit(*sites(12, shift=5))
+    return quick("site").fit(*sites(12, shift=5))
 
 
 @pytest.fixture(scope="module")
@@ -70,15 +75,23 @@ def test_known_contexts_may_reverse_what_a_feature_means():
     assert_allclose(model.predict_proba(X[200:201]), model.predict_proba(X[200:])[:1])
 
 
+def test_a_quick_search_validates_only_linear_classifiers(shifted):
+    names = shifted.leaderboard_["pipeline"].str.extractall(r" > (\w+)")[0]
+    assert {"lda", "logistic", "em", "shifts"} <= set(names)
+    assert set(names).isdisjoint(["nn", "qda", "svm", "svm10", "tree", "boosting"])
+    with pytest.raises(ValueError, match="budget must be one of 'full'"):
+        AutoContextClassifier("site", budget=3).fit(*sites(2, shift=0))
+
+
 def test_too_few_rows_get_the_blind_answer(shifted, new_sites):
     X = new_sites[0].groupby("site").head(2)
     with pytest.warns(ContextWarning, match="20 of the contexts have too few rows"):
         assert_array_equal(shifted.predict(X), shifted.predict_blind(X))
 
 
-def test_unseen_and_adapt(quick_auto, new_sites):
+def test_unseen_and_adapt(new_sites):
     X, y = new_sites
-    model = AutoContextClassifier("site", unseen="global").fit(*sites(6, shift=5))
+    model = quick("site", unseen="global").fit(*sites(6, shift=5))
     assert_array_equal(model.predict(X), model.predict_blind(X))
     with pytest.raises(ValueError, match="training did not have"):
         model.set_params(unseen="error").predict(X)
@@ -91,7 +104,7 @@ def test_unseen_and_adapt(quick_auto, new_sites):
 def test_the_order_of_rows_and_other_contexts_change_nothing(shifted, new_sites):
     X, y = sites(12, shift=5)
     order = np.random.default_rng(0).permutation(len(y))
-    again = AutoContextClassifier("site").fit(X.iloc[order], y[order])
+    again = quick("site").fit(X.iloc[order], y[order])
     assert_frame_equal(again.leaderboard_, shifted.leaderboard_)
     test = new_sites[0]
     expected = shifted.predict_proba(test)
@@ -133,7 +146,7 @@ def test_vowel_with_the_same_class_mix_passes_ninety_percent():
 def test_skewed_copies_keep_a_share_of_each_contexts_classes():
     contexts, classes = np.repeat(np.arange(3), 20), np.tile(np.arange(10), 6)
     rows = folds.CodedRows(np.zeros((60, 1)), contexts, classes, *[np.arange(60)] * 2)
-    made = folds.folds_of_new_contexts(rows, np.random.RandomState(0), skew=True)
+    made = folds.folds_of_new_contexts(rows, BUDGETS["full"], np.random.RandomState(0), skew=True)
     assert len(made) == 3
     for fold in made:
         assert not set(fold.train.groups) & set(fold.test.groups)
@@ -168,8 +181,8 @@ def test_discriminants_agree_with_peers():
 
 
 @pytest.mark.parametrize("same_class_mix", [False, True])
-def test_a_wild_cell_spoils_only_its_own_row(quick_auto, same_class_mix, new_sites):
-    model = AutoContextClassifier("site", same_class_mix=same_class_mix).fit(*sites(6, shift=5))
+def test_a_wild_cell_spoils_only_its_own_row(same_class_mix, new_sites):
+    model = quick("site", same_class_mix=same_class_mix).fit(*sites(6, shift=5))
     X, y = new_sites
     is_wild = ~X["site"].duplicated()
     answers = model.predict(X.assign(a=X["a"].mask(is_wild, -999)))
@@ -179,29 +192,29 @@ def test_a_wild_cell_spoils_only_its_own_row(quick_auto, same_class_mix, new_sit
 @pytest.mark.parametrize("unit", [1e-3, 1e160])
 def test_a_features_unit_changes_nothing(shifted, new_sites, unit):
     X, y = sites(12, shift=5)
-    model = AutoContextClassifier("site").fit(X.assign(a=unit * X["a"]), y)
+    model = quick("site").fit(X.assign(a=unit * X["a"]), y)
     assert model.choice_ == shifted.choice_
     test = new_sites[0]
     assert_array_equal(model.predict(test.assign(a=unit * test["a"])), shifted.predict(test))
 
 
-def test_known_contexts_still_gain_where_they_are_the_groups(quick_auto):
+def test_known_contexts_still_gain_where_they_are_the_groups():
     X, y = sites(8, shift=5)
-    assert AutoContextClassifier("site").fit(X, y, groups=X["site"]).score(X, y) > 0.97
+    assert quick("site").fit(X, y, groups=X["site"]).score(X, y) > 0.97
 
 
-def test_an_empty_feature_is_named(quick_auto):
+def test_an_empty_feature_is_named():
     X, y = sites(2, shift=0)
     with pytest.warns(ContextWarning, match="a value of 'note'"):
-        AutoContextClassifier("site").fit(X.assign(note=np.nan), y)
+        quick("site").fit(X.assign(note=np.nan), y)
 
 
-def test_small_skewed_copies_do_not_excuse_a_plain_z_score(quick_auto):
+def test_small_skewed_copies_do_not_excuse_a_plain_z_score():
     # Twelve classes said once each: every skewed copy has too few rows for a z-score.
     random = np.random.default_rng(0)
     site, y = np.repeat(np.arange(20), 12), np.tile(np.arange(12), 20)
     values = random.normal(0, 3, (12, 3))[y] + random.normal(0, 0.1, (20, 3))[site]
     X = pd.DataFrame(values + random.normal(0, 0.3, (240, 3)), columns=list("abc"))
-    board = AutoContextClassifier("site").fit(X.assign(site=site), y).leaderboard_
+    board = quick("site").fit(X.assign(site=site), y).leaderboard_
     skewed = board.query("contexts == 'new'").set_index("pipeline")["skewed"]
     assert skewed["normalize+weight > lda"] < skewed["scale > lda"]

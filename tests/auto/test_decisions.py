@@ -11,11 +11,12 @@ from sklearn.metrics import balanced_accuracy_score
 from ctxnorm import AutoContextClassifier, ContextWarning
 from ctxnorm.auto import folds
 from ctxnorm.auto.candidates import Candidate
+from ctxnorm.auto.constants import BUDGETS
 from ctxnorm.auto.judge import Judge, Performance
 from ctxnorm.auto.leaderboard import Leaderboard
 from ctxnorm.datasets import load_vowel
 from ctxnorm.statistics.measures import MEASURES
-from tests.auto.test_auto import sites
+from tests.auto.test_auto import quick, sites
 
 
 def test_the_gate_tells_whole_speakers_from_skewed_ones_of_the_same_size():
@@ -34,9 +35,9 @@ def test_the_gate_tells_whole_speakers_from_skewed_ones_of_the_same_size():
     assert not skew["pipeline"].str.contains("match").any()
 
 
-def test_one_training_context_adapts_by_distance_and_says_so(quick_auto):
+def test_one_training_context_adapts_by_distance_and_says_so():
     train = sites(1, shift=0, rows=25)
-    model = AutoContextClassifier("site").fit(*train)
+    model = quick("site").fit(*train)
     X, y = sites(2, shift=0, seed=1, first=1, rows=25)
     X.loc[X["site"] == 1, ["a", "b"]] += 20
     kept = (X["site"] == 1) | (y < 2)
@@ -50,9 +51,9 @@ def test_one_training_context_adapts_by_distance_and_says_so(quick_auto):
 
 @pytest.mark.parametrize("units", [["groups"], ["times"], ["groups", "times"]])
 @pytest.mark.parametrize("n_sites", [1, 2])
-def test_few_contexts_adapt_also_where_they_are_the_groups_or_times(quick_auto, n_sites, units):
+def test_few_contexts_adapt_also_where_they_are_the_groups_or_times(n_sites, units):
     train, labels = sites(n_sites, shift=0, rows=25)
-    model = AutoContextClassifier("site").fit(train, labels, **dict.fromkeys(units, train["site"]))
+    model = quick("site").fit(train, labels, **dict.fromkeys(units, train["site"]))
     X, y = sites(1, shift=0, seed=1, first=2, rows=25)
     X[["a", "b"]] += 20
     with pytest.warns(ContextWarning, match="not validated"):
@@ -60,22 +61,22 @@ def test_few_contexts_adapt_also_where_they_are_the_groups_or_times(quick_auto, 
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame.copy, np.array])
-def test_text_features_are_encoded(quick_auto, form):
+def test_text_features_are_encoded(form):
     random = np.random.default_rng(0)
     y = random.integers(3, size=90)
     X = pd.DataFrame({"site": np.arange(90) % 2, "noise": random.normal(size=90)})
     X = form(X.assign(colour=np.array(["red", "green", "blue"])[y]))
-    model = AutoContextClassifier(0).fit(X[:60], y[:60])
+    model = quick(0).fit(X[:60], y[:60])
     assert_array_equal(model.predict(X[60:]), y[60:])
     assert_array_equal(model.pipelines_["known"].predict(X[60:]), y[60:])
 
 
-def test_ids_are_left_out_and_numbers_as_text_refused(quick_auto):
+def test_ids_are_left_out_and_numbers_as_text_refused():
     X, y = sites(2, shift=0)
     with pytest.warns(ContextWarning, match="Left out the column 'id'"):
-        AutoContextClassifier("site").fit(X.assign(id=[f"r{at}" for at in X.index]), y)
+        quick("site").fit(X.assign(id=[f"r{at}" for at in X.index]), y)
     with pytest.raises(ValueError, match="'a' holds numbers stored as text"):
-        AutoContextClassifier("site").fit(X.astype({"a": str}), y)
+        quick("site").fit(X.astype({"a": str}), y)
 
 
 @pytest.mark.parametrize("side_by_side", [False, True])
@@ -84,8 +85,10 @@ def test_with_times_no_fold_trains_on_the_future(side_by_side):
     contexts = numbers % 6 if side_by_side else numbers // 20
     rows = folds.CodedRows(np.zeros((120, 1)), contexts, numbers % 2, numbers, numbers, numbers)
     random = np.random.RandomState(0)
-    new = folds.folds_of_new_contexts(rows, random, skew=False)
-    known = folds.folds_of_known_contexts(rows._replace(contexts=numbers % 6), random)
+    new = folds.folds_of_new_contexts(rows, BUDGETS["full"], random, skew=False)
+    known = folds.folds_of_known_contexts(
+        rows._replace(contexts=numbers % 6), BUDGETS["full"], random
+    )
     assert min(len(new), len(known)) >= 3
     assert all(fold.train.times.max() < fold.test.times.min() for fold in new + known)
     assert not any(set(fold.train.groups) & set(fold.test.groups) for fold in new)
@@ -97,7 +100,7 @@ def test_with_times_a_small_lead_does_not_unseat_the_first_classifier(has_times,
     times = numbers // 100 if has_times else None
     contexts = numbers // 100
     rows = folds.CodedRows(numbers[:, None], contexts, numbers % 2, contexts, numbers, times)
-    parts = folds.folds_of_new_contexts(rows, np.random.RandomState(0), skew=False)
+    parts = folds.folds_of_new_contexts(rows, BUDGETS["full"], np.random.RandomState(0), skew=False)
     judge = Judge(parts, MEASURES["accuracy"], 2)
     place = np.concatenate([fold.test.origins for fold in parts]) % 100
     # Three points in every context, against an error of about two.
@@ -111,27 +114,31 @@ def test_with_times_a_small_lead_does_not_unseat_the_first_classifier(has_times,
 def test_the_terms_of_a_balanced_measure_average_to_it():
     random, numbers = np.random.default_rng(0), np.arange(100)
     rows = folds.CodedRows(np.zeros((100, 1)), 0 * numbers, 1 * (numbers < 15), numbers, numbers)
-    judge = Judge(folds.folds_of_known_contexts(rows, random), MEASURES["balanced_accuracy"], 2)
+    judge = Judge(
+        folds.folds_of_known_contexts(rows, BUDGETS["full"], random),
+        MEASURES["balanced_accuracy"],
+        2,
+    )
     answers = random.dirichlet([1, 1], size=100)
     expected = balanced_accuracy_score(judge.truth, answers.argmax(axis=1))
     assert judge.performance(answers).merits.mean() == pytest.approx(expected)
 
 
-def test_it_ranks_by_the_measure_asked_for(quick_auto):
+def test_it_ranks_by_the_measure_asked_for():
     X, y = sites(2, shift=1, noise=3, rows=15)
-    board = AutoContextClassifier("site", scoring="log_loss").fit(X, y).leaderboard_
+    board = quick("site", scoring="log_loss").fit(X, y).leaderboard_
     assert board["score"].is_monotonic_increasing
     assert not board["accuracy"].is_monotonic_decreasing
     with pytest.raises(ValueError, match="judges numbers"):
-        AutoContextClassifier("site", scoring="r2").fit(X, y)
+        quick("site", scoring="r2").fit(X, y)
 
 
-def test_a_wide_table_needs_no_matrix_of_features_by_features(quick_auto):
+def test_a_wide_table_needs_no_matrix_of_features_by_features():
     random, width = np.random.default_rng(0), 4000
     site, y = np.arange(36) % 3, np.arange(36) % 2
     X = np.column_stack([site, random.normal(size=(36, width)) + y[:, None]])
     tracemalloc.start()
-    probabilities = AutoContextClassifier(0).fit(X, y).predict_proba(X)
+    probabilities = quick(0).fit(X, y).predict_proba(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * width**2 / 2

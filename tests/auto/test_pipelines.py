@@ -20,9 +20,10 @@ from sklearn.preprocessing import PolynomialFeatures
 import ctxnorm as cn
 from ctxnorm.auto import training
 from ctxnorm.auto.candidates import Candidate
+from ctxnorm.auto.constants import BUDGETS
 from ctxnorm.auto.leaderboard import Leaderboard
 from ctxnorm.auto.search import Search
-from tests.auto.test_auto import sites
+from tests.auto.test_auto import quick, sites
 from tests.released import cases
 
 
@@ -44,7 +45,8 @@ def choosing(monkeypatch, *names):
         return next((each for each in board.results if str(each) in names), board.blind)
 
     monkeypatch.setattr(Leaderboard, "_choose", choose)
-    monkeypatch.setattr("ctxnorm.auto.candidates.USUAL_LEARNERS", ("lda", names[0].split(" > ")[1]))
+    learners = "lda", names[0].split(" > ")[1]
+    monkeypatch.setitem(BUDGETS, "quick", BUDGETS["quick"]._replace(learners=learners))
 
 
 def boards(model):
@@ -72,15 +74,13 @@ FORMS = {
         ("array", "scale+select > lda"),
     ],
 )
-def test_the_pipelines_take_the_users_table_and_answer_as_auto_does(
-    monkeypatch, quick_auto, form, known
-):
+def test_the_pipelines_take_the_users_table_and_answer_as_auto_does(monkeypatch, form, known):
     choosing(monkeypatch, known, "normalize+weight > lda > smooth+match")
     shape, roles = FORMS[form]
     (X, y), new = sites(3, shift=3, rows=8), sites(2, shift=3, seed=1, first=50, rows=8)[0]
     X.loc[::9, "a"] = np.nan
     X, new, y = shape(X), shape(new), np.array(list("pqrs"))[y]
-    model = cn.AutoContextClassifier(**roles, same_class_mix=True).fit(X, y)
+    model = quick(**roles, same_class_mix=True).fit(X, y)
     assert model.choice_["known"] == known
     for kind, rows, ask in [
         ("new", new, model.predict),
@@ -120,7 +120,7 @@ def test_a_leaderboard_holds_what_the_plain_pipelines_give(monkeypatch, same_cla
             assert boards(model)["accuracy"][kind, str(candidate)] == np.mean(is_right)
 
 
-def test_shared_steps_are_fitted_once_a_fold(monkeypatch, quick_auto):
+def test_shared_steps_are_fitted_once_a_fold(monkeypatch):
     fits, plain = Counter(), cn.ContextualNormalizer.fit_transform
 
     def counting(self, *arguments):
@@ -128,7 +128,7 @@ def test_shared_steps_are_fitted_once_a_fold(monkeypatch, quick_auto):
         return plain(self, *arguments)
 
     monkeypatch.setattr(cn.ContextualNormalizer, "fit_transform", counting)
-    model = cn.AutoContextClassifier("site").fit(*sites(3, shift=0, noise=3))
+    model = quick("site").fit(*sites(3, shift=0, noise=3))
     assert model.leaderboard_["pipeline"].str.startswith("mixture").sum() >= 5
     # 3 folds of new contexts and 2 of known ones, and once for the labels that `update` may bring.
     assert fits["mixture"] == 3 + 2 + 1
@@ -147,9 +147,9 @@ def cubic(first):
     return make_pipeline(first, PolynomialFeatures(3, interaction_only=True), RidgeClassifier())
 
 
-def test_a_candidate_without_probabilities_can_win_and_adapt(quick_auto):
+def test_a_candidate_without_probabilities_can_win_and_adapt():
     given = cubic(Recenter("site", unseen="estimate"))
-    model = cn.AutoContextClassifier("site", same_class_mix=True, candidates={"mine": given})
+    model = quick("site", same_class_mix=True, candidates={"mine": given})
     model.fit(*rings(0))
     assert model.choice_["new"] == model.choice_["known"] == "mine" != model.choice_["fallback"]
     assert not hasattr(given[-1], "coef_")
@@ -162,21 +162,21 @@ def test_a_candidate_without_probabilities_can_win_and_adapt(quick_auto):
         model.adapt(X)
 
 
-def test_a_blind_candidate_is_not_taken_for_a_gain_from_the_context(quick_auto):
+def test_a_blind_candidate_is_not_taken_for_a_gain_from_the_context():
     X, y = rings(0)
     X = X.assign(**X.groupby("site").transform(lambda column: np.sign(column - column.mean())))
     blind = cubic(make_column_transformer(("drop", ["site"]), remainder="passthrough"))
-    model = cn.AutoContextClassifier("site", candidates={"blind": blind}).fit(X, y)
+    model = quick("site", candidates={"blind": blind}).fit(X, y)
     assert set(model.choice_.values()) == {"blind"}
 
 
-def test_candidates_are_held_to_the_same_rules_in_any_order_of_rows(quick_auto):
+def test_candidates_are_held_to_the_same_rules_in_any_order_of_rows():
     candidates = {
         "recenter": make_pipeline(Recenter("site", unseen="estimate"), LogisticRegression()),
         "trees": ExtraTreesClassifier(3, bootstrap=True),
     }
     X, y = sites(5, shift=1)
-    model = cn.AutoContextClassifier("site", candidates=candidates).fit(X, y)
+    model = quick("site", candidates=candidates).fit(X, y)
     own = boards(model).loc["new", "recenter"]
     assert own["accuracy"] > 0.95 > 0.8 > own["skewed"]
     assert not own["chosen"]
@@ -184,14 +184,14 @@ def test_candidates_are_held_to_the_same_rules_in_any_order_of_rows(quick_auto):
     assert_frame_equal(clone(model).fit(X[::-1], y[::-1]).leaderboard_, model.leaderboard_)
 
 
-def test_a_candidate_is_left_off_where_it_cannot_serve(quick_auto):
+def test_a_candidate_is_left_off_where_it_cannot_serve():
     candidates = {
         "strict": make_pipeline(Recenter("site"), LogisticRegression()),
         "match": cn.ContextualAdjuster(cn.Discriminant(), context="site", method="match"),
         "broken": Broken(),
     }
     with pytest.warns(cn.ContextWarning) as caught:
-        model = cn.AutoContextClassifier("site", candidates=candidates).fit(*sites(3, shift=1))
+        model = quick("site", candidates=candidates).fit(*sites(3, shift=1))
     broken, strict, match = (str(each.message) for each in caught)
     assert "'broken' is left off the leaderboards: KeyError: 'lost'" in broken
     assert "'strict' is left off the leaderboard of new contexts: Context 'site' holds" in strict
@@ -215,10 +215,10 @@ def test_bad_candidates_are_refused(candidates, message):
         cn.AutoContextClassifier("site", candidates=candidates).fit(*sites(2, shift=0))
 
 
-def test_a_candidate_runs_in_an_ablation(tmp_path, quick_auto, without_figures):
+def test_a_candidate_runs_in_an_ablation(tmp_path, without_figures):
     (X, y), candidates = rings(0), {"mine": cubic(Recenter("site", unseen="estimate"))}
     table = X.assign(y=y, part=np.where(X["site"] < "s4", "train", "test"))
-    auto = cn.AutoContextClassifier(candidates=candidates, same_class_mix=True)
+    auto = quick(candidates=candidates, same_class_mix=True)
     result = cn.ablate(
         table, target="y", context="site", split="part", strategy="normalize", classifier=auto
     )

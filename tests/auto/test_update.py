@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ctxnorm import AutoContextClassifier, ContextWarning
-from tests.auto.test_auto import sites
+from ctxnorm import ContextWarning
+from tests.auto.test_auto import quick, sites
 
 
 @pytest.fixture(scope="module")
 def fitted():
-    return AutoContextClassifier("site").fit(*sites(8, shift=5))
+    return quick("site").fit(*sites(8, shift=5))
 
 
 @pytest.fixture

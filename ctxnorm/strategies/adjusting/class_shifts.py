@@ -7,6 +7,7 @@ to 1. A classifier's probabilities serve as the prior, so the model need not be 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import log_softmax, softmax
 
 from ctxnorm.strategies.adjusting.class_shares import matching_factors, membership
@@ -87,14 +88,15 @@ class ClassShifts:
         is_tame = (np.abs(X - self.center) <= _FARTHEST * self.unit).all(axis=1)
         # Where most rows lie far out, that is the context's offset.
         is_tame |= (np.bincount(codes, is_tame) < np.bincount(codes) / 2)[codes]
+        members = membership(codes)
         for freedom in _MATCHED_ROUNDS if match else _FREE_ROUNDS:
             shares = np.where(is_fixed, fixed, shares) * is_tame[:, None]
-            placement = self._placement(points, shares, codes, freedom)
+            placement = self._placement(points, shares, members, freedom)
             logits = placement.logits(points, logs, codes)
             if match:
                 extra = self._matching(logits, codes)
             else:
-                counts = membership(codes) @ shares
+                counts = members @ shares
                 extra = _PRIOR_WEIGHT * np.log(counts / self.mix + self.pseudo_rows)
             shares = softmax(logits + extra[codes], axis=1)
         return placement._replace(biases=placement.biases + extra)
@@ -109,11 +111,11 @@ class ClassShifts:
         return np.asarray((X - self.center) / self.unit @ self.axes)
 
     def _placement(
-        self, points: np.ndarray, shares: np.ndarray, codes: np.ndarray, freedom: float
+        self, points: np.ndarray, shares: np.ndarray, members: csr_array, freedom: float
     ) -> Placement:
         """The likeliest offsets and shifts, given each row's shares in the classes."""
         shift = freedom * (1 - self.noise)
-        noise, members = 1 - shift, membership(codes)
+        noise = 1 - shift
         counts = (members @ shares)[:, :, None]
         sums = np.stack([members @ (own[:, None] * points) for own in shares.T], axis=1)
         sums -= counts * self.means

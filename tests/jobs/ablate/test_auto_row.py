@@ -28,7 +28,7 @@ def run(table, **options):
 
 @pytest.fixture(scope="module")
 def result(table):
-    return run(table, classifier=["auto", "nn"], same_class_mix=True, seed=3)
+    return run(table, classifier=["auto(budget=quick)", "nn"], same_class_mix=True, seed=3)
 
 
 def test_auto_is_one_row_and_leaves_the_grid_alone(table, result):
@@ -39,7 +39,9 @@ def test_auto_is_one_row_and_leaves_the_grid_alone(table, result):
 
 def test_its_row_is_what_the_estimator_gives(table, result):
     train, test = table.query("part == 'train'"), table.query("part == 'test'")
-    model = ctxnorm.AutoContextClassifier("site", same_class_mix=True, random_state=3)
+    model = ctxnorm.AutoContextClassifier(
+        "site", same_class_mix=True, random_state=3, budget="quick"
+    )
     model.fit(train[["site", "x"]], train["y"])
     expected = model.predict(test[["site", "x"]])
     own = result.predictions.query("classifier == 'auto'")
