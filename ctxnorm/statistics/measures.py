@@ -29,6 +29,31 @@ class Answers(NamedTuple):
         return Answers(self.predicted[rows], None if self.scores is None else self.scores[rows])
 
 
+class Balanced(NamedTuple):
+    """A mean in which every class counts the same."""
+
+    value: float
+    #: For each class that has rows, in the order of their codes: the mean of its terms.
+    means: np.ndarray
+    #: For each row. The mean of the terms with these weights is the value, and theirs is 1.
+    weights: np.ndarray
+    #: For each row: its weight times its term's distance from the mean of its class.
+    residuals: np.ndarray
+
+
+def balanced(terms: np.ndarray, classes: np.ndarray) -> Balanced:
+    """The mean over classes of each one's mean term. For hits, that is balanced accuracy.
+
+    >>> balanced(np.array([1, 1, 0, 0, 1]), classes=np.array([0, 0, 0, 0, 2])).value
+    0.75
+    """
+    sizes = np.bincount(classes)
+    means, present = np.bincount(classes, terms) / np.maximum(sizes, 1), sizes > 0
+    weights = len(classes) / np.count_nonzero(present) / sizes[classes]
+    residuals = weights * (terms - means[classes])
+    return Balanced(float(means[present].mean()), means[present], weights, residuals)
+
+
 @dataclass(frozen=True)
 class Measure:
     name: str
@@ -49,8 +74,8 @@ class Measure:
     is_opaque: bool = False
 
     def score(self, truth: np.ndarray, answers: Answers) -> float:
-        weights = 1 / np.bincount(truth)[truth] if self.is_balanced else None
-        return float(np.average(self.terms(truth, answers), weights=weights))
+        terms = self.terms(truth, answers)
+        return balanced(terms, truth).value if self.is_balanced else float(np.mean(terms))
 
     def shown(self, score: float) -> str:
         if isnan(score):

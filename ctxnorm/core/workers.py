@@ -1,0 +1,154 @@
+"""Where work runs: in worker processes, on a Dask cluster, or on one thread of this process."""
+
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from functools import cache
+from itertools import starmap
+from typing import Any, NamedTuple
+
+from joblib import Parallel, delayed, parallel_config
+from joblib.externals.loky.process_executor import TerminatedWorkerError
+from joblib.parallel import get_active_backend
+from threadpoolctl import ThreadpoolController
+
+import ctxnorm
+
+_SECONDS_TO_CONNECT = 10
+
+
+class WorkerTraceback(Exception):
+    """Where an error arose in another process, which pickling the error leaves out."""
+
+
+class _Failure(NamedTuple):
+    error: Exception
+    trace: str
+
+
+def run_in_workers(
+    jobs: int, function: Callable[..., Any], tasks: Iterable[tuple[Any, ...]]
+) -> Iterator[Any]:
+    """Yield ``function(*task)`` in the tasks' order, or raise what a single job would raise.
+
+    Once a failure is known no more tasks are drawn; those already drawn run to their end.
+    """
+    if jobs == 1:
+        yield from starmap(function, tasks)
+        return
+    # joblib must never see an error. It would raise whichever came soonest, and kill its workers,
+    # which can crash its manager thread with a KeyError if tasks are still queued.
+    failures: list[_Failure] = []
+    drawing_errors: list[Exception] = []
+
+    def calls() -> Iterator[Any]:
+        try:
+            for task in tasks:
+                yield delayed(_attempt)(function, *task)
+                if failures:
+                    return
+        except Exception as error:
+            drawing_errors.append(error)
+
+    # The host's choice of backend holds, unless it cannot hand results back as they come.
+    backend = None if get_active_backend()[0].supports_return_generator else "loky"
+    try:
+        for result in Parallel(jobs, backend, return_as="generator")(calls()):
+            if isinstance(result, _Failure):
+                failures.append(result)
+            elif not failures:
+                yield result
+    except TerminatedWorkerError as loss:
+        raise ChildProcessError(
+            "A worker process ended before its work was done, perhaps for lack of memory: try "
+            "fewer jobs (--jobs)."
+        ) from loss
+    if failures:
+        error, trace = failures[0]
+        if error.__traceback__ is None:
+            raise error from WorkerTraceback(trace)
+        raise error
+    if drawing_errors:
+        raise drawing_errors[0]
+
+
+def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except Exception as error:
+        return _Failure(error, traceback.format_exc())
+
+
+def run_on_cluster(
+    address: str, function: Callable[..., Any], shared: Any, tasks: Sequence[tuple[Any, ...]]
+) -> Iterator[Any]:
+    """Yield ``function(shared, *task)`` in the tasks' order. `shared` is sent once a worker."""
+    try:
+        from distributed import Client, KilledWorker
+        from distributed.comm import CommClosedError
+    except ImportError:
+        raise ValueError(
+            "A scheduler needs Dask: install ctxnorm with its extra, as in pip install '.[dask]'."
+        ) from None
+    try:
+        client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"No Dask scheduler answers at {address!r}: {error}.") from None
+    with client:
+        _check_workers(client, address)
+        try:
+            # Dask repeats a lost worker's tasks, but only while another worker has their data.
+            [sent] = client.scatter([shared], hash=False, broadcast=True)
+            futures = [
+                client.submit(_on_one_core, function, sent, *task, pure=False) for task in tasks
+            ]
+            for future in futures:
+                yield future.result()
+        except (CancelledError, KilledWorker, CommClosedError) as error:
+            raise ConnectionError(
+                f"The Dask cluster at {address!r} lost its workers or its scheduler before the "
+                "work was done: see its logs, and check that a worker has memory enough."
+            ) from error
+
+
+def _check_workers(client: Any, address: str) -> None:
+    try:
+        client.wait_for_workers(1, timeout=3 * _SECONDS_TO_CONNECT)
+    except TimeoutError:
+        raise ValueError(f"The Dask scheduler at {address!r} has no workers.") from None
+    # A lambda travels whole, so a worker that lacks ctxnorm can still answer.
+    versions = client.run(lambda: __import__("ctxnorm").__version__, on_error="return")
+    for worker, version in versions.items():
+        if version != ctxnorm.__version__:
+            raise ValueError(
+                f"The Dask worker {worker} needs ctxnorm {ctxnorm.__version__}; it answered "
+                f"{version!r}."
+            )
+
+
+def _on_one_core(function: Callable[..., Any], *arguments: Any) -> Any:
+    # The cluster already gives each core a task.
+    with parallel_config(backend="sequential"):
+        return function(*arguments)
+
+
+@contextmanager
+def one_thread(library: str = "blas") -> Iterator[None]:
+    """Hold "blas" or "openmp" to one thread. BLAS rounds differently with another number."""
+    # Only who finds several threads puts them back. Fits in threads of one process would
+    # otherwise restore each other's limit, for good.
+    found = [(pool, count) for pool in _pools(library) if (count := pool.num_threads or 1) > 1]
+    try:
+        for pool, _ in found:
+            pool.set_num_threads(1)
+        yield
+    finally:
+        for pool, count in found:
+            pool.set_num_threads(count)
+
+
+@cache
+def _pools(library: str) -> list[Any]:
+    # Finding the loaded libraries takes longer than a small fit.
+    return list(ThreadpoolController().select(user_api=library).lib_controllers)
