@@ -36,7 +36,7 @@ def test_readme_example_prints_the_papers_best(capsys):
     [page for page in PAGES if python_blocks(page) and not shows_outputs(page)],
     ids=lambda page: page.name,
 )
-def test_python_examples_run(page, tmp_path, monkeypatch, quick_auto):
+def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
     for block in python_blocks(page):
