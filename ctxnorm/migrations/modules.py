@@ -9,6 +9,7 @@ from typing import Any
 #: Below ``ctxnorm``. Only a module that a stored pickle can name belongs here.
 _MOVED = {
     # The first pickles.
+    "auto.learners": "classifiers.discriminant",
     "auto.model": "migrations.auto",
     "auto.steps": "migrations.auto",
     "evaluation.controls": "engine.controls",
@@ -23,11 +24,14 @@ _MOVED = {
     "strategies.shrinkage": "strategies.normalizing.shrinkage",
     "strategies.trend": "strategies.normalizing.trend",
     # The second pickles.
+    "auto.calibration": "auto.streams",
+    "auto.preparation": "auto.candidates",
     "context": "core.contexts",
     "encoding": "strategies.encoding",
     "evaluation.judging.context_alone": "engine.context_alone",
     "evaluation.judging.controls": "engine.controls",
     "evaluation.setup.roles": "core.roles",
+    "strategies.adjusting.mix_signs": "strategies.gate",
 }
 # Python imports a module's packages first.
 _EMPTIED_PACKAGES = {"evaluation", "evaluation.judging", "evaluation.setup"}
