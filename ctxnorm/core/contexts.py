@@ -1,6 +1,6 @@
 """Context columns as integer codes: categories, their combinations, equal-count intervals."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain, pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype
 
 from ctxnorm.core.columns import feature_matrix, holds_times, locate
-from ctxnorm.core.labels import respellings
+from ctxnorm.core.labels import plain_text, respellings
 from ctxnorm.core.messages import check_count, listed, quoted
 from ctxnorm.core.times import as_days, date_texts, holds_dates
 from ctxnorm.kernels.fallback import compiled_or_plain
@@ -95,6 +95,22 @@ class ContextEncoder:
                 names = _interval_names(self.edges[position], position in self.dated)
                 levels[level] = names[levels[level]]
         return self._index(levels)
+
+    def categories(self) -> dict[Any, pd.Series]:
+        """The known values of each context column that is not cut into intervals."""
+        return {
+            name: pd.Series(self.known.unique(level=level))
+            for level, name in enumerate(self.names)
+            if self.positions[level] not in self.edges
+        }
+
+    def take_as_text(self, names: Collection[Any]) -> None:
+        """Know the values of these columns as text from now on. Each context keeps its code."""
+        levels = [self.known.get_level_values(level) for level in range(len(self.names))]
+        for level, name in enumerate(self.names):
+            if name in names:
+                levels[level] = pd.Index(plain_text(pd.Series(levels[level])).tolist())
+        self.known = self._index(levels)
 
     def unseen_error(self, new: pd.Index) -> ValueError:
         return ValueError(
@@ -321,6 +337,15 @@ def _refuse_changed_precision(name: Any, known: pd.Index, given: pd.Index) -> No
                 f"Context {quoted(name)} changed its type from {known.dtype} to {given.dtype}, "
                 "so equal values no longer match. Give it the same type in both."
             )
+
+
+def refuse_gaps(column: pd.Series, role: str, unit: str = "row") -> None:
+    """Name the first row without a value, by the column's index. A file's `unit` may be a line."""
+    if column.hasnans:
+        raise ValueError(
+            f"{unit.capitalize()} {quoted(column.isna().idxmax())} has no value of the "
+            f"{role} {column.name!r}: give it one, or delete that {unit}."
+        )
 
 
 def _missing_context(frame: pd.DataFrame, position: int, missing: np.ndarray) -> ValueError:

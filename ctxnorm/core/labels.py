@@ -1,5 +1,6 @@
 """Labels that look alike and mean the same: 1 and 1.0, or é as one character and as two."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from typing import Any
@@ -7,6 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
+
+from ctxnorm.core.messages import listed, warn
+
+_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
+_WHOLE_DAY = re.compile(r"(\d{4}-\d{2}-\d{2})[T ]00:00(?::00(?:\.0+)?)?")
 
 
 def composed(label: Any) -> Any:
@@ -52,6 +58,51 @@ def as_text(column: pd.Series, known: Iterable[str] = ()) -> pd.Series:
     spell = _whole_as_integer if column.dtype == object else str
     text = column.astype(object).map(spell, na_action="ignore").to_numpy(dtype=object)
     return pd.Series(one_spelling(text, known), column.index, dtype=object, name=column.name)
+
+
+def plain_text(column: pd.Series) -> pd.Series:
+    """As `as_text`, for comparing with another table: whatever its type, the number 3 is '3'."""
+    if column.dtype == np.float32:
+        # Its 0.1 would become 0.10000000149.
+        column = column.astype(str).astype(np.float64)
+    return as_text(column.astype(object))
+
+
+def spelled_as(labels: pd.Series, known: pd.Series) -> pd.Series:
+    """Labels as text, spelled as those `known` that mean the same. Gaps stay gaps.
+
+    >>> spelled_as(pd.Series(["3.0", "03", "4"]), pd.Series(["3", "4.0"])).tolist()
+    ['3', '03', '4.0']
+    """
+    exact = set(plain_text(known).dropna())
+    by_meaning = {_meaning(label): label for label in sorted(exact)}
+    codes, distinct = pd.factorize(labels)
+    spelled = [
+        label if label in exact else by_meaning.get(_meaning(label), label)
+        for label in plain_text(pd.Series(distinct))
+    ]
+    cells = np.array([*spelled, np.nan], dtype=object)[codes]
+    return pd.Series(cells, labels.index, dtype=object, name=labels.name)
+
+
+def warn_of_letter_case(column: pd.Series) -> None:
+    """Labels such as Oslo and oslo may be a slip, but they are never merged."""
+    if column.dtype.kind in "fiub":
+        return
+    labels = pd.Series(column.dropna().unique()).astype(str).sort_values()
+    twins = labels[labels.str.casefold().duplicated(keep=False)]
+    if len(twins):
+        twins = twins.sort_values(key=lambda text: text.str.casefold(), kind="stable")
+        warn(
+            f"Column {column.name!r} has labels that differ only in letter case "
+            f"({listed(twins, limit=6)}); they are kept apart."
+        )
+
+
+def _meaning(label: str) -> str:
+    """One text for all the spellings of a label."""
+    whole = _WHOLE_NUMBER.fullmatch(label) or _WHOLE_DAY.fullmatch(label)
+    return whole[1] if whole else composed(label)
 
 
 def _whole_as_integer(label: Any) -> str:

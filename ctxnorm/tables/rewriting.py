@@ -40,15 +40,6 @@ def check_room(table: Table, out: Path, reading: Reading, n_added: int = 0) -> N
     check_fits(out, n_rows=shape[0], n_columns=shape[1] + 1)
 
 
-def refuse_gaps(table: Table, column: pd.Series, role: str) -> None:
-    """Name the first line without a value. The column is indexed by line."""
-    if column.hasnans:
-        raise ValueError(
-            f"{table.unit.capitalize()} {column.isna().idxmax()} has no value of the "
-            f"{role} {column.name!r}: give it one, or delete that {table.unit}."
-        )
-
-
 def write_like(
     table: Table,
     source: Path,

@@ -1,21 +1,36 @@
 """`ctxnorm apply`: a file written with a saved correction."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from pandas.api.types import infer_dtype
 
-from ctxnorm.core.contexts import UNSEEN, ContextEncoder, is_number_column
+from ctxnorm.core.contexts import UNSEEN, ContextEncoder
+from ctxnorm.core.matching import FEATURE, Template
 from ctxnorm.core.messages import Stages, check_choice, listed, warn
-from ctxnorm.core.roles import column_names
-from ctxnorm.jobs.correct.job import Job, opened, without_rows
+from ctxnorm.jobs.correct.job import Job
 from ctxnorm.model_file import column_roles, load_model
 from ctxnorm.strategies.normalizing.baseline import refuse_label
 from ctxnorm.tables.cells import is_number
-from ctxnorm.tables.reading import Reading
+from ctxnorm.tables.reading import NamedColumns, Reading
+from ctxnorm.tables.rewriting import spooled_table
+from ctxnorm.tables.table import Chunk, Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class _MatchedJob(Job):
+    """A file whose rows reach a model in the terms of the table that it was fitted on."""
+
+    template: Template
+    #: All the model's columns, in its order.
+    order: Sequence[str]
+
+    def inputs(self, chunk: Chunk) -> pd.DataFrame:
+        rows = super().inputs(chunk).set_axis(list(self.template.roles), axis=1)
+        # The file need not have the columns that the model only passes through.
+        return self.template.conform(rows).reindex(columns=self.order)
 
 
 def apply_file(
@@ -38,9 +53,25 @@ def apply_file(
         check_choice("unseen", unseen, UNSEEN)
         model.unseen = unseen
     roles = column_roles(model)
-    named = {"context": roles["context"], "covariate": roles["covariates"]}
-    with opened(source, out, reading, progress, features=roles["features"], **named) as job:
-        job = _as_model_knows(job, model, roles)
+    named = NamedColumns([*roles["context"], *roles["covariates"]], only=roles["features"])
+    with spooled_table(source, out, reading, named, progress) as table:
+        template, own = _match(model, table, repr(source.name))
+        context, covariates, features = (
+            [own[name] for name in roles[role]] for role in ("context", "covariates", "features")
+        )
+        job = _MatchedJob(
+            table,
+            source,
+            out,
+            reading,
+            progress,
+            {"context": context, "covariate": covariates},
+            features,
+            # As a number, the label 1.10 would have lost its spelling.
+            as_text=[own[name] for name in template.text_labels if _is_numeric(table, own[name])],
+            template=template,
+            order=model.feature_names_in_,
+        )
         if model.unseen == "estimate" and next(_new_rows(job, model), None) is not None:
             refuse_label(getattr(model, "baseline", None), "--unseen estimate")
             job.adapt(model, _new_rows(job, model))
@@ -49,45 +80,43 @@ def apply_file(
     return model
 
 
-def _as_model_knows(job: Job, model: Any, roles: dict[str, list[str]]) -> Job:
-    features = column_names(without_rows(job.table), roles["features"], "model's")
-    own, types = {*job.named, *features}, job.table.types
-    if text := [name for name in features if not is_number(types[name].dtype)]:
-        raise ValueError(f"The model needs numbers in the column {listed(text)}, which holds text.")
-    own.update(roles["passthrough"])
-    if others := [name for name in types if name not in own and is_number(types[name].dtype)]:
+def _match(model: Any, table: Table, subject: str) -> tuple[Template, dict[str, str]]:
+    """Agree on the labels' types. Returns the template, and the file's name of each column."""
+    template = _template(model)
+    own = template.find(table.types, subject)
+    first = next(table.chunks())
+    sample = {
+        name: table.column(first, column).to_pandas()
+        for name, column in own.items()
+        if name in template.labels or not _is_numeric(table, column)
+    }
+    template, as_text = template.beside(pd.DataFrame(sample), subject)
+    for encoder in _encoders(model):
+        encoder.take_as_text(as_text)
+    used = {*own.values(), *column_roles(model)["passthrough"]}
+    if others := [name for name in table.types if name not in used and _is_numeric(table, name)]:
         warn(f"Column {listed(others)} is not one of the model's, and is left as it is.")
-    levels = [each.levels for each in getattr(model, "_covariates", ()) if each.levels is not None]
-    names = [*roles["context"], *roles["covariates"]]
-    in_file = dict(zip(names, job.named, strict=True))
-    return replace(
-        job,
-        features=features,
-        as_text=[
-            name for each in (model._encoder, *levels) for name in _respell(each, job, in_file)
-        ],
-        model_columns=[*names, *roles["features"]],
-        model_order=model.feature_names_in_,
-    )
+    return template, own
 
 
-def _respell(encoder: ContextEncoder, job: Job, in_file: dict[str, str]) -> list[str]:
-    """Where model and file differ in a label's type, make the model's text, and name the column.
+def _template(model: Any) -> Template:
+    columns = column_roles(model)
+    roles = dict.fromkeys(columns["context"], "context")
+    roles |= dict.fromkeys(columns["covariates"], "covariate")
+    roles |= dict.fromkeys(columns["features"], FEATURE)
+    labels = {name: known for each in _encoders(model) for name, known in each.categories().items()}
+    binned = set(columns["context"]) - labels.keys()
+    return Template("the model", roles, labels, binned, can_ignore=False)
 
-    A file types a column by its own cells: 7 is a number alone, and text beside 7b.
-    """
-    first, differing = next(job.table.chunks()), []
-    levels = [encoder.known.get_level_values(at) for at in range(len(encoder.names))]
-    for at, (name, known) in enumerate(zip(encoder.names, levels, strict=True)):
-        column = job.column(first, in_file[name])
-        is_alike = infer_dtype(known) == infer_dtype(column) or (
-            is_number_column(known) and is_number_column(column)
-        )
-        if not is_alike and encoder.positions[at] not in encoder.edges:
-            levels[at] = pd.Index(known.to_series().convert_dtypes().astype(str).tolist())
-            differing.append(in_file[name])
-    encoder.known = encoder._index(levels)
-    return differing
+
+def _encoders(model: Any) -> list[ContextEncoder]:
+    """Those of the context, and of each covariate with categories."""
+    levels = [each.levels for each in getattr(model, "_covariates", ())]
+    return [model._encoder, *(each for each in levels if each is not None)]
+
+
+def _is_numeric(table: Table, name: str) -> bool:
+    return is_number(table.types[name].dtype)
 
 
 def _new_rows(job: Job, model: Any) -> Iterator[pd.DataFrame]:
