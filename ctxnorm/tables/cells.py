@@ -111,6 +111,11 @@ def tidy(text: pa.Array) -> pa.Array:
     return pa.array(composed, text.type).take(encoded.indices)
 
 
+def as_names(cells: pa.Array) -> list[str]:
+    """Tidy text, which is empty for a gap."""
+    return list(tidy(as_text(cells)).fill_null("").to_pylist())
+
+
 def classify(grid: Grid, na: Sequence[str], units: Mapping[int, str]) -> Block:
     """`units` gives the unit that the numbers of some columns carry."""
     shape = len(grid.lines), grid.starts[-1]

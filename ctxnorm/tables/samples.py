@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ctxnorm.core.messages import listed, warn
-from ctxnorm.tables.cells import as_text, tidy
+from ctxnorm.tables.cells import as_names, as_text
 from ctxnorm.tables.formats import block_rows
 from ctxnorm.tables.grid import TEXT, Grid, turned
 from ctxnorm.tables.header import as_grid, repeated_in
@@ -36,7 +36,7 @@ class Transposed:
         self.sep, width = source.sep, len(source.names)
         cells = pa.concat_arrays([pa.array(source.names, TEXT), *map(_flat, source.grids())])
         self._cells = turned(cells, width)
-        self.names = _names(self._cells[: len(cells) // width])
+        self.names = as_names(self._cells[: len(cells) // width])
         if repeated := repeated_in(self.names):
             raise ValueError(
                 f"More than one row is named {listed(repeated)}: give each its own name."
@@ -72,7 +72,7 @@ class Joined:
             len(sheet.names),
         )
         self._sheet = Grid(np.arange(len(cells) // width), [cells], [width])
-        samples = _names(self._sheet.column(0))
+        samples = as_names(self._sheet.column(0))
         if repeated := repeated_in(samples):
             raise ValueError(
                 f"{sheet_name!r} has more than one row for the sample {listed(repeated)}."
@@ -82,7 +82,7 @@ class Joined:
     def grids(self) -> Iterator[Grid]:
         seen: list[str] = []
         for grid in self._table.grids():
-            seen += (names := _names(grid.column(0)))
+            seen += (names := as_names(grid.column(0)))
             if absent := [name for name in names if name not in self._rows]:
                 is_turned = sum(name in self._rows for name in self._table.names) > 1
                 mend = "give --transpose" if is_turned else "add a row for it"
@@ -102,7 +102,3 @@ def _flat(grid: Grid) -> pa.Array:
     if len(grid.parts) == 1 or not len(grid.lines):
         return as_text(grid.parts[0])
     return turned(pa.concat_arrays(list(map(as_text, grid.parts))), len(grid.lines))
-
-
-def _names(cells: pa.Array) -> list[str]:
-    return list(tidy(as_text(cells)).fill_null("").to_pylist())

@@ -2,7 +2,8 @@
 
 import pickle
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -19,6 +20,7 @@ from ctxnorm.kernels.threads import count_threads, map_in_threads
 from ctxnorm.tables.cells import (
     Block,
     Kind,
+    as_names,
     as_slice,
     as_text,
     classify,
@@ -36,6 +38,8 @@ from ctxnorm.tables.reading import NamedColumns, Reading, Role
 from ctxnorm.tables.samples import Joined, Source, Transposed
 from ctxnorm.tables.survey import Survey
 from ctxnorm.tables.workbook import Workbook
+
+Names = str | Sequence[str] | None
 
 _SOURCES: dict[str, Any] = {"parquet": ParquetFile, "xlsx": Workbook}
 # Bytes of memory for each byte of a file that is read whole.
@@ -169,6 +173,14 @@ class Table:
             {name: pa.chunked_array(self.column(each, name) for each in chunks) for name in rest}
         )
         return pd.concat([*pieces, others.to_pandas()], axis=1)[list(self.types)]
+
+    def row_names(self) -> pd.Index | None:
+        """The samples' names, if the first column holds them and no data."""
+        first = next(iter(self.header), None)
+        if first is None or first in self.types:
+            return None
+        cells = (self.unchanged(chunk, first, is_text=True) for chunk in self.chunks())
+        return pd.Index([name for part in cells for name in as_names(part)], name=first)
 
     def _roles(self, named: NamedColumns) -> list[Role]:
         roles, chosen = named.roles(self._names), named.chosen(self._names)
@@ -310,25 +322,122 @@ def _stamp(path: Path) -> tuple[int, int] | None:
 
 def read_table(
     path: Path | str,
-    reading: Reading,
     *,
-    labels: Iterable[str] = (),
-    ignored: Iterable[str] = (),
-    only: Iterable[str] = (),
-    outcome: str | None = None,
+    target: str | None = None,
+    context: Names = None,
+    labels: Names = None,
+    features: Names = None,
+    ignore: Names = None,
+    task: str | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    skip_rows: int | None = None,
+    sheet: str | None = None,
+    na: str | float | Sequence[str | float] = (),
+    transpose: bool = False,
+    samples: Path | str | None = None,
     whole_sheet: bool = False,
+    row_names: bool = True,
     progress: Stages | None = None,
 ) -> pd.DataFrame:
-    """The samples in a CSV, TSV, Parquet or xlsx file. An ambiguous file raises a ValueError.
+    """Read a CSV, TSV, Parquet or xlsx file, as the commands do.
 
-    `labels` names the columns that hold classes, contexts, groups and the like, whose cells are
-    never merged. No complaint is made of the cells in `ignored` columns, nor, if `only` names any,
-    in those outside `only` and `labels`. Names may be in any letter case, and need not exist.
-    `outcome` names a label that is read as a measurement if it has many numbers, with fractions.
-    A sample sheet gives only the columns that are named, unless `whole_sheet` is set.
+    The separator, the decimal mark and the header are found from the file. Titles, totals and
+    notes are left out. Where a file is ambiguous nothing is guessed: the error names the flag that
+    settles it, and each flag is a keyword here, so that ``--skip-rows 2`` is ``skip_rows=2``.
+
+    The names of columns help to find the header, and say how cells are read. They may be in any
+    letter case, and need not exist. They select nothing, except among a sample sheet's columns.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file, whose suffix decides its format, or a folder of Parquet files.
+    target : str, optional
+        The class, which is read as labels. Many numbers with fractions are read as a measurement.
+    context, labels : str or list of str, optional
+        The contexts, and any other columns of labels, such as groups or ids. Labels keep their
+        spelling, so that ``01`` is not ``1``.
+    features : str or list of str, optional
+        The columns that are checked as features, where a stray word among numbers is an error.
+        By default all that are no labels. A name may hold ``*`` or ``?``.
+    ignore : str or list of str, optional
+        Columns that are returned without that check.
+    task : {"classify", "regress"}, optional
+        With "classify", the target is always read as labels.
+    sep : str, optional
+        The separator: one character, "tab" or "space".
+    decimal : {".", ","}, optional
+        The decimal mark.
+    encoding : str, optional
+        The encoding of a text file, by default UTF-8.
+    skip_rows : int, optional
+        The number of lines above the header.
+    sheet : str, optional
+        The name of a workbook's sheet.
+    na : str, number or list of them, optional
+        What means a missing value, besides an empty cell, ``?``, ``NA`` and their like.
+    transpose : bool, default=False
+        The file has its samples in columns, and its variables in rows.
+    samples : str or Path, optional
+        A sample sheet, which is joined by the names in its first column. It gives the columns
+        that are named above, or all of them if none is.
+    whole_sheet : bool, default=False
+        Take all columns of the sample sheet in any case.
+    row_names : bool, default=True
+        If the file names its samples, make those names the index, as text. Otherwise the rows are
+        numbered from 0.
+    progress : callable, optional
+        Called after each block of rows with "reading", the number of rows so far, and None.
+
+    Returns
+    -------
+    DataFrame of shape (n_samples, n_columns)
+        The samples in the file's order.
+
+    Raises
+    ------
+    ValueError
+        If the file is malformed or ambiguous, or would not fit in memory.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     path = Path(folder, "study.csv")
+    ...     _ = path.write_text("Field study\\nsite;glucose\\n01;5,1\\n1;7,9\\n1;-999\\n")
+    ...     table = read_table(path, context="site", na=-999)
+    >>> table
+      site  glucose
+    0   01      5.1
+    1    1      7.9
+    2    1      NaN
     """
-    named = NamedColumns(labels, ignored, only, outcome, wants_all=whole_sheet)
-    return Table(Path(path), reading, named, progress=progress).frame()
+    reading = Reading(
+        sep=sep,
+        decimal=decimal,
+        encoding=encoding,
+        skip_rows=skip_rows,
+        sheet=sheet,
+        na=[str(text) for text in as_list(na)],
+        transpose=transpose,
+        samples=None if samples is None else Path(samples),
+    )
+    all_labels = [*as_list(target), *as_list(context), *as_list(labels)]
+    named = NamedColumns(
+        all_labels,
+        as_list(ignore),
+        as_list(features),
+        outcome=None if task == "classify" else target,
+        wants_all=whole_sheet or not (all_labels or as_list(features)),
+    )
+    table = Table(Path(path), reading, named, progress=progress)
+    frame = table.frame()
+    if row_names and (names := table.row_names()) is not None:
+        frame.index = names
+    return frame
 
 
 #: The arguments of `ablate` that name columns of labels.
@@ -336,15 +445,14 @@ ROLE_KEYS = ("target", "context", "group", "split", "expand", "covariate", "time
 
 
 def read_with_roles(
-    path: Path, reading: Reading, given: Mapping[str, Any], **more: Any
+    path: Path, reading: Reading, given: Mapping[str, Any], *, row_names: bool = False, **more: Any
 ) -> pd.DataFrame:
     """`read_table`, with the columns that these arguments of `ablate` name."""
     return read_table(
         path,
-        reading,
         labels=[name for role in ROLE_KEYS for name in as_list(given.get(role))],
-        ignored=as_list(given.get("ignore")),
-        only=as_list(given.get("features")),
-        outcome=None if given.get("task") == "classify" else given.get("target"),
+        **{key: given.get(key) for key in ("target", "features", "ignore", "task")},
+        **asdict(reading),
+        row_names=row_names,
         **more,
     )

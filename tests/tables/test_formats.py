@@ -12,7 +12,7 @@ import pytest
 
 from ctxnorm import ContextWarning
 from ctxnorm.core import memory
-from ctxnorm.tables import Reading, read_table
+from ctxnorm.tables import read_table
 
 FRAME = pd.DataFrame(
     {"site": list("aabb"), "x": [0.25, 1.234, np.nan, -4e-9], "n": [1000, 20, 3, 4]}
@@ -21,7 +21,7 @@ ROWS = [["site", "x", "n"], ["a", 0.25, 1000], ["a", 1.234, 20], ["b", "?", 3], 
 
 
 def read(path, **flags):
-    return read_table(path, Reading(**flags), labels=["site"])
+    return read_table(path, context="site", row_names=False, **flags)
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def test_parquet_columns_that_are_no_features(tmp_path, cells, message):
     FRAME.assign(odd=cells).to_parquet(tmp_path / "t.parquet")
     with pytest.raises(ValueError, match=message):
         read(tmp_path / "t.parquet")
-    assert len(read_table(tmp_path / "t.parquet", Reading(), ignored=["odd"])) == 4
+    assert len(read_table(tmp_path / "t.parquet", ignore="odd")) == 4
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from ctxnorm import ContextWarning
-from ctxnorm.tables import Reading, read_table
+from ctxnorm.tables import read_table
 
 MATRIX = "name,s1,s2,s3,s4\nm1,1,2,10,20\nm2,4,8,5,7\n"
 ANNOTATED = MATRIX.replace("\nm1", "\nbatch,A,A,B,B\nm1")
@@ -51,16 +51,27 @@ def test_a_sheet_also_joins_samples_in_rows(run):
     assert Path("out.csv").read_text() == "id,m1\ns4,5\ns1,-0.5\ns3,-5\ns2,0.5\n"
 
 
-def test_only_the_named_columns_of_a_sheet_are_used(run):
-    run(JOINED)
-    reading = Reading(transpose=True, samples=Path("sheet.csv"))
-    expected = pd.DataFrame({"m1": [1, 2, 10, 20], "m2": [4, 8, 5, 7], "batch": list("AABB")})
-    pd.testing.assert_frame_equal(read_table("in.csv", reading, labels=["batch"]), expected)
-    for more in ({"only": ["m*", "age"]}, {"whole_sheet": True}):
-        assert read_table("in.csv", reading, **more)["age"].tolist() == [10, 20, 30, 40]
-    Path("sheet.csv").write_text(SHEET + "s9,B,1\n")
+@pytest.fixture
+def read(tmp_path):
+    def read(sheet=SHEET, **keywords):
+        (tmp_path / "in.csv").write_text(MATRIX)
+        (tmp_path / "sheet.csv").write_text(sheet)
+        samples = str(tmp_path / "sheet.csv")
+        return read_table(tmp_path / "in.csv", transpose=True, samples=samples, **keywords)
+
+    return read
+
+
+def test_only_the_named_columns_of_a_sheet_are_used(read):
+    expected = pd.DataFrame(
+        {"m1": [1, 2, 10, 20], "m2": [4, 8, 5, 7], "batch": list("AABB")},
+        pd.Index(["s1", "s2", "s3", "s4"], name="name"),
+    )
+    pd.testing.assert_frame_equal(read(context="batch"), expected)
+    for more in ({"features": ["m*", "age"]}, {"context": "batch", "whole_sheet": True}, {}):
+        assert read(**more)["age"].tolist() == [10, 20, 30, 40]
     with pytest.warns(ContextWarning, match="lacks the sample 's9'"):
-        read_table("in.csv", reading)
+        read(SHEET + "s9,B,1\n")
 
 
 @pytest.mark.parametrize(

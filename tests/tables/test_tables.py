@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctxnorm import ContextWarning
-from ctxnorm.tables import Reading, formats, read_table
+from ctxnorm.tables import formats, read_table
 
 HEADER = "site,kind,x,y\n"
 UPPER = "Zürich,u,1.5,10\nZürich,v,-2.5,21\nZürich,u,8.5,33\n"
@@ -33,10 +33,10 @@ EXPECTED = pd.DataFrame(
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, name="table.csv", labels=("site", "kind"), ignored=(), only=(), **flags):
+    def read(content, name="table.csv", labels=("site", "kind"), **flags):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, Reading(**flags), labels=labels, ignored=ignored, only=only)
+        return read_table(path, labels=labels, row_names=False, **flags)
 
     return read
 
@@ -171,7 +171,7 @@ def test_a_stray_word_never_makes_categories(read, blocks, word):
     with pytest.raises(ValueError, match=r"Line 6 has .* in column 'x'.* --na .* --ignore"):
         read(text)
     pd.testing.assert_frame_equal(read(text, na=[word]), EXPECTED.replace(5.5, np.nan))
-    assert read(text, ignored=["X"])["x"][4] == read(text, only=["y"])["x"][4] == word
+    assert read(text, ignore="X")["x"][4] == read(text, features="y")["x"][4] == word
 
 
 @pytest.mark.parametrize(
@@ -305,7 +305,7 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, sep, bloc
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=sep).writerows([("site", "x", "n"), *rows])
     with mock.patch.object(formats, "BLOCK_CELLS", block):
-        frame = read_table(path, Reading(decimal="."), labels=["site"])
+        frame = read_table(path, decimal=".", context="site")
     assert list(frame.itertuples(index=False, name=None)) == rows
 
 

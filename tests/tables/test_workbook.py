@@ -10,7 +10,7 @@ import xlsxwriter
 from pandas.testing import assert_frame_equal
 
 from ctxnorm import ContextWarning
-from ctxnorm.tables import Reading, read_table
+from ctxnorm.tables import read_table
 
 JOINED = ["F1_onset", "F1_mid", "F2_onset", "F2_mid"]
 VALUES = [[1.5, 2, 3, 4], [5.5, 7, 7, 9], [2.5, 1, 8, 6], [0.5, 3, 9, 2]]
@@ -48,7 +48,7 @@ def edited(path, *changes):
 
 
 def read(path, **flags):
-    return read_table(path, Reading(**flags), labels=["site"])
+    return read_table(path, labels=["site"], row_names=False, **flags)
 
 
 def test_a_context_and_a_feature_merged_down(path):
