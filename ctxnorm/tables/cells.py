@@ -1,19 +1,22 @@
-"""What each cell of a column is: a gap, a word, or a number in one of its spellings."""
+"""A file's cells, and what each is: a gap, a word, or a number in one of its spellings."""
 
 import re
 import unicodedata
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
+from itertools import accumulate
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ctxnorm.tables.grid import TEXT, Grid
-
+TEXT = pa.large_string()
 GAPS = ("", "?", "NA", "N/A", "n/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>")
 PADDING = " \t\r\n\0\u00a0\u2009\u200b\u202f\u3000\ufeff"
+#: A number that would lose its leading zeros or its last digits.
+CODE = r"[+-]?(0\d+|\d{16,})"
 
 
 class Kind(IntEnum):
@@ -59,10 +62,44 @@ _MEASURE = (
 _NUMBER = re.compile("|".join(form for kind, form in _SPELLINGS.items() if kind >= Kind.WHOLE))
 
 
+class CellGrid:
+    """Some rows as a file stores them, with the line on which each starts.
+
+    Each part holds neighbouring columns, row after row, so that width costs nothing. A text file
+    has one part, and a file of typed columns has one for each.
+    """
+
+    def __init__(self, lines: np.ndarray, parts: Sequence[pa.Array], widths: Sequence[int]) -> None:
+        self.lines, self.parts, self.widths = lines, parts, widths
+        self.starts = [0, *accumulate(widths)]
+
+    def column(self, at: int) -> pa.Array:
+        which = bisect_right(self.starts, at) - 1
+        part, width = self.parts[which], self.widths[which]
+        return (
+            part if width == 1 else part.take(np.arange(at - self.starts[which], len(part), width))
+        )
+
+    def texts(self, rows: np.ndarray, columns: np.ndarray) -> list[str]:
+        """The cells at these pairs of positions. The columns must be in order."""
+        which, found = np.searchsorted(self.starts, columns, side="right") - 1, []
+        for at, pairs in zip(*_runs(which), strict=True):
+            cells = rows[pairs] * self.widths[at] + columns[pairs] - self.starts[at]
+            found += self.parts[at].take(cells).to_pylist()
+        return ["" if cell is None else str(cell) for cell in found]
+
+    def take(self, rows: np.ndarray) -> "CellGrid":
+        parts = [
+            part.take((rows[:, None] * width + np.arange(width)).ravel())
+            for part, width in zip(self.parts, self.widths, strict=True)
+        ]
+        return CellGrid(self.lines[rows], parts, self.widths)
+
+
 class Block(NamedTuple):
     """Rows of a table. `values` reads 1.234 and 1,234 as fractions, and is NaN for no number."""
 
-    grid: Grid
+    grid: CellGrid
     kinds: np.ndarray  # (rows, columns)
     values: np.ndarray
 
@@ -71,6 +108,16 @@ class Block(NamedTuple):
 
     def text(self, row: int, column: int) -> str:
         return self.grid.texts(np.array([row]), np.array([column]))[0]
+
+
+def turned(cells: pa.Array, width: int) -> pa.Array:
+    """Cells that were laid out row after row, column after column."""
+    return cells.take(np.arange(len(cells)).reshape(-1, width).T.ravel())
+
+
+def _runs(codes: np.ndarray) -> tuple[list[int], list[np.ndarray]]:
+    distinct, firsts = np.unique(codes, return_index=True)
+    return distinct.tolist(), np.split(np.arange(len(codes)), firsts)[1:]
 
 
 def looks_numeric(text: str) -> bool:
@@ -116,7 +163,7 @@ def as_names(cells: pa.Array) -> list[str]:
     return list(tidy(as_text(cells)).fill_null("").to_pylist())
 
 
-def classify(grid: Grid, na: Sequence[str], units: Mapping[int, str]) -> Block:
+def classify(grid: CellGrid, na: Sequence[str], units: Mapping[int, str]) -> Block:
     """`units` gives the unit that the numbers of some columns carry."""
     shape = len(grid.lines), grid.starts[-1]
     block = Block(grid, np.empty(shape, np.int8), np.empty(shape))

@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ctxnorm.core.messages import warn
-from ctxnorm.tables.cells import Kind, is_string
-from ctxnorm.tables.grid import TEXT
+from ctxnorm.tables.cells import TEXT, Kind, is_string
 from ctxnorm.tables.survey import Survey
 
 _CERTAIN = {".": (Kind.POINT, Kind.GROUPED_POINT), ",": (Kind.COMMA, Kind.GROUPED_COMMA)}

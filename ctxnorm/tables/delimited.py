@@ -22,7 +22,7 @@ from pyarrow import csv as arrow_csv
 
 from ctxnorm.kernels.threads import count_threads, map_in_threads
 from ctxnorm.tables import formats
-from ctxnorm.tables.grid import TEXT, Grid, turned
+from ctxnorm.tables.cells import TEXT, CellGrid, turned
 from ctxnorm.tables.header import HEAD_ROWS, FileRow, as_columns, as_grid, find_header, head_rows
 from ctxnorm.tables.reading import NamedColumns, Reading
 
@@ -83,12 +83,12 @@ class DelimitedFile:
         with _explained(path, None), path.open("rb") as raw, gzip.open(raw) as file:
             return int(path.stat().st_size * file.seek(_SAMPLED_BYTES) / max(raw.tell(), 1))
 
-    def grids(self) -> Iterator[Grid]:
+    def grids(self) -> Iterator[CellGrid]:
         n_rows = formats.block_rows(len(self.names), by_column=self._has_quotes)
         with self._pieces(int(n_rows * self._row_bytes), self._above_rows) as pieces:
             yield from map_in_threads(call, self._jobs(pieces), count_threads())
 
-    def _jobs(self, pieces: Iterator[bytes]) -> Iterator[Callable[[], Grid]]:
+    def _jobs(self, pieces: Iterator[bytes]) -> Iterator[Callable[[], CellGrid]]:
         """Arrow cuts the text into cells. Python's reader takes only what Arrow might misread."""
         done, sep, names = self._above_rows, self.sep or "", self.names
         for piece in pieces:
@@ -161,7 +161,7 @@ def _lines(piece: bytes) -> Iterator[str]:
     return io.StringIO(piece.decode(), newline="")
 
 
-def _split(piece: bytes, lines: np.ndarray, sep: str, names: Sequence[str]) -> Grid:
+def _split(piece: bytes, lines: np.ndarray, sep: str, names: Sequence[str]) -> CellGrid:
     """Text without quotes, as one run of cells, whatever the number of columns."""
     if b"\r" in piece:
         piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")

@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ctxnorm.core.messages import listed
-from ctxnorm.tables.cells import PADDING, looks_numeric
-from ctxnorm.tables.grid import TEXT, Grid
+from ctxnorm.tables.cells import PADDING, TEXT, CellGrid, looks_numeric
 from ctxnorm.tables.non_samples import is_note
 from ctxnorm.tables.reading import NamedColumns
 
@@ -71,7 +70,7 @@ def check_names(names: Sequence[str], subject: str) -> None:
 
 def as_columns(
     block: Iterable[tuple[int, list[str]]], names: Sequence[str], *, unit: str, may_be_short: bool
-) -> Grid:
+) -> CellGrid:
     # Laid end to end as they come: a list kept for each row would keep the garbage collector busy.
     lines, sizes, flat = [], [], []
     for line, texts in block:
@@ -90,13 +89,13 @@ def as_grid(
     *,
     unit: str = "line",
     may_be_short: bool = False,
-) -> Grid:
+) -> CellGrid:
     """The rows that hold something, from their cells laid end to end. Ragged ones are refused."""
     cells, width, starts = pc.utf8_trim(cells, PADDING), len(names), np.cumsum(lengths) - lengths
     bytes_before = np.frombuffer(cells.buffers()[1], np.int64)[cells.offset :]
     kept = bytes_before[starts + lengths] > bytes_before[starts]
     if kept.all() and (lengths == width).all():
-        return Grid(lines, [cells], [width])
+        return CellGrid(lines, [cells], [width])
     is_long = bytes_before[starts + lengths] > bytes_before[starts + np.minimum(lengths, width)]
     n_named = max(at for at, name in enumerate(names) if name) + 1
     for row in np.flatnonzero(is_long | ((lengths < n_named) & kept & (not may_be_short))):
@@ -107,7 +106,7 @@ def as_grid(
         starts[kept, None] + np.arange(width),
         lengths[kept, None] <= np.arange(width),
     )
-    return Grid(
+    return CellGrid(
         lines[kept], [cells.take(pa.array(places.ravel(), mask=is_absent.ravel()))], [width]
     )
 

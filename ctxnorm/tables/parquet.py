@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ctxnorm.tables.cells import are_gaps, is_string, tidy
+from ctxnorm.tables.cells import TEXT, CellGrid, are_gaps, is_string, tidy
 from ctxnorm.tables.formats import block_rows
-from ctxnorm.tables.grid import TEXT, Grid
 from ctxnorm.tables.header import check_names
 from ctxnorm.tables.reading import NamedColumns, Reading
 
@@ -55,7 +54,7 @@ class ParquetFile:
             # Repeated values are stored once, but each takes its place in memory.
             return int(max(stored, 8 * data.count_rows() * len(data.schema)))
 
-    def grids(self) -> Iterator[Grid]:
+    def grids(self) -> Iterator[CellGrid]:
         done, n_rows = 0, max(block_rows(len(self.names)), _FEWEST_ROWS)
         with _opened(self._path) as data:
             for batch in data.to_batches(
@@ -63,7 +62,7 @@ class ParquetFile:
             ):
                 rows = np.arange(len(batch)) + done
                 index = [pa.array(each["start"] + each["step"] * rows) for each in self._ranges]
-                yield Grid(
+                yield CellGrid(
                     rows + 1,
                     [*index, *(_plain(each, self._na) for each in batch.columns)],
                     [1] * len(self.names),

@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from ctxnorm.core.messages import listed, warn
-from ctxnorm.tables.cells import as_names, as_text
+from ctxnorm.tables.cells import TEXT, CellGrid, as_names, as_text, turned
 from ctxnorm.tables.formats import block_rows
-from ctxnorm.tables.grid import TEXT, Grid, turned
 from ctxnorm.tables.header import as_grid, repeated_in
 
 SPARE_SAMPLES = "samples that only the sheet has"
@@ -23,7 +22,7 @@ class Source(Protocol):
     sep: str | None
     row_names: Sequence[int]
 
-    def grids(self) -> Iterator[Grid]: ...
+    def grids(self) -> Iterator[CellGrid]: ...
 
 
 class Transposed:
@@ -42,7 +41,7 @@ class Transposed:
                 f"More than one row is named {listed(repeated)}: give each its own name."
             )
 
-    def grids(self) -> Iterator[Grid]:
+    def grids(self) -> Iterator[CellGrid]:
         width = len(self.names)
         lines, n_rows = np.arange(len(self._cells) // width) + 1, block_rows(width)
         for start in range(1, len(lines), n_rows):
@@ -71,7 +70,7 @@ class Joined:
             pa.concat_arrays([pa.array([], TEXT), *map(_flat, sheet.grids())]),
             len(sheet.names),
         )
-        self._sheet = Grid(np.arange(len(cells) // width), [cells], [width])
+        self._sheet = CellGrid(np.arange(len(cells) // width), [cells], [width])
         samples = as_names(self._sheet.column(0))
         if repeated := repeated_in(samples):
             raise ValueError(
@@ -79,7 +78,7 @@ class Joined:
             )
         self._rows = {name: at for at, name in enumerate(samples) if name}
 
-    def grids(self) -> Iterator[Grid]:
+    def grids(self) -> Iterator[CellGrid]:
         seen: list[str] = []
         for grid in self._table.grids():
             seen += (names := as_names(grid.column(0)))
@@ -89,7 +88,7 @@ class Joined:
                 raise ValueError(f"{self._sheet_name} lacks the sample {listed(absent)}: {mend}.")
             sheet = self._sheet.take(np.array([self._rows[name] for name in names], dtype=int))
             more = [sheet.column(at) for at in range(1, sheet.widths[0])]
-            yield Grid(grid.lines, [*grid.parts, *more], [*grid.widths, *[1] * len(more)])
+            yield CellGrid(grid.lines, [*grid.parts, *more], [*grid.widths, *[1] * len(more)])
         if repeated := repeated_in(seen):
             raise ValueError(f"The table has the sample {listed(repeated)} more than once.")
         if unused := sorted(self._rows.keys() - seen):
@@ -97,7 +96,7 @@ class Joined:
             warn(lacks, topic=SPARE_SAMPLES)
 
 
-def _flat(grid: Grid) -> pa.Array:
+def _flat(grid: CellGrid) -> pa.Array:
     """All cells as text, row after row."""
     if len(grid.parts) == 1 or not len(grid.lines):
         return as_text(grid.parts[0])

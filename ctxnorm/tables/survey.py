@@ -5,13 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from ctxnorm.tables.cells import Block, Kind, is_string, matches, tidy
+from ctxnorm.tables.cells import CODE, Block, Kind, is_string, matches, tidy
 from ctxnorm.tables.reading import Role
 
 #: More different numbers than this are measurements, whatever words stand among them.
 MOST_LEVELS = 10
-#: A number that would lose its leading zeros or its last digits.
-CODE = r"[+-]?(0\d+|\d{16,})"
 
 
 class Survey:

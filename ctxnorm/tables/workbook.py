@@ -1,23 +1,26 @@
-"""A sheet of an xlsx workbook as blocks of text cells."""
+"""A sheet of an xlsx workbook as blocks of text cells, with its merged cells filled in."""
 
 import datetime
 import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import chain, islice, product
+from itertools import chain, count, islice, product, zip_longest
 from pathlib import Path
 from typing import Any
 
 from ctxnorm.core.messages import listed, nearest_names
+from ctxnorm.tables.cells import CellGrid, looks_numeric
 from ctxnorm.tables.formats import block_rows
-from ctxnorm.tables.grid import Grid
-from ctxnorm.tables.header import HEAD_ROWS, as_columns, find_header, head_rows
-from ctxnorm.tables.merged_cells import Area, Rows, cell_at, join_header, spread
+from ctxnorm.tables.header import HEAD_ROWS, as_columns, find_header, head_rows, repeated_in
 from ctxnorm.tables.reading import NamedColumns, Reading, folded
 
+#: The cells of each row that holds something, by its number.
+Rows = dict[int, list[str]]
+#: The rows' numbers and the columns' positions.
+Area = tuple[range, range]
 Places = set[tuple[int, int]]
 
 _MERGED = re.compile(rb"mergeCell\s+ref=.([A-Z]+\d+:[A-Z]+\d+).\s*/?>")
@@ -43,14 +46,14 @@ class Workbook:
         if _FORMULA.search(xml):
             _refuse_uncomputed(path, title, rows, valueless)
         areas = [_area(found.decode()) for found in _MERGED.findall(xml)]
-        join_header(rows, areas, named)
+        _join_header(rows, areas, named)
         head = list(islice(head_rows(rows.items()), HEAD_ROWS))
         if not head:
             raise ValueError(f"Sheet {title!r} of {path.name!r} holds no table.")
         is_first = reading.skip_rows is not None
         line, names = find_header(head, named, is_first=is_first, unit=self.unit)
         rows = {number: cells for number, cells in rows.items() if number > line}
-        spread(rows, areas)
+        _spread_merged(rows, areas)
         _refuse_errors(rows, names, named, reading)
         self._rows = list(rows.items())
         width = max((len(cells) for _, cells in self._rows), default=0)
@@ -61,7 +64,7 @@ class Workbook:
         with _explained(path), zipfile.ZipFile(path) as archive:
             return sum(member.file_size for member in archive.infolist())
 
-    def grids(self) -> Iterator[Grid]:
+    def grids(self) -> Iterator[CellGrid]:
         n_rows = block_rows(len(self.names))
         for start in range(0, len(self._rows), n_rows):
             block = self._rows[start : start + n_rows]
@@ -182,7 +185,7 @@ def _refuse_uncomputed(path: Path, title: str, rows: Rows, valueless: Places) ->
         cells = chain.from_iterable(book[title].iter_rows())
         formulas = {(c.row, c.column): c.coordinate for c in cells if c.data_type == "f"}
     # Such a writer stores 0 for each result, unless it was handed a column's true ones.
-    stored = [(at, text) for line, at in formulas if (text := cell_at(rows, line, at - 1))]
+    stored = [(at, text) for line, at in formulas if (text := _cell_at(rows, line, at - 1))]
     zeros = {at for at, _ in stored} - {at for at, text in stored if text.strip("0")}
     for place, name in formulas.items():
         if place in valueless or (has_stand_ins and place[0] in rows and place[1] in zeros):
@@ -196,8 +199,72 @@ def _refuse_errors(rows: Rows, names: list[str], named: NamedColumns, reading: R
     """Among numbers an error is refused like any word, but among labels it would be one more."""
     labels = [at for at, name in enumerate(names) if named.is_label(name)]
     for line, at in product(rows, labels):
-        if _ERROR.fullmatch(text := cell_at(rows, line, at)) and text not in reading.na:
+        if _ERROR.fullmatch(text := _cell_at(rows, line, at)) and text not in reading.na:
             raise ValueError(
                 f"Row {line} has the error {text} in column {names[at]!r}: mend that cell, or "
                 f'make it a missing value with --na "{text}".'
             )
+
+
+def _cell_at(rows: Rows, line: int, at: int) -> str:
+    return "".join(rows.get(line, [])[at : at + 1])
+
+
+def _spread_merged(rows: Rows, areas: Iterable[Area]) -> None:
+    """Give each cell of a merged area the value that is stored once. No row is added by that."""
+    last = max(rows, default=0)
+    for lines, columns in sorted(areas, key=lambda area: area[1].start):
+        if not (value := _cell_at(rows, lines.start, columns.start)):
+            continue
+        # Words that lead a row and reach across are a heading, such as "Total", or a note.
+        if not any(rows[lines.start][: columns.start]) and not looks_numeric(value):
+            columns = columns[:1]
+        for line in filter(rows.__contains__, range(lines.start, min(lines.stop, last + 1))):
+            rows[line] += [""] * (columns.stop - len(rows[line]))
+            rows[line][columns.start : columns.stop] = [value] * len(columns)
+
+
+def _join_header(rows: Rows, areas: list[Area], named: NamedColumns) -> None:
+    """Make one row of a header whose upper names are each merged above several lower ones."""
+    across: dict[int, list[range]] = {}
+    for lines, columns in areas:
+        if len(columns) > 1 and _cell_at(rows, lines.start, columns.start):
+            across.setdefault(lines.start, []).append(columns)
+    head = {line: sum(map(bool, cells)) for line, cells in islice(rows.items(), HEAD_ROWS)}
+    for top, n_filled in head.items():
+        if top not in across and 3 * n_filled > 2 * max(head.values()):
+            return
+        is_title = n_filled == 1 and top + 1 in across
+        if top in across and not is_title and _join_from(top, rows, across, named):
+            return
+
+
+def _join_from(top: int, rows: Rows, across: dict[int, list[range]], named: NamedColumns) -> bool:
+    last = next(line for line in count(top) if line not in across)
+    if last not in rows:
+        return False
+    levels = [list(rows[line]) for line in range(top, last + 1)]
+    for line, cells in enumerate(levels[:-1], top):
+        for span in across[line]:
+            cells[span.start : span.stop] = [cells[span.start]] * len(span)
+    columns = list(zip_longest(*levels, fillvalue=""))
+    grouped = {at for span in across[top] for at in span}
+    single = [parts for at, parts in enumerate(columns) if at not in grouped and parts[0]]
+    # pandas gives the names of its index a row of their own, left of all other names.
+    index = rows.get(last + 1, [])
+    if len(index) > min(grouped) or any(any(at) and not all(at) for at in columns[: len(index)]):
+        index = []
+    has_numbers = any(map(looks_numeric, rows[last]))
+    is_sample = has_numbers and any(parts[-1] for parts in single)
+    # Above names that need no help, merged cells are a title or a banner.
+    is_whole = named.count_in(rows[last]) or all(parts[-1] for parts in single)
+    is_whole = is_whole and not repeated_in(rows[last])
+    names = ["_".join(filter(None, map(str.strip, parts))) for parts in columns]
+    if repeated_in(names) or (not index and (is_sample or is_whole)):
+        return False
+    for line in range(top, last):
+        del rows[line]
+    rows[last] = [*index, *names[len(index) :]]
+    if index:
+        del rows[last + 1]
+    return True

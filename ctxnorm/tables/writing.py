@@ -16,9 +16,8 @@ import pyarrow.compute as pc
 
 from ctxnorm.core.staging import check_writable, staged
 from ctxnorm.kernels.threads import count_threads, map_in_threads
-from ctxnorm.tables.cells import as_text, is_number
+from ctxnorm.tables.cells import TEXT, as_text, is_number, turned
 from ctxnorm.tables.formats import is_gzipped, output_format
-from ctxnorm.tables.grid import TEXT, turned
 
 SHEET_ROWS, SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 #: Some rows: for each column its cells, or for several neighbouring ones an array of floats.
