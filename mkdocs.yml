@@ -37,6 +37,7 @@ nav:
       - docs/reference/strategies.md
       - docs/reference/classifiers.md
       - docs/reference/extending.md
+      - docs/reference/files.md
       - docs/reference/knn.md
       - docs/reference/datasets.md
   - Evidence:

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ctxnorm.strategies.selector import ContextualSelector
     from ctxnorm.strategies.skada_strategy import SkadaStrategy
     from ctxnorm.strategies.weighter import ContextualWeighter
+    from ctxnorm.tables.table import read_table
 
 __version__ = "0.2.0"
 
@@ -63,6 +64,7 @@ __all__ = [
     "knn",
     "load_model",
     "load_result",
+    "read_table",
     "save_model",
     "testing",
 ]
@@ -95,6 +97,7 @@ _HOMES = {
     "diagnose": "jobs.diagnose.diagnose",
     "load_model": "model_file",
     "load_result": "jobs.ablate.result",
+    "read_table": "tables.table",
     "save_model": "model_file",
 }
 

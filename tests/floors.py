@@ -43,7 +43,7 @@ def test_normalize_and_diagnose(command, suffix):
     write = {"parquet": frame.to_parquet, "xlsx": frame.to_excel}.get(suffix, frame.to_csv)
     write(f"t.{suffix}", index=False)
     succeeded(command(f"normalize t.{suffix} --context site --target y --out n.{suffix}"))
-    assert_allclose(read_table(Path(f"n.{suffix}"), Reading())[["u", "v"]], SCORES)
+    assert_allclose(read_table(Path(f"n.{suffix}"))[["u", "v"]], SCORES)
     assert "--context site" in succeeded(command(f"diagnose t.{suffix} --target y"))
 
 
