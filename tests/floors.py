@@ -16,7 +16,6 @@ import ctxnorm
 from ctxnorm.datasets import load_vowel
 from ctxnorm.kernels import fallback, features
 from ctxnorm.kernels.neighbors import NeighborIndex
-from ctxnorm.tables import Reading, read_table
 
 ROWS = np.arange(90)
 U, V = np.random.default_rng(0).normal(size=(2, 90))
@@ -43,7 +42,7 @@ def test_normalize_and_diagnose(command, suffix):
     write = {"parquet": frame.to_parquet, "xlsx": frame.to_excel}.get(suffix, frame.to_csv)
     write(f"t.{suffix}", index=False)
     succeeded(command(f"normalize t.{suffix} --context site --target y --out n.{suffix}"))
-    assert_allclose(read_table(Path(f"n.{suffix}"))[["u", "v"]], SCORES)
+    assert_allclose(ctxnorm.read_table(Path(f"n.{suffix}"))[["u", "v"]], SCORES)
     assert "--context site" in succeeded(command(f"diagnose t.{suffix} --target y"))
 
 

@@ -32,9 +32,14 @@ _MOVED = {
     "evaluation.judging.controls": "engine.controls",
     "evaluation.setup.roles": "core.roles",
     "strategies.adjusting.mix_signs": "strategies.gate",
+    "strategies.aligning.covariance": "strategies.aligner",
+    "strategies.evidence": "strategies.accumulator",
+    "strategies.normalizing.regressors": "migrations.regressors",
+    "strategies.normalizing.trend": "strategies.normalizing.regression",
+    "strategies.row_memory": "strategies.accumulator",
 }
 # Python imports a module's packages first.
-_EMPTIED_PACKAGES = {"evaluation", "evaluation.judging", "evaluation.setup"}
+_EMPTIED_PACKAGES = {"evaluation", "evaluation.judging", "evaluation.setup", "strategies.aligning"}
 
 
 class _MovedModules:
