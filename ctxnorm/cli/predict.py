@@ -54,14 +54,13 @@ _New = Annotated[Path, Argument(help="The table to classify, with the same featu
 )
 def predict(train: Path, new: Path, out: Path, **given: Any) -> None:
     """Learn from a labelled table, and write a new one again with classes and probabilities."""
-    from ctxnorm.jobs.predict.assembly import predict_file
-    from ctxnorm.jobs.predict.text import as_text
+    from ctxnorm.jobs.predict.files import predict_file
     from ctxnorm.tables import Reading
 
     for source in (train, new, given.get("new_samples", new)):
         check_outputs(source, out, given)
     reading = Reading(**pop_flags(given, flags.READING))
     with stages() as progress:
-        account = predict_file(train, new, out, reading, progress=progress, **given)
+        result = predict_file(train, new, out, reading, progress=progress, **given)
     say(f"Saved {out}")
-    print(as_text(account))
+    print(result)

@@ -134,8 +134,8 @@ def test_samples_in_columns_share_one_sheet(predict, command):
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        ({"new": NEW.drop(columns="b")}, "In 'new.csv': There is no column 'b'"),
-        ({"new": NEW.assign(b="high")}, "holds numbers in training, but here 'high'"),
+        ({"new": NEW.drop(columns="b")}, "'new.csv' lacks the feature 'b'"),
+        ({"new": NEW.assign(b="high")}, "holds text such as 'high', where training has numbers"),
         ({"new": NEW.assign(site=NEW["site"].mask(NEW.index == 2))}, "Line 4 has no value"),
         ({"train": TRAIN.assign(y=TRAIN["a"])}, "predict gives only classes"),
         ({"flags": "--strategy normalize"}, "auto chooses its own steps"),

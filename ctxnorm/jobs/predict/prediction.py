@@ -1,0 +1,356 @@
+"""`predict`: from a table with classes and a new one, to the new rows' classes."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+
+from ctxnorm.classifiers.scores import gives_probabilities
+from ctxnorm.core.cautions import warn_of_pitfalls
+from ctxnorm.core.columns import Columns, as_list, named_by_text
+from ctxnorm.core.contexts import Bins, bin_counts
+from ctxnorm.core.labels import plain_text, warn_of_letter_case
+from ctxnorm.core.matching import FEATURE, Template
+from ctxnorm.core.messages import Stages, check_choice, collect_warnings, listed, warn
+from ctxnorm.core.names import folded
+from ctxnorm.core.roles import Problem, column_name, define_problem
+from ctxnorm.core.target import refuse_measurement
+from ctxnorm.engine.answers import ask
+from ctxnorm.engine.classifiers import columns_read
+from ctxnorm.engine.limits import check_size
+from ctxnorm.engine.methods import MethodPlan, load_method
+from ctxnorm.engine.options import Options, Running
+from ctxnorm.engine.running import Engine
+from ctxnorm.engine.task import with_task
+from ctxnorm.jobs.compare.suite import Entry, SuiteError
+from ctxnorm.jobs.predict.result import PredictionResult
+from ctxnorm.jobs.predict.validation import validated_decisions
+from ctxnorm.report import words
+from ctxnorm.statistics.measures import CLASSIFY, Answers
+from ctxnorm.statistics.splitters import Split
+from ctxnorm.strategies.disclosure import ASSUMES_MIX, disclosures
+
+
+def predict(
+    train: Any,
+    new: Any,
+    *,
+    target: str | int,
+    context: Columns,
+    classifier: Any = "auto",
+    strategy: Any = None,
+    bins: Bins = None,
+    features: Columns = None,
+    ignore: Columns = None,
+    covariate: Columns = None,
+    group: Columns = None,
+    time: str | int | None = None,
+    seed: int = 0,
+    same_class_mix: bool = False,
+    scoring: Any = "accuracy",
+    task: str | None = None,
+    unseen: str | None = None,
+    progress: Stages | None = None,
+) -> PredictionResult:
+    """Learn from a table whose rows have their classes, and classify the rows of a new one.
+
+    The method is validated on held-out training rows, for each kind of context that the new
+    table has: those that training has too, and new ones. A new context may be corrected with its
+    own unlabelled rows, so give all of them in one call. The result says if that was done.
+
+    Parameters
+    ----------
+    train : DataFrame of shape (n_samples, n_columns)
+        The features, the context and the classes, from pandas, Polars or Arrow. Rows without a
+        class or a context are left out, with a warning.
+    new : DataFrame of shape (n_new, n_new_columns)
+        The same features and context, found by name in any order and letter case. Its other
+        columns are never used, not even the target.
+    target : column
+        The class.
+    context : column or list of columns
+        Where or how a row was measured, such as the site. Several give their combinations.
+    classifier : str or estimator, default="auto"
+        "auto" lets `AutoContextClassifier` choose how to use the context. Otherwise "nn", "mlr",
+        "logistic", "cascade", an import path or a scikit-learn classifier.
+    strategy : str, transformer or list of these, optional
+        The steps before a classifier other than "auto", in order, such as "normalize". Without
+        one, that classifier ignores the context.
+    bins : int or dict, optional
+        Cuts a context of numbers or dates into so many intervals of equal count.
+    features, ignore : column or list of columns, optional
+        By default every column of `train` without another role is a feature.
+    covariate : column or list of columns, optional
+        What harmonizing must keep, such as age. Both tables need it.
+    group : column or list of columns, optional
+        Validation keeps the rows of a group together. Only `train` needs it.
+    time : column, optional
+        Validation trains only on the past. Only `train` needs it.
+    seed : int, default=0
+        For the folds, and all else that is drawn at random.
+    same_class_mix : bool, default=False
+        States that every context holds the classes in the training proportions.
+    scoring : str or callable, default="accuracy"
+        The measure that "auto" chooses by, or that another classifier is also scored by.
+    task : {"classify"}, optional
+        Takes a target of many numbers as classes. Otherwise a measurement is refused.
+    unseen : {"estimate", "global", "error"}, optional
+        What a context that training lacks gets. By default it is estimated from its own rows.
+    progress : callable, optional
+        Called with the name of each stage, the work done, and the work in all or None.
+
+    Returns
+    -------
+    result : PredictionResult
+        Each new row's class and probabilities, what was chosen, and how well it validated.
+
+    See Also
+    --------
+    ablate : Says whether the context helps at all.
+    AutoContextClassifier : The default method, as an estimator that can be kept and used again.
+
+    Examples
+    --------
+    >>> from ctxnorm.datasets import load_vowel
+    >>> vowels = load_vowel()
+    >>> train, new = vowels[vowels["split"] == "train"], vowels[vowels["split"] == "test"]
+    >>> result = predict(
+    ...     train, new, target="vowel", context="speaker", features="f*",
+    ...     classifier="mlr", strategy="normalize",
+    ... )
+    >>> result.probabilities.shape
+    (462, 11)
+    >>> print(f"{(result.predicted == new['vowel']).mean():.0%}")
+    40%
+    """
+    with collect_warnings() as warnings:
+        predictor = Predictor(
+            classifier,
+            strategy,
+            target=target,
+            context=context,
+            bins=bins,
+            features=features,
+            ignore=ignore,
+            covariate=covariate,
+            group=group,
+            time=time,
+            seed=seed,
+            same_class_mix=same_class_mix,
+            scoring=scoring,
+            task=task,
+            unseen=unseen,
+        )
+        with about("the training table"):
+            predictor.read_training(train)
+        with about("the new table"):
+            new = named_by_text(new)
+        rows = predictor.match(new, "the new table")
+        result = predictor.classify(rows, new.columns.tolist(), progress)
+    for message in warnings.values():
+        warn(message)
+    result.run["warnings"] = list(warnings.values())
+    return result
+
+
+class _Flags(Entry):
+    """A method from the command line, whose mistakes have no entry to name."""
+
+    def mistake(self, key: str | tuple[str, ...], cause: Any) -> ValueError:
+        return SuiteError(str(cause))
+
+
+class _Plan(MethodPlan):
+    def _lacks_scores(self, model: BaseEstimator) -> bool:
+        """The file gets probabilities, whatever the measure."""
+        return not gives_probabilities(model)
+
+
+class Predictor:
+    """The steps of one prediction: `read_training`, `match`, then `classify`.
+
+    They stand apart because a new file can only be read once the columns' roles are known.
+    """
+
+    problem: Problem
+    template: Template
+
+    def __init__(self, classifier: Any = "auto", strategy: Any = None, **given: Any) -> None:
+        """`given` holds the other keywords of `predict`."""
+        check_choice("task (--task)", given.get("task") or CLASSIFY, [CLASSIFY])
+        keys = {"classifier": classifier, "strategy": strategy}
+        self._method = load_method(_Flags("method", "", keys))
+        self._options = Options(**given | self._method.settings)
+        steps = [*as_list(strategy), classifier]
+        self._name = ", then ".join(" ".join(str(step).split()) for step in steps)
+
+    def read_training(self, train: Any) -> None:
+        """Give the training table's columns their roles."""
+        frame, options = named_by_text(train), self._options
+        if options.task is None:
+            refuse_measurement(
+                frame[column_name(frame, options.target, "target")],
+                "predict gives only classes, so name a column of those, or give task='classify' "
+                "(--task classify)",
+            )
+        self._options = with_task(frame, replace(options, task=CLASSIFY))
+        self.problem = define_problem(frame, self._options)
+        rows = np.arange(len(self.problem.y))
+        warn_of_pitfalls(self.problem, [Split(rows, rows[:0])], trusts_mix=False)
+        self.template = _template(self.problem)
+
+    def match(self, new: pd.DataFrame, subject: str, unit: str = "row") -> pd.DataFrame:
+        """The new rows in the terms of training. Messages call their table `subject`."""
+        if new.empty:
+            raise ValueError(f"There is nothing to classify, since {subject} is empty.")
+        rows = self.template.select(new, subject)
+        self.template, as_text = self.template.beside(rows, subject)
+        train = self.problem.frame.copy(deep=False)
+        for name in as_text:
+            train[name] = plain_text(train[name])
+        self.problem = replace(self.problem, frame=train)
+        with about(subject):
+            rows = self.template.conform(rows, unit)
+            _warn_of_unknown_values(self.template, rows)
+        return rows
+
+    def classify(
+        self, rows: pd.DataFrame, header: Sequence[str], progress: Stages | None
+    ) -> PredictionResult:
+        """Train, validate, and answer for the matched rows of a table with this `header`."""
+        plan = _Plan(self._method, self.problem, self._options)
+        if plan.auto is not None and plan.strategies:
+            raise ValueError(
+                "auto chooses its own steps: leave strategy (--strategy) out, or name a classifier."
+            )
+        check_size(self.problem, plan.strategies, 1, Running())
+        progress = progress or (lambda stage, done, total: None)
+
+        progress("training", 0, None)
+        pipeline, engine = plan.pipeline(plan.variant, None), Engine.of(self.problem, plan)
+        units = {"classify__groups": engine.groups, "classify__times": engine.times}
+        pipeline.fit(engine.frame, engine.y, **({} if plan.auto is None else units))
+        index, rows = rows.index, rows[engine.frame.columns].reset_index(drop=True)
+        with disclosures() as statements:
+            answers = ask(pipeline, rows, self.problem.classes, with_scores=True)
+
+        progress("validating", 0, None)
+        decisions = self._decisions(plan, pipeline, rows)
+        predictions = _predictions(self.problem, answers, header).set_axis(index)
+        run = {
+            "data": {
+                "target": plan.roles.target,
+                "context": plan.roles.context,
+                "classes": _classes(self.problem).tolist(),
+                "rows": len(self.problem.y),
+                "n_features": len(plan.roles.features),
+            },
+            "options": self._options.as_json(),
+            "notes": _notes(plan, decisions, sorted(statements), header),
+        }
+        return PredictionResult(predictions, decisions, run)
+
+    def _decisions(self, plan: MethodPlan, pipeline: Pipeline, rows: pd.DataFrame) -> pd.DataFrame:
+        if plan.auto is None:
+            decisions = validated_decisions(plan, rows)
+            decisions = decisions.assign(pipeline=self._name, choice=self._name)
+        else:
+            decisions = pipeline[-1].decisions(pipeline[:-1].transform(rows))
+            decisions["choice"] = decisions["kind"].map(pipeline[-1].choice_)
+        decisions["context"] = [_context_name(each) for each in decisions["context"]]
+        order = ["context", "rows", "kind", "choice", "pipeline", "validated", "accuracy"]
+        return decisions[[*order, "trust", "reason"]]
+
+
+@contextmanager
+def about(subject: str, *, silenced: Collection[str] = ()) -> Iterator[None]:
+    """Say which of the two tables an error or a warning is about. Some topics may be `silenced`."""
+    try:
+        with collect_warnings() as warnings:
+            yield
+    except ValueError as error:
+        raise ValueError(f"In {subject}: {error}") from error
+    for topic, message in warnings.items():
+        if topic not in silenced:
+            warn(f"In {subject}: {message}")
+
+
+def _template(problem: Problem) -> Template:
+    train, roles = problem.frame, problem.roles
+    positions = train.columns.get_indexer(roles.context).tolist()
+    binned = train.columns[list(bin_counts(train, positions, roles.bins))].tolist()
+    needed = dict.fromkeys(roles.features, FEATURE)
+    needed |= {name: "context" if name in roles.context else "covariate" for name in roles.carried}
+    return Template.of(train, "training", needed, binned)
+
+
+def _warn_of_unknown_values(template: Template, rows: pd.DataFrame) -> None:
+    if empty := [name for name, is_empty in rows.isna().all().items() if is_empty]:
+        warn(f"Column {listed(empty)} has no value, so all of it is filled in from training.")
+    for name, strangers in template.strangers(rows).items():
+        warn_of_letter_case(pd.concat([template.labels[name], strangers]))
+        if template.roles[name] != "context":
+            warn(f"Column {name!r} holds {listed(strangers)}, which training did not have.")
+
+
+def _classes(problem: Problem) -> np.ndarray:
+    """The classes, with fractions as numbers again, as the training table has them."""
+    classes = np.asarray(problem.classes)
+    is_fractional = classes.dtype.kind == "U" and problem.frame[problem.roles.target].dtype == float
+    return classes.astype(float) if is_fractional else classes
+
+
+def _predictions(problem: Problem, answers: Answers, header: Sequence[str]) -> pd.DataFrame:
+    predicted, *probabilities = _answer_names(problem, header)
+    table = pd.DataFrame(answers.scores, columns=probabilities)
+    table.insert(0, predicted, _classes(problem)[answers.predicted])
+    return table
+
+
+def _answer_names(problem: Problem, header: Sequence[str]) -> list[str]:
+    """The names of the answers' columns, all with one number if the new table has any of them."""
+    usual = ["predicted", *(f"probability_{label}" for label in np.asarray(problem.classes))]
+    taken = set(map(folded, header))
+    if not (clashing := [name for name in usual if folded(name) in taken]):
+        return usual
+    numbered = ([f"{name}_{number}" for name in usual] for number in count(2))
+    names = next(each for each in numbered if taken.isdisjoint(map(folded, each)))
+    warn(f"Column {listed(clashing)} is there already, so the classes are put in {names[0]!r}.")
+    return names
+
+
+def _context_name(context: Any) -> str:
+    values = context if isinstance(context, tuple) else (context,)
+    return " / ".join(plain_text(pd.Series(values, dtype=object)))
+
+
+def _notes(
+    plan: MethodPlan, decisions: pd.DataFrame, statements: list[str], header: Sequence[str]
+) -> list[str]:
+    """What qualifies the answers. `statements` are what the pipeline disclosed as it gave them."""
+    notes = []
+    for statement in statements:
+        effect = ", so a row's answer depends on the other rows of the new table"
+        notes.append(f"The model {statement}{effect * (statement != ASSUMES_MIX)}.")
+    if plan.auto is None and not plan.strategies:
+        if not any(map(columns_read, plan.classifiers.values())):
+            notes.append(
+                "The context is not used: give strategy='normalize' (--strategy normalize), or "
+                "use auto."
+            )
+    elif plan.auto is not None and decisions["validated"].any():
+        notes.append(
+            f"auto chose by {words.short_name(plan.measure)} on the same folds that gave its "
+            "accuracy, which may therefore be a little high."
+        )
+    share = np.bincount(plan.problem.strata).max() / len(plan.problem.y)
+    notes.append(f"Always answering the commonest class is right on {share:.1%} of training rows.")
+    if folded(plan.roles.target) in map(folded, header):
+        notes.append(f"The new table's own {plan.roles.target!r} is kept, and was not used.")
+    return notes
