@@ -33,6 +33,7 @@ nav:
   - API reference:
       - Overview: docs/reference/index.md
       - docs/reference/evaluation.md
+      - docs/reference/predicting.md
       - docs/reference/audit.md
       - docs/reference/strategies.md
       - docs/reference/classifiers.md

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from ctxnorm.jobs.audit.result import AuditResult, audit
     from ctxnorm.jobs.compare.result import ComparisonResult, compare
     from ctxnorm.jobs.diagnose.diagnose import diagnose
+    from ctxnorm.jobs.predict.prediction import predict
+    from ctxnorm.jobs.predict.result import PredictionResult
     from ctxnorm.model_file import load_model, save_model
     from ctxnorm.strategies.adjuster import ContextualAdjuster
     from ctxnorm.strategies.aligner import ContextualAligner
@@ -55,6 +57,7 @@ __all__ = [
     "LinearRegressionClassifier",
     "NearestNeighborClassifier",
     "NearestNeighborImputer",
+    "PredictionResult",
     "SkadaStrategy",
     "ablate",
     "audit",
@@ -64,6 +67,7 @@ __all__ = [
     "knn",
     "load_model",
     "load_result",
+    "predict",
     "read_table",
     "save_model",
     "testing",
@@ -90,6 +94,7 @@ _HOMES = {
     "LinearRegressionClassifier": "classifiers.linear",
     "NearestNeighborClassifier": "classifiers.neighbors",
     "NearestNeighborImputer": "strategies.imputer",
+    "PredictionResult": "jobs.predict.result",
     "SkadaStrategy": "strategies.skada_strategy",
     "ablate": "jobs.ablate.result",
     "audit": "jobs.audit.result",
@@ -97,6 +102,7 @@ _HOMES = {
     "diagnose": "jobs.diagnose.diagnose",
     "load_model": "model_file",
     "load_result": "jobs.ablate.result",
+    "predict": "jobs.predict.prediction",
     "read_table": "tables.table",
     "save_model": "model_file",
 }
