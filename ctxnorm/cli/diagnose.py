@@ -22,7 +22,7 @@ from ctxnorm.cli.arguments import pop_flags, read_file, takes
 )
 def diagnose(file: Path, **given: Any) -> None:
     """Which column is the context? Sort the columns into primary, contextual and irrelevant."""
-    from ctxnorm.jobs.diagnose.text import as_text
+    from ctxnorm.jobs.diagnose.diagnose import as_text
 
     reading = pop_flags(given, flags.READING)
     frame, _ = read_file(file, reading, given, whole_sheet=True)

@@ -1,24 +1,28 @@
-"""Warnings about a table whose ablation would mislead."""
+"""Warnings about a table on which a result would mislead."""
 
-import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ctxnorm.core.contexts import has_fractions, is_number_column
+from ctxnorm.core.columns import as_list
+from ctxnorm.core.contexts import is_number_column
+from ctxnorm.core.labels import warn_of_letter_case
 from ctxnorm.core.messages import listed, warn
 from ctxnorm.core.roles import Problem
-from ctxnorm.core.screening import possible_copies, possible_row_ids
-from ctxnorm.core.text_columns import is_text, text_columns
+from ctxnorm.core.text_columns import (
+    FEWEST_ROWS_TO_JUDGE,
+    screened,
+    spaced_rows,
+    text_columns,
+)
 from ctxnorm.statistics.splitters import Split
 
 # The class mix must differ both surely and noticeably.
 _MIX_P_VALUE = 0.01
 _MIX_EFFECT = 0.1
-_FEWEST_ROWS = 20
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|row|unnamed)($|[\W_]))|[a-z]I[dD]$")
 
 
 class Association(NamedTuple):
@@ -49,11 +53,10 @@ def warn_of_pitfalls(problem: Problem, splits: list[Split], *, trusts_mix: bool)
     """`trusts_mix`: whether a strategy takes every context to hold the same classes."""
     frame, roles = problem.frame, problem.roles
     classes = problem.strata
-    named = dict.fromkeys([roles.target, *roles.carried, *roles.group, *roles.features])
+    named = dict.fromkeys([*as_list(roles.target), *roles.carried, *roles.group, *roles.features])
     for name in text_columns(frame, list(named)):
         warn_of_letter_case(frame[name])
-    ids = possible_row_ids(frame, roles.features)
-    warn_of_row_ids([name for name in ids if looks_like_row_id(frame[name])])
+    warn_of_row_ids(roles.row_ids)
     gives_away = _is_the_outcome if problem.classes is None else _gives_away
     truth = problem.y if problem.classes is None else classes
     if copies := [name for name in possible_copies(problem) if gives_away(frame[name], truth)]:
@@ -70,7 +73,7 @@ def warn_of_pitfalls(problem: Problem, splits: list[Split], *, trusts_mix: bool)
         warn_of_class_mix(counts, roles.context, is_numeric=problem.classes is None)
 
 
-def warn_of_row_ids(ids: list[str]) -> None:
+def warn_of_row_ids(ids: Sequence[str]) -> None:
     if ids:
         warn(
             f"The feature {listed(ids)} looks like a row id, from which a classifier learns the "
@@ -78,25 +81,42 @@ def warn_of_row_ids(ids: list[str]) -> None:
         )
 
 
-def looks_like_row_id(column: pd.Series) -> bool:
-    """Distinct whole numbers that count up, nearly fill their range, or are named like an id."""
-    if len(column) < _FEWEST_ROWS or not is_number_column(column) or has_fractions(column):
-        return False
-    return bool(
-        column.is_unique
-        and (
-            column.is_monotonic_increasing
-            or float(column.max()) - float(column.min()) < 1.25 * len(column)
-            or _ID_NAME.search(str(column.name))
-        )
-    )
+def possible_copies(problem: Problem) -> list[str]:
+    """The features that may be the outcome in another unit, or fix the class or be fixed by it."""
+    frame, names = problem.frame, problem.roles.features
+    if problem.classes is None:
+        # A close correlation in all rows need not show in a sample.
+        y = problem.y - problem.y.mean()
+
+        def correlates(values: np.ndarray) -> np.ndarray:
+            values = values - values.mean(axis=0)
+            lengths = np.sqrt(np.einsum("ij,ij->j", values, values) * (y @ y))
+            return np.asarray(abs(y @ values) >= 0.999 * lengths)
+
+        return screened(frame, names, slice(None), correlates)
+
+    rows = spaced_rows(len(frame))
+    rows = rows[np.argsort(problem.strata[rows], kind="stable")]
+    classes, most_values = problem.strata[rows], 2 * len(problem.classes)
+
+    def follows(values: np.ndarray) -> np.ndarray:
+        varies_in_a_class = abs(np.diff(values, axis=0)[np.diff(classes) == 0]) > 0
+        order = np.argsort(values, axis=0, kind="stable")
+        steps = np.diff(np.take_along_axis(values, order, axis=0), axis=0)
+        has_two_classes = (steps == 0) & (np.diff(classes[order], axis=0) != 0)
+        is_loose = varies_in_a_class.any(axis=0) & has_two_classes.any(axis=0)
+        return np.asarray(((steps > 0).sum(axis=0) < most_values) & ~is_loose)
+
+    return screened(frame, names, rows, follows)
 
 
 def _gives_away(column: pd.Series, classes: np.ndarray) -> bool:
     """Whether a few values fix the class, or the class fixes the value."""
     codes, values = pd.factorize(column)
     n_classes, present = classes.max() + 1, codes >= 0
-    if not 2 <= len(values) <= 2 * n_classes or present.sum() < max(_FEWEST_ROWS, 3 * len(values)):
+    if not 2 <= len(values) <= 2 * n_classes or present.sum() < max(
+        FEWEST_ROWS_TO_JUDGE, 3 * len(values)
+    ):
         return False
     pairs = np.unique(codes[present] * n_classes + classes[present])
     n_seen = len(np.unique(pairs % n_classes))
@@ -105,7 +125,7 @@ def _gives_away(column: pd.Series, classes: np.ndarray) -> bool:
 
 def _is_the_outcome(column: pd.Series, y: np.ndarray) -> bool:
     """Whether it is the outcome in another unit."""
-    if len(y) < _FEWEST_ROWS or not is_number_column(column):
+    if len(y) < FEWEST_ROWS_TO_JUDGE or not is_number_column(column):
         return False
     with np.errstate(all="ignore"):
         return bool(
@@ -115,18 +135,6 @@ def _is_the_outcome(column: pd.Series, y: np.ndarray) -> bool:
 
 def _noun(problem: Problem) -> str:
     return "outcome" if problem.classes is None else "class"
-
-
-def warn_of_letter_case(column: pd.Series) -> None:
-    if is_text(column):
-        labels = pd.Series(column.dropna().unique()).astype(str).sort_values()
-        twins = labels[labels.str.casefold().duplicated(keep=False)]
-        if len(twins):
-            twins = twins.sort_values(key=lambda text: text.str.casefold(), kind="stable")
-            warn(
-                f"Column {column.name!r} has labels that differ only in letter case "
-                f"({listed(twins, limit=6)}); they are kept apart."
-            )
 
 
 def _warn_of_late_classes(y: np.ndarray, splits: list[Split]) -> None:

@@ -1,7 +1,12 @@
-"""A user's table with each column given its role."""
+"""Which column of a user's table has which role, and which of its rows count.
+
+Every command that takes a table asks `resolve`, so a check that is made there holds for all of
+them. `define_problem` adds what a job needs in order to fit and score models.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -15,8 +20,7 @@ from ctxnorm.core.messages import listed, nearest_names, warn
 from ctxnorm.core.names import folded, matching_names
 from ctxnorm.core.rows import Timeline, copy_codes, make_timeline
 from ctxnorm.core.target import class_labels, class_named, outcome_values, target_as_covariate
-from ctxnorm.core.text_columns import looks_continuous, usable_features
-from ctxnorm.engine.options import Options
+from ctxnorm.core.text_columns import looks_continuous, row_ids, text_columns, usable_features
 from ctxnorm.statistics.measures import REGRESS
 
 _INTERVALS = 5
@@ -24,20 +28,58 @@ _INTERVALS = 5
 OUTCOME_INTERVALS = 5
 
 
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What a user said about a table, as typed. The docstring of `ablate` explains each field."""
+
+    target: Any = None
+    context: Any = None
+    bins: Any = None
+    expand: Any = None
+    covariate: Any = None
+    features: Any = None
+    ignore: Any = None
+    split: Any = None
+    group: Any = None
+    holdout_contexts: bool = False
+    time: Any = None
+    folds: int = 5
+    task: str | None = None
+    regressor: Any = None
+    baseline: Any = None
+    drop_baseline: bool = False
+
+
+class Use(Enum):
+    """What a table is wanted for, which decides what must be named and what can be a feature."""
+
+    #: Needs a target and a context. Categories are features too.
+    FIT = auto()
+    #: As `FIT`, but the context is still to be found, and ids are left out unless they are named.
+    DIAGNOSE = auto()
+    #: Needs a context. Only numbers and booleans are features.
+    AUDIT = auto()
+    #: Needs a context. Only numbers are features, and no row is left out, since all are written.
+    CORRECT = auto()
+
+
 @dataclass(frozen=True)
 class Roles:
-    """Column names by what they are for."""
+    """Column names by what they are for, in the table's own spelling."""
 
-    target: str
+    target: str | None
     context: list[str]
     bins: Bins
     expand: list[str]
-    continuous: list[str]  # of `expand`
+    continuous: list[str]  # of `expand`; only a `Problem` has any
     features: list[str]
     group: list[str]
     split: str | None
     covariates: Sequence[str] = ()
     time: str | None = None
+    ignored: Sequence[str] = ()  # by the user
+    left_out: Sequence[str] = ()  # for what they hold
+    row_ids: Sequence[str] = ()  # of `features`
 
     @property
     def contextual(self) -> list[str]:
@@ -50,18 +92,34 @@ class Roles:
 
 
 @dataclass(frozen=True)
-class Problem:
+class ResolvedTable:
     """The usable rows, indexed by their position in the user's table."""
 
     frame: pd.DataFrame
     roles: Roles
+    groups: pd.Categorical | None  # the units of independence, unless the rows are those
+    n_given: int  # the rows of the user's table, usable or not
+    references: pd.DataFrame | None  # the baseline classes' rows, if they are left out of `frame`
+
+    @cached_property
+    def copies(self) -> np.ndarray | None:
+        """One code for all copies of a row, where there are any and no groups hold them."""
+        columns = [*self.roles.features, *as_list(self.roles.target)]
+        return copy_codes(self.frame[columns]) if self.groups is None else None
+
+    @property
+    def n_copies(self) -> int:
+        return 0 if self.copies is None else len(self.copies) - int(self.copies.max()) - 1
+
+
+@dataclass(frozen=True)
+class Problem(ResolvedTable):
+    """A table with something to predict. Held-out contexts or periods of time are its groups."""
+
     y: np.ndarray
     classes: np.ndarray | None  # sorted; None for a numeric outcome
     strata: np.ndarray  # each row's position in the classes, or its interval of the outcome
     contexts: pd.Categorical  # for reports and checks: intervals here come from all rows
-    groups: pd.Categorical | None  # the units of independence; with a time, its periods
-    n_given: int  # the rows of the user's table, usable or not
-    references: pd.DataFrame | None  # the baseline classes' rows, if they are left out of `frame`
     timeline: Timeline | None = None
 
     @cached_property
@@ -74,31 +132,40 @@ class Problem:
         block = pd.DataFrame(numbers, plain.index, plain.columns, copy=False)
         return pd.concat([block, others], axis=1)
 
-    @cached_property
-    def copies(self) -> np.ndarray | None:
-        """One code for all copies of a row, where there are any and no groups hold them."""
-        columns = [*self.roles.features, self.roles.target]
-        return copy_codes(self.frame[columns]) if self.groups is None else None
 
-    @property
-    def n_copies(self) -> int:
-        return 0 if self.copies is None else len(self.copies) - int(self.copies.max()) - 1
+def resolve(table: Any, request: Request, use: Use) -> ResolvedTable:
+    """Give each column its role, and leave out the rows and the features that cannot be used.
+
+    Of a file that is corrected in chunks, the first rows stand in for the `table`.
+
+    >>> table = pd.DataFrame({"Site": ["a", "b"], "u1": [1.5, 2.5], "u2": [3, 4], "age": [7, 9]})
+    >>> roles = resolve(table, Request(context="site", features="u*"), Use.CORRECT).roles
+    >>> roles.context, roles.features
+    (['Site'], ['u1', 'u2'])
+    """
+    frame = named_by_text(table).reset_index(drop=True)
+    roles, n_given, references = _named_roles(frame, request, use), len(frame), None
+    if request.drop_baseline:
+        frame, references = _part_references(frame, roles, request.baseline)
+    if use is not Use.CORRECT:
+        needed = [*as_list(roles.target), *roles.carried, *roles.group, *as_list(roles.time)]
+        frame = _drop_incomplete(frame, list(dict.fromkeys(needed)))
+    roles = _with_usable_features(frame, roles, request, use)
+    groups = _categories(frame, roles.group, None)[0] if roles.group else None
+    return ResolvedTable(frame, roles, groups, n_given, references)
 
 
-def define_problem(frame: pd.DataFrame, options: Options) -> Problem:
-    frame = named_by_text(frame).reset_index(drop=True)
-    roles = _roles(frame, options)
-    needed = list(dict.fromkeys([roles.target, *roles.carried, *roles.group, *as_list(roles.time)]))
-    n_given = len(frame)
-    frame, references = _less_references(frame, roles, options)
-    frame = drop_incomplete(frame, needed)
-    if options.task == REGRESS:
+def define_problem(frame: pd.DataFrame, request: Request) -> Problem:
+    """Resolve a table for fitting, and read its target, its contexts and its times."""
+    table = resolve(frame, request, Use.FIT)
+    roles = _with_intervals(named_by_text(frame), table.roles, request)
+    frame = table.frame
+    if request.task == REGRESS:
         y, classes = outcome_values(frame[roles.target]), None
         strata = np.searchsorted(equal_count_edges(y, OUTCOME_INTERVALS), y)
     else:
         y = class_labels(frame[roles.target], forced=True)
         classes, strata = np.unique(y, return_inverse=True)
-    roles = replace(roles, features=usable_features(frame, roles.features))
     contexts, encoder = _categories(frame, roles.context, roles.bins)
     if continuous := encoder.continuous_columns(frame):
         raise ValueError(
@@ -106,29 +173,24 @@ def define_problem(frame: pd.DataFrame, options: Options) -> Problem:
             f"{len(encoder)} contexts, so cut it into intervals with bins (--bins 5) or give a "
             "regressor (--regressor linear)."
         )
-    if options.holdout_contexts:
-        groups = contexts
-    else:
-        groups = _categories(frame, roles.group, None)[0] if roles.group else None
+    groups = contexts if request.holdout_contexts else table.groups
     timeline = None
     if roles.time is not None:
         marks = None if roles.split is None else frame[roles.split]
-        timeline = make_timeline(frame[roles.time], options.folds, marks, groups)
+        timeline = make_timeline(frame[roles.time], request.folds, marks, groups)
         groups = timeline.periods
     return Problem(
-        frame, roles, y, classes, strata, contexts, groups, n_given, references, timeline
+        frame,
+        roles,
+        groups,
+        table.n_given,
+        table.references,
+        y,
+        classes,
+        strata,
+        contexts,
+        timeline,
     )
-
-
-def _less_references(
-    frame: pd.DataFrame, roles: Roles, options: Options
-) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    if not options.drop_baseline:
-        return frame, None
-    target = frame[roles.target]
-    labels = class_named(as_list(options.baseline), target.dropna().convert_dtypes().unique())
-    is_reference = target.isin(labels)
-    return frame[~is_reference], drop_incomplete(frame[is_reference], roles.context)
 
 
 def column_name(frame: pd.DataFrame, column: Any, argument: str) -> str:
@@ -162,17 +224,60 @@ def chosen_names(frame: pd.DataFrame, columns: Any, argument: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def named_bins(frame: pd.DataFrame, bins: Bins) -> Bins:
+def _named_roles(frame: pd.DataFrame, request: Request, use: Use) -> Roles:
+    """The roles as far as the names of the columns decide them."""
+    target = None
+    if request.target is not None or use in (Use.FIT, Use.DIAGNOSE):
+        target = column_name(frame, request.target, "target")
+    context = column_names(frame, request.context, "context")
+    if not context and use is not Use.DIAGNOSE:
+        raise ValueError("Name at least one context column.")
+    if len(as_list(request.time)) > 1:
+        raise ValueError(f"time takes one column; got {listed(request.time)}.")
+    split = None if request.split is None else column_name(frame, request.split, "split")
+    taken = {
+        "context": context,
+        "expanded column": column_names(frame, request.expand, "expand") or context,
+        "group": column_names(frame, request.group, "group"),
+        "split": as_list(split),
+        "time": column_names(frame, request.time, "time"),
+        "covariate": column_names(frame, request.covariate, "covariate"),
+    }
+    _refuse_two_roles(target, taken)
+    ignored = chosen_names(frame, request.ignore, "ignore")
+    features = _candidates(frame, {"target": as_list(target), **taken}, request.features, ignored)
+    bins = request.bins
     if isinstance(bins, Mapping):
-        return {column_name(frame, name, "bins"): count for name, count in bins.items()}
-    return bins
+        bins = {column_name(frame, name, "bins"): count for name, count in bins.items()}
+    return Roles(
+        target=target,
+        context=context,
+        bins=bins,
+        expand=taken["expanded column"],
+        continuous=[],
+        features=features,
+        group=taken["group"],
+        split=split,
+        covariates=taken["covariate"],
+        time=next(iter(taken["time"]), None),
+        ignored=ignored,
+    )
 
 
-def feature_names(
-    frame: pd.DataFrame, taken: Mapping[str, list[str]], features: Any, ignore: Any
+def _refuse_two_roles(target: str | None, taken: Mapping[str, list[str]]) -> None:
+    for role, names in taken.items():
+        if target in names and role == "covariate":
+            raise target_as_covariate(target)
+        if target in names:
+            raise ValueError(f"Column {target!r} cannot be both the target and the {role}.")
+    if both := [name for name in taken["covariate"] if name in taken["context"]]:
+        raise ValueError(f"Column {listed(both)} cannot be both the context and a covariate.")
+
+
+def _candidates(
+    frame: pd.DataFrame, taken: Mapping[str, list[str]], features: Any, ignored: list[str]
 ) -> list[str]:
     """The columns chosen as features, or else all that have no other role."""
-    ignored = chosen_names(frame, ignore, "ignore")
     chosen = chosen_names(frame, features, "features")
     # A pattern leaves the columns with another role alone.
     spelled = set(map(folded, as_list(features)))
@@ -191,7 +296,63 @@ def feature_names(
     return names
 
 
-def drop_incomplete(frame: pd.DataFrame, needed: list[str]) -> pd.DataFrame:
+def _with_usable_features(frame: pd.DataFrame, roles: Roles, request: Request, use: Use) -> Roles:
+    """The roles once the values of the features have been looked at."""
+    if use is Use.CORRECT:
+        features = _correctable(frame, roles.features)
+    elif use is Use.AUDIT:
+        features = _auditable(frame, roles.features)
+    else:
+        features = usable_features(frame, roles.features)
+    # A diagnosis must not depend on whether the table's rows count up.
+    ids = row_ids(frame, features, trusts_order=use is not Use.DIAGNOSE)
+    if ids and use is Use.DIAGNOSE and not as_list(request.features):
+        if len(ids) == len(features):
+            raise ValueError(f"No feature is left: {listed(ids)} looks like a row id.")
+        warn(
+            f"Left out the column {listed(ids)}, which looks like a row id: to test it, name "
+            "it in features (--features)."
+        )
+        features, ids = _without(features, ids), []
+    left_out = _without(roles.features, features)
+    return replace(roles, features=features, left_out=left_out, row_ids=ids)
+
+
+def _correctable(frame: pd.DataFrame, names: list[str]) -> list[str]:
+    kinds = dict(zip(frame.columns, frame.dtypes, strict=True))
+    others = [name for name in names if kinds[name].kind not in "fiu"]
+    if len(others) == len(names):
+        raise ValueError(f"There is nothing to correct: no numbers stand in {listed(others)}.")
+    if others:
+        warn(f"Column {listed(others)} does not hold numbers, and is left as it is.")
+    return _without(names, others)
+
+
+def _auditable(frame: pd.DataFrame, names: list[str]) -> list[str]:
+    text = text_columns(frame, names)
+    if len(text) == len(names):
+        raise ValueError(f"No numeric feature is left: {listed(text)} holds text.")
+    if categories := text_columns(frame, usable_features(frame, names)):
+        warn(f"Left out the column {listed(categories)}, which holds text and is no covariate.")
+    return _without(names, text)
+
+
+def _without(names: list[str], unwanted: list[str]) -> list[str]:
+    excluded = set(unwanted)
+    return [name for name in names if name not in excluded]
+
+
+def _part_references(
+    frame: pd.DataFrame, roles: Roles, baseline: Any
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows of the other classes, and those of the baseline's."""
+    target = frame[roles.target]
+    labels = class_named(as_list(baseline), target.dropna().convert_dtypes().unique())
+    is_reference = target.isin(labels)
+    return frame[~is_reference], _drop_incomplete(frame[is_reference], roles.context)
+
+
+def _drop_incomplete(frame: pd.DataFrame, needed: list[str]) -> pd.DataFrame:
     missing = frame[needed].isna()
     incomplete = missing.any(axis=1)
     lacking = listed(missing.columns[missing.any()])
@@ -203,28 +364,10 @@ def drop_incomplete(frame: pd.DataFrame, needed: list[str]) -> pd.DataFrame:
     return frame
 
 
-def _roles(frame: pd.DataFrame, options: Options) -> Roles:
-    target = column_name(frame, options.target, "target")
-    context = column_names(frame, options.context, "context")
-    if not context:
-        raise ValueError("Name at least one context column.")
-    expand = column_names(frame, options.expand, "expand") or context
-    group = column_names(frame, options.group, "group")
-    split = None if options.split is None else column_name(frame, options.split, "split")
-    taken = {"context": context, "expanded column": expand, "group": group, "split": as_list(split)}
-    if len(as_list(options.time)) > 1:
-        raise ValueError(f"time takes one column; got {listed(options.time)}.")
-    taken["time"] = column_names(frame, options.time, "time")
-    time = next(iter(taken["time"]), None)
-    for role, names in taken.items():
-        if target in names:
-            raise ValueError(f"Column {target!r} cannot be both the target and the {role}.")
-    taken["covariate"] = covariates = column_names(frame, options.covariate, "covariate")
-    if target in covariates:
-        raise target_as_covariate(target)
-    features = feature_names(frame, {"target": [target], **taken}, options.features, options.ignore)
-    bins = named_bins(frame, options.bins)
-    if bins is None and options.regressor is not None:
+def _with_intervals(frame: pd.DataFrame, roles: Roles, request: Request) -> Roles:
+    """The roles with the bins settled, and the expanded columns that are measurements."""
+    context, bins = roles.context, roles.bins
+    if bins is None and request.regressor is not None:
         # Only the normalizer takes numbers: the figures and the other strategies need intervals.
         numeric = [name for name in context if is_number_column(frame[name])]
         bins = {name: max(2, round(_INTERVALS ** (1 / len(numeric)))) for name in numeric}
@@ -232,16 +375,14 @@ def _roles(frame: pd.DataFrame, options: Options) -> Roles:
     binned = _encoder(complete, context, bins).edges
     continuous = [
         name
-        for name in expand
+        for name in roles.expand
         if (
             frame.columns.get_loc(name) in binned and frame[name].nunique() > 2
             if name in context
             else looks_continuous(frame[name])
         )
     ]
-    return Roles(
-        target, context, bins, expand, continuous, features, group, split, covariates, time
-    )
+    return replace(roles, bins=bins, continuous=continuous)
 
 
 def _encoder(frame: pd.DataFrame, names: list[str], bins: Bins) -> ContextEncoder:

@@ -12,6 +12,7 @@ from sklearn.model_selection import PredefinedSplit
 
 from ctxnorm.core.contexts import UNSEEN
 from ctxnorm.core.messages import check_choice, check_count
+from ctxnorm.core.roles import Request
 from ctxnorm.statistics.measures import TASKS
 from ctxnorm.statistics.scorers import check_scoring
 from ctxnorm.strategies.normalizing.baseline import is_label
@@ -23,21 +24,9 @@ Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(Request):
     """The arguments of `ctxnorm.ablate` that decide the result, which its docstring explains."""
 
-    target: Any
-    context: Any
-    bins: Any = None
-    expand: Any = None
-    covariate: Any = None
-    features: Any = None
-    ignore: Any = None
-    split: Any = None
-    group: Any = None
-    holdout_contexts: bool = False
-    time: Any = None
-    folds: int = 5
     repeats: int = 1
     cv: Any = None
     seed: int = 0
@@ -47,13 +36,9 @@ class Options:
     metric: Any = None
     same_class_mix: bool = False
     scoring: Any = "accuracy"
-    task: str | None = None
     strategy: Any = None
     method: str = "zscore"
-    regressor: Any = None
     shrinkage: float | str = 0.0
-    baseline: Any = None
-    drop_baseline: bool = False
     unseen: str | None = None
 
     def __post_init__(self) -> None:

@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 
 from ctxnorm import ablate
-from ctxnorm.core import memory
+from ctxnorm.core import cautions, memory
 from ctxnorm.core.cautions import class_mix
 from ctxnorm.core.messages import collect_warnings
+from ctxnorm.core.roles import Request, define_problem
 
 ROWS = np.arange(120)
 RANDOM = np.random.default_rng(0)
@@ -80,3 +81,21 @@ def test_the_limit_counts_copies_and_workers_and_names_the_column(monkeypatch, r
 def test_the_class_mix_is_no_pitfall_for_the_mixture():
     frame = TABLE.assign(site=np.where(ROWS < 60, ROWS % 2, 0))
     assert run(frame, method="mixture").run["warnings"] == []
+
+
+@pytest.mark.parametrize("n_rows", [40, 700])
+def test_screens_keep_every_suspect_and_no_noise(n_rows):
+    rng = np.random.default_rng(0)
+    y, gaps = rng.integers(3, size=n_rows), np.where(rng.random(n_rows) < 0.2, np.nan, 0)
+    copies = {"same": y + gaps, "coarser": y > 0, "finer": 2 * y + rng.integers(2, size=n_rows)}
+    ids = {"id": rng.permutation(n_rows), "long": 2**60 + np.arange(n_rows)}
+    noise = {"counts": rng.integers(3, size=n_rows) + gaps, "size": rng.normal(size=n_rows)}
+    frame = pd.DataFrame({**copies, **ids, **noise, "site": 0, "y": y})
+    problem = define_problem(frame, Request(target="y", context="site"))
+    assert all(cautions._gives_away(frame[name], y) for name in copies)
+    assert cautions.possible_copies(problem) == [*copies, "long"]
+    assert problem.roles.row_ids == list(ids)
+
+    numeric = Request(target="size", context="site", task="regress")
+    problem = define_problem(frame.assign(inches=1e6 - frame["size"] / 2.54), numeric)
+    assert cautions.possible_copies(problem) == ["long", "inches"]

@@ -47,7 +47,7 @@ def ablated(frame, **keywords):
 
 
 @ESTIMATORS
-def test_other_containers_and_the_polars_setting_change_no_number(name, quick_auto):
+def test_other_containers_and_the_polars_setting_change_no_number(name):
     estimator = clone(CASES[name].estimator)
     X, y = sample(estimator)
     expected = output(estimator.fit(X, y), X)

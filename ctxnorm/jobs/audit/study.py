@@ -1,21 +1,24 @@
 """What is audited: the tables as numbers, with each row's context and covariates."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ctxnorm.core.columns import Columns, named_by_text
+from ctxnorm.core.columns import Columns, as_list, named_by_text
 from ctxnorm.core.contexts import is_number_column
 from ctxnorm.core.labels import as_text
-from ctxnorm.core.messages import listed, warn
-from ctxnorm.core.roles import column_name, column_names, drop_incomplete, feature_names
-from ctxnorm.core.text_columns import looks_continuous, usable_features
-from ctxnorm.jobs.audit.matching import BEFORE, matched, named_tables, numbers, text_columns
+from ctxnorm.core.matching import corrected_features, finite_numbers
+from ctxnorm.core.roles import Request, Use, resolve
+from ctxnorm.core.rows import content_order
+from ctxnorm.core.text_columns import looks_continuous
 from ctxnorm.statistics.splitters import marked_split
 
+#: The name of the original table among the corrected ones.
+BEFORE = "before"
 #: A context or a category with fewer rows cannot be both learned and tested.
 FEWEST_ROWS = 4
 _MOST_CODES = 10
@@ -65,38 +68,34 @@ def define_study(
     random: np.random.Generator,
 ) -> Study:
     frame = named_by_text(before)
-    contexts = column_names(frame, context, "context")
-    kept = column_names(frame, covariates, "covariate")
-    marks = [] if split is None else [column_name(frame, split, "split")]
-    if not contexts:
-        raise ValueError("Name at least one context column.")
-    if both := [name for name in kept if name in contexts]:
-        raise ValueError(f"Column {listed(both)} cannot be both the context and a covariate.")
-    taken = {"context": contexts, "covariate": kept, "split": marks}
-    names = _numeric(frame, feature_names(frame, taken, features, ignore))
-    roles = frame[list(dict.fromkeys([*contexts, *kept, *marks]))].reset_index(drop=True)
-    roles = drop_incomplete(roles, [*contexts, *kept])
-    tables = {BEFORE: numbers(BEFORE, frame[names])} | {
-        name: matched(name, table, frame, names, list(roles.columns))
-        for name, table in named_tables(after).items()
+    request = Request(
+        context=context, covariate=covariates, features=features, ignore=ignore, split=split
+    )
+    resolved = resolve(frame, request, Use.AUDIT)
+    rows, roles, names = resolved.frame, resolved.roles, resolved.roles.features
+    shared = list(dict.fromkeys([*roles.carried, *as_list(roles.split)]))
+    tables = {BEFORE: finite_numbers(BEFORE, frame[names])} | {
+        name: corrected_features(name, table, frame, names, shared)
+        for name, table in _named_tables(after).items()
     }
 
-    is_judged = np.full(len(roles), not marks)
-    if marks:
-        is_judged[marked_split(roles[marks[0]]).test] = True
+    is_judged = np.full(len(rows), roles.split is None)
+    if roles.split is not None:
+        is_judged[marked_split(rows[roles.split]).test] = True
         if not is_judged.any():
-            raise ValueError(f"The split column {marks[0]!r} marks no row as test.")
-    variables = [_context(roles[contexts]), *(_covariate(roles[name]) for name in kept)]
+            raise ValueError(f"The split column {roles.split!r} marks no row as test.")
+    variables = [_context(rows[roles.context])]
+    variables += [_covariate(rows[name]) for name in roles.covariates]
     for variable in variables:
         _check_varies(
             variable.at(is_judged), "context" if variable is variables[0] else "covariate"
         )
 
-    positions = roles.index.to_numpy()
+    positions = rows.index.to_numpy()
     described = np.column_stack([is_judged, *(variable.values for variable in variables)])
     keys = [_row_keys(described), *(_row_keys(table)[positions] for table in tables.values())]
     # The corrected tables only break ties, so one more of them changes no other's scores.
-    order = np.lexsort(keys[::-1])
+    order = content_order(*keys)
     digest = hashlib.sha256(np.column_stack(keys)[order].tobytes()).hexdigest()
     order = random.permutation(order)
     return Study(
@@ -106,20 +105,23 @@ def define_study(
         [variable.at(order) for variable in variables[1:]],
         is_judged[order],
         positions[order],
-        marks[0] if marks else None,
+        roles.split,
         digest,
     )
 
 
-def _numeric(frame: pd.DataFrame, names: list[str]) -> list[str]:
-    text = text_columns(frame[names])
-    if len(text) == len(names):
-        raise ValueError(f"No numeric feature is left: {listed(text)} holds text.")
-    if text:
-        numeric = next(name for name in names if name not in text)
-        if categories := usable_features(frame, [numeric, *text])[1:]:
-            warn(f"Left out the column {listed(categories)}, which holds text and is no covariate.")
-    return [name for name in names if name not in text]
+def _named_tables(after: Any) -> dict[str, Any]:
+    if isinstance(after, Mapping):
+        tables = {str(name): table for name, table in after.items()}
+    elif isinstance(after, list | tuple) and all(len(np.shape(each)) == 2 for each in after):
+        tables = {f"after {at}": table for at, table in enumerate(after, start=1)}
+    else:
+        tables = {"after": after}
+    if not tables:
+        raise ValueError("Give at least one corrected table.")
+    if BEFORE in tables:
+        raise ValueError(f"The name {BEFORE!r} is that of the original table: choose another.")
+    return tables
 
 
 def _context(columns: pd.DataFrame) -> Variable:
@@ -134,7 +136,7 @@ def _context(columns: pd.DataFrame) -> Variable:
 
 def _covariate(column: pd.Series) -> Variable:
     if looks_continuous(column) or (is_number_column(column) and column.nunique() > _MOST_CODES):
-        values = numbers(BEFORE, column.to_frame())[:, 0]
+        values = finite_numbers(BEFORE, column.to_frame())[:, 0]
         return Variable(str(column.name), values, None)
     if column.nunique() > _MOST_CATEGORIES:
         raise ValueError(

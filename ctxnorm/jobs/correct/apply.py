@@ -10,7 +10,8 @@ import pandas as pd
 from ctxnorm.core.contexts import UNSEEN, ContextEncoder
 from ctxnorm.core.matching import FEATURE, Template
 from ctxnorm.core.messages import Stages, check_choice, listed, warn
-from ctxnorm.jobs.correct.job import Job
+from ctxnorm.core.roles import Request
+from ctxnorm.jobs.correct.job import Job, file_roles
 from ctxnorm.model_file import column_roles, load_model
 from ctxnorm.strategies.normalizing.baseline import refuse_label
 from ctxnorm.tables.cells import is_number
@@ -65,8 +66,7 @@ def apply_file(
             out,
             reading,
             progress,
-            {"context": context, "covariate": covariates},
-            features,
+            file_roles(table, Request(context=context, covariate=covariates, features=features)),
             # As a number, the label 1.10 would have lost its spelling.
             as_text=[own[name] for name in template.text_labels if _is_numeric(table, own[name])],
             template=template,

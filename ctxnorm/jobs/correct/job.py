@@ -1,11 +1,10 @@
 """A file's columns by role, as a strategy sees them, and the file written again."""
 
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, compress, filterfalse, groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,25 +12,22 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ctxnorm.core.cautions import (
-    looks_like_row_id,
-    warn_of_letter_case,
-    warn_of_row_ids,
-)
-from ctxnorm.core.columns import Columns, as_list
-from ctxnorm.core.contexts import intervals
+from ctxnorm.core.cautions import warn_of_row_ids
+from ctxnorm.core.columns import as_list
+from ctxnorm.core.contexts import intervals, refuse_gaps
+from ctxnorm.core.labels import warn_of_letter_case
 from ctxnorm.core.memory import check_memory
-from ctxnorm.core.messages import Stages, blaming, listed, warn
-from ctxnorm.core.roles import column_names, feature_names
+from ctxnorm.core.messages import Stages, listed, warn
+from ctxnorm.core.roles import Request, Roles, Use, resolve
 from ctxnorm.core.staging import staged
 from ctxnorm.kernels.threads import count_threads, map_in_threads
 from ctxnorm.model_file import model_bytes
 from ctxnorm.statistics.splitters import marked_split
 from ctxnorm.tables.cells import as_slice, as_text, is_number, tidy
-from ctxnorm.tables.formats import format_suffix, output_format
+from ctxnorm.tables.formats import output_format
 from ctxnorm.tables.reading import NamedColumns, Reading
+from ctxnorm.tables.rewriting import spooled_table, write_like
 from ctxnorm.tables.table import Chunk, Table
-from ctxnorm.tables.writing import check_fits, check_output, write_table
 
 # For each cell of a table that is held whole, with the copies that a method makes.
 _BYTES_PER_CELL = 40
@@ -44,49 +40,30 @@ class Job:
     out: Path
     reading: Reading
     progress: Stages | None
-    #: The columns of each role that was named: "context", "target", "split" and so on.
-    roles: Mapping[str, list[str]]
-    features: list[str]
+    roles: Roles
     #: The context columns that are cut into intervals before the strategy sees them.
     edges: Mapping[str, np.ndarray] = field(default_factory=dict)
     #: The `named` columns that are taken as text, whatever they hold.
     as_text: Sequence[str] = ()
-    #: What a saved model calls the `named` columns and the features; and all its columns in order.
-    model_columns: Sequence[str] | None = None
-    model_order: Sequence[str] = ()
-
-    @property
-    def context(self) -> list[str]:
-        return self.roles["context"]
-
-    @property
-    def covariates(self) -> list[str]:
-        return self.roles.get("covariate", [])
 
     @property
     def named(self) -> list[str]:
         """What the strategy sees beside the features."""
-        return list(dict.fromkeys([*self.context, *self.covariates]))
-
-    @property
-    def target(self) -> str | None:
-        return next(iter(self.roles.get("target", ())), None)
-
-    @property
-    def split(self) -> str | None:
-        return next(iter(self.roles.get("split", ())), None)
+        return self.roles.carried
 
     @cached_property
     def positions(self) -> np.ndarray:
-        return np.array([self.table.positions[name] for name in self.features])
+        return np.array([self.table.positions[name] for name in self.roles.features])
 
     @cached_property
     def _index(self) -> pd.Index:
-        return pd.Index(self.features, dtype=object)
+        return pd.Index(self.roles.features, dtype=object)
 
     @cached_property
     def _dtype(self) -> type:
-        is_single = all(self.table.types[name].dtype == pa.float32() for name in self.features)
+        is_single = all(
+            self.table.types[name].dtype == pa.float32() for name in self.roles.features
+        )
         return np.float32 if is_single else np.float64
 
     def column(self, chunk: Chunk, name: str) -> pd.Series:
@@ -100,25 +77,23 @@ class Job:
         frame = pd.DataFrame(values, chunk.lines, self._index, copy=False)
         for at, name in enumerate(self.named):
             column = self.column(chunk, name)
-            refuse_gaps(self.table, column, "context" if name in self.context else "covariate")
+            role = "context" if name in self.roles.context else "covariate"
+            refuse_gaps(column, role, self.table.unit)
             if name in self.edges:
                 column = intervals(self.edges[name], column)
             elif name in self.as_text:
                 text = tidy(as_text(self.table.unchanged(chunk, name, is_text=True)))
                 column = text.to_pandas().set_axis(chunk.lines)
             frame.insert(at, name, column)
-        if self.model_columns is None:
-            return frame
-        # The file need not have the columns that the model only passes through.
-        return frame.set_axis(self.model_columns, axis=1).reindex(columns=self.model_order)
+        return frame
 
     def training_rows(self, *, labelled: bool) -> Iterator[tuple[pd.DataFrame, pd.Series | None]]:
         parts = self.rows(training=True, labelled=labelled)
         if (first := next(parts, None)) is not None:
             return chain([first], parts)
         if labelled:
-            raise ValueError(f"No training row has a value of the target {self.target!r}.")
-        raise ValueError(f"The split column {self.split!r} marks no training row.")
+            raise ValueError(f"No training row has a value of the target {self.roles.target!r}.")
+        raise ValueError(f"The split column {self.roles.split!r} marks no training row.")
 
     def rows(
         self, *, training: bool, labelled: bool
@@ -126,12 +101,12 @@ class Job:
         """The training rows, or the others. If `labelled`, only rows with a class can train."""
         for chunk in self.table.chunks():
             trains, y = np.ones(len(chunk.lines), dtype=bool), None
-            if self.split is not None:
-                trains[marked_split(self.column(chunk, self.split)).test] = False
-            if labelled and self.target is not None:
-                y = self.column(chunk, self.target)
+            if self.roles.split is not None:
+                trains[marked_split(self.column(chunk, self.roles.split)).test] = False
+            if labelled and self.roles.target is not None:
+                y = self.column(chunk, self.roles.target)
                 if training and y[trains].hasnans:
-                    warn(f"Rows that have no value of {self.target!r} are not learned from.")
+                    warn(f"Rows that have no value of {self.roles.target!r} are not learned from.")
                 trains &= y.notna().to_numpy()
             if (rows := trains == training).all():
                 yield self.inputs(chunk), y
@@ -139,7 +114,7 @@ class Job:
                 yield self.inputs(chunk)[rows], None if y is None else y[rows]
 
     def all_training_rows(self, *, labelled: bool, remedy: str) -> tuple[pd.DataFrame, Any]:
-        cells = self.table.n_rows * len(self.features)
+        cells = self.table.n_rows * len(self.roles.features)
         check_memory(_BYTES_PER_CELL * cells, "With these settings, the job", remedy)
         X, y = zip(*self.training_rows(labelled=labelled), strict=True)
         return pd.concat(X), None if y[0] is None else pd.concat(y)
@@ -160,11 +135,7 @@ class Job:
     def warn_of_pitfalls(self, model: Any) -> None:
         for _, labels in model.contexts_.to_frame().items():
             warn_of_letter_case(labels)
-        table, first = self.table, next(self.table.chunks())
-        whole = [name for name in self.features if pa.types.is_integer(table.types[name].dtype)]
-        ordered = np.sort(first.values[:, [table.positions[name] for name in whole]], axis=0)
-        distinct = compress(whole, (np.diff(ordered, axis=0) == 0).sum(axis=0) == 0)
-        warn_of_row_ids([name for name in distinct if looks_like_row_id(self.column(first, name))])
+        warn_of_row_ids(self.roles.row_ids)
 
     def write(self, model: Any, model_file: Path | None = None) -> None:
         """Write the file again with the features transformed, and the model if it is asked for."""
@@ -181,7 +152,7 @@ class Job:
     def _written(self, model: Any) -> Iterator[Sequence[Any]]:
         """The columns of each chunk, with neighbouring features as one array."""
         table, is_text = self.table, output_format(self.out) in ("csv", "tsv")
-        place = {name: at for at, name in enumerate(self.features)}
+        place = {name: at for at, name in enumerate(self.roles.features)}
         runs: list[Any] = []
         for is_feature, run in groupby(table.header, place.__contains__):
             names = list(run)
@@ -208,90 +179,33 @@ class Job:
 
 @contextmanager
 def opened(
-    source: Path,
-    out: Path,
-    reading: Reading,
-    progress: Stages | None,
-    *,
-    features: Columns = None,
-    ignore: Columns = None,
-    **given: Columns,
+    source: Path, out: Path, reading: Reading, progress: Stages | None, request: Request
 ) -> Iterator[Job]:
-    """Read a file whose columns have the `given` roles. Its other numbers are the features."""
+    """Read a file, and give its columns their roles."""
     source, out = Path(source), Path(out)
-    check_output(out, source=source)
-    if not as_list(given["context"]):
-        raise ValueError("Name at least one context column.")
-    labels = [name for names in given.values() for name in as_list(names)]
-    named = NamedColumns(labels, as_list(ignore), as_list(features))
-    # Beside the output, since the system's temporary folder is often in memory.
-    with (
-        blaming(out),
-        tempfile.TemporaryFile(prefix=".ctxnorm-", dir=out.resolve().parent) as spool,
-    ):
-        table = Table(source, reading, named, spool=spool, progress=progress)
-        check_room(table, out, reading)
-        empty = without_rows(table)
-        roles = {role: column_names(empty, names, role) for role, names in given.items()}
-        if both := set(roles.get("target", ())) & {*roles["context"], *roles.get("split", ())}:
-            raise ValueError(
-                f"Column {both.pop()!r} cannot be both the target and the context or split."
-            )
-        names = [
-            name for name in feature_names(empty, roles, features, ignore) if name in table.header
-        ]
-        yield Job(table, source, out, reading, progress, roles, _numeric(table, names))
-
-
-def check_room(table: Table, out: Path, reading: Reading, n_added: int = 0) -> None:
-    shape = [table.n_rows, len(table.header) + n_added - 1][:: -1 if reading.transpose else 1]
-    check_fits(out, n_rows=shape[0], n_columns=shape[1] + 1)
-
-
-def refuse_gaps(table: Table, column: pd.Series, role: str) -> None:
-    """The column is indexed by line."""
-    if column.hasnans:
-        raise ValueError(
-            f"{table.unit.capitalize()} {column.isna().idxmax()} has no value of the "
-            f"{role} {column.name!r}: give it one, or delete that {table.unit}."
-        )
-
-
-def write_like(
-    table: Table,
-    source: Path,
-    out: Path,
-    reading: Reading,
-    chunks: Iterable[Sequence[Any]],
-    added: Sequence[str] = (),
-) -> None:
-    """Write the table's columns and the `added` ones, laid out as its own file is."""
-    is_same_kind = format_suffix(source) == format_suffix(out)
-    # Tabs and spaces do not move into a file of another kind.
-    sep = table.sep if table.sep and (is_same_kind or not table.sep.isspace()) else ","
-    write_table(
-        out,
-        [*table.header.values(), *added],
-        chunks,
-        sep=sep,
-        decimal=table.decimal,
-        encoding=reading.encoding,
-        transpose=reading.transpose,
-        n_index=table.n_index,
+    labels = [request.context, request.covariate, request.target, request.split]
+    named = NamedColumns(
+        [name for names in labels for name in as_list(names)],
+        as_list(request.ignore),
+        as_list(request.features),
     )
+    with spooled_table(source, out, reading, named, progress) as table:
+        yield Job(table, source, out, reading, progress, file_roles(table, request))
 
 
-def without_rows(table: Table) -> pd.DataFrame:
-    return pd.DataFrame(
-        np.empty((0, len(table.types))), columns=pd.Index(table.types, dtype=object)
-    )
-
-
-def _numeric(table: Table, names: list[str]) -> list[str]:
-    numeric = [name for name in names if is_number(table.types[name].dtype)]
-    others = list(filterfalse(set(numeric).__contains__, names))
-    if not numeric:
-        raise ValueError(f"There is nothing to correct: no numbers stand in {listed(others)}.")
-    if others:
-        warn(f"Column {listed(others)} does not hold numbers, and is left as it is.")
-    return numeric
+def file_roles(table: Table, request: Request) -> Roles:
+    """The roles of a file's columns, whose first chunk stands in for its rows."""
+    first = next(table.chunks())
+    numeric = [name for name, kind in table.types.items() if is_number(kind.dtype)]
+    positions = np.array([table.positions[name] for name in numeric], dtype=int)
+    numbers = pd.DataFrame(table.numbers(first, positions), columns=numeric, copy=False)
+    others = [
+        table.column(first, name).to_pandas().rename(name)
+        for name, kind in table.types.items()
+        if not is_number(kind.dtype)
+    ]
+    rows = pd.concat([numbers, *others], axis=1)[list(table.types)]
+    # A sample sheet's columns are not written, so there is no point in correcting them.
+    unwritten = [name for name in table.types if name not in table.header]
+    request = replace(request, ignore=[*as_list(request.ignore), *unwritten])
+    return resolve(rows, request, Use.CORRECT).roles

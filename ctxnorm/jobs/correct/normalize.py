@@ -16,12 +16,12 @@ from ctxnorm.core.cautions import (
 from ctxnorm.core.columns import Columns, as_list, named_by_text
 from ctxnorm.core.contexts import Bins, bin_counts, context_numbers, equal_count_edges
 from ctxnorm.core.messages import Stages, listed
-from ctxnorm.core.roles import column_name, named_bins
+from ctxnorm.core.roles import Request, column_name
 from ctxnorm.core.target import class_named, is_measurement
 from ctxnorm.core.text_columns import too_many_categories
 from ctxnorm.core.times import holds_dates
 from ctxnorm.engine.strategy_settings import default_unseen, regressor_from
-from ctxnorm.jobs.correct.job import Job, opened, without_rows
+from ctxnorm.jobs.correct.job import Job, opened
 from ctxnorm.model_file import check_storable
 from ctxnorm.strategies.normalizer import ContextualNormalizer
 from ctxnorm.strategies.normalizing.baseline import is_label
@@ -51,18 +51,20 @@ def normalize_file(
     Every other column keeps its text. With `split`, statistics come from the training rows only.
     `normalizer` holds further arguments of `ContextualNormalizer`, as `ablate` takes them.
     """
-    roles = {"context": context, "target": target, "split": split}
-    with opened(source, out, reading, progress, features=features, ignore=ignore, **roles) as job:
+    request = Request(
+        context=context, bins=bins, features=features, ignore=ignore, target=target, split=split
+    )
+    with opened(source, out, reading, progress, request) as job:
         model = _normalizer(job, normalizer)
         if save_model is not None:
             check_storable(model)
-        job = _learn(job, model, bins, is_saved=save_model is not None)
+        job = _learn(job, model, is_saved=save_model is not None)
         job.write(model, save_model)
     return model
 
 
-def _learn(job: Job, model: ContextualNormalizer, bins: Bins, *, is_saved: bool) -> Job:
-    bins = named_bins(without_rows(job.table), bins)
+def _learn(job: Job, model: ContextualNormalizer, *, is_saved: bool) -> Job:
+    bins = job.roles.bins
     # A saved model must hold its own intervals, which it cannot learn chunk by chunk.
     if hasattr(model, "partial_fit") and not (_needs_classes(model) or (is_saved and bins)):
         job = replace(job, edges=_edges(job, bins))
@@ -73,7 +75,7 @@ def _learn(job: Job, model: ContextualNormalizer, bins: Bins, *, is_saved: bool)
         X, y = job.all_training_rows(labelled=_needs_classes(model), remedy=remedy)
         model.set_params(bins=bins).fit(X, y)
         _refuse_idle_unseen(job, model)
-    if model.unseen == "estimate" and (job.split is not None or _needs_classes(model)):
+    if model.unseen == "estimate" and (job.roles.split is not None or _needs_classes(model)):
         job.adapt(model, (X for X, _ in job.rows(training=False, labelled=_needs_classes(model))))
     job.warn_of_pitfalls(model)
     _warn_of_class_mix(job, model)
@@ -84,7 +86,7 @@ def _refuse_idle_unseen(job: Job, model: ContextualNormalizer) -> None:
     """A context of training rows is never new, though the baseline rows may lack it."""
     if model.unseen == "global" or not isinstance(model.baseline, pd.DataFrame):
         return
-    rows = model.baseline.reindex(columns=[*job.context, *job.features])
+    rows = model.baseline.reindex(columns=[*job.roles.context, *job.roles.features])
     if len(lacking := model.contexts_.delete(np.unique(model._encoder.encode(rows).codes))):
         raise ValueError(
             f"--unseen {model.unseen} has no effect on {listed(lacking)}, which the baseline file "
@@ -99,10 +101,10 @@ def _edges(job: Job, bins: Bins) -> dict[str, np.ndarray]:
         return {}
     first, _ = next(job.training_rows(labelled=False))
     edges = {}
-    for at, count in bin_counts(first, list(range(len(job.context))), bins).items():
+    for at, count in bin_counts(first, list(range(len(job.roles.context))), bins).items():
         parts = (context_numbers(X, at) for X, _ in job.training_rows(labelled=False))
         values, is_dated = np.concatenate(list(parts)), holds_dates(first.iloc[:, at])
-        edges[job.context[at]] = equal_count_edges(values, count, on_values=is_dated)
+        edges[job.roles.context[at]] = equal_count_edges(values, count, on_values=is_dated)
     return edges
 
 
@@ -112,8 +114,8 @@ def _normalizer(job: Job, settings: Mapping[str, Any]) -> ContextualNormalizer:
         "unseen": default_unseen(settings.get("unseen"), baseline),
         "regressor": regressor_from(settings.get("regressor"), _SEED),
     }
-    model = ContextualNormalizer(job.context, **{**settings, **completed})
-    if job.target is None and _needs_classes(model):
+    model = ContextualNormalizer(job.roles.context, **{**settings, **completed})
+    if job.roles.target is None and _needs_classes(model):
         flag = (
             f"--baseline {as_list(baseline)[0]}"
             if is_label(baseline)
@@ -131,26 +133,30 @@ def _needs_classes(model: ContextualNormalizer) -> bool:
 def _baseline(job: Job, baseline: Any) -> Any:
     """A label as the classes spell it, or reference rows with the table's column names."""
     if isinstance(baseline, pd.DataFrame):
-        rows, needed = named_by_text(baseline), [*job.context, *job.features]
+        rows, needed = named_by_text(baseline), [*job.roles.context, *job.roles.features]
         names = [column_name(rows, name, "baseline's") for name in needed]
         return rows[names].set_axis(needed, axis=1)
-    if is_label(baseline) and job.target is not None:
-        classes = [job.column(chunk, job.target).drop_duplicates() for chunk in job.table.chunks()]
+    if is_label(baseline) and job.roles.target is not None:
+        classes = [
+            job.column(chunk, job.roles.target).drop_duplicates() for chunk in job.table.chunks()
+        ]
         # A gap makes floats of whole numbers, which the user types as 1 and not 1.0.
         return class_named(baseline, pd.concat(classes).dropna().convert_dtypes().unique())
     return baseline
 
 
 def _warn_of_class_mix(job: Job, model: ContextualNormalizer) -> None:
-    if job.target is None or not model.assumes_class_mix or model.regressor is not None:
+    if job.roles.target is None or not model.assumes_class_mix or model.regressor is not None:
         return
     if too_many_categories(
-        target := job.column(next(job.table.chunks()), job.target)
+        target := job.column(next(job.table.chunks()), job.roles.target)
     ) or is_measurement(target):
         return
     counts = []
     for chunk in job.table.chunks():
         contexts = model._encoder.encode(job.inputs(chunk)).codes
-        counts.append(job.column(chunk, job.target).astype(object).groupby(contexts).value_counts())
+        counts.append(
+            job.column(chunk, job.roles.target).astype(object).groupby(contexts).value_counts()
+        )
     table = pd.concat(counts).groupby(level=[0, 1]).sum().unstack(fill_value=0)
-    warn_of_class_mix(table.to_numpy(), job.context)
+    warn_of_class_mix(table.to_numpy(), job.roles.context)

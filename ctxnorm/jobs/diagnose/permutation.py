@@ -1,4 +1,4 @@
-"""Test many columns against one label by permuting the label within strata."""
+"""Test many columns against one label by permuting it, with p-values that hold for them all."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,17 +9,19 @@ from scipy import sparse
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from ctxnorm.jobs.diagnose.variables import Variable
+from ctxnorm.jobs.diagnose.sample import RankedColumn
 
 _MOST_CELLS_AT_ONCE = 8_000_000
 _NO_VARIANCE = 1e-6
 # Below the deviation of any chi-square's cube root that arises here, and far above rounding.
 _LEAST_DEVIATION = 0.05
 _HEAVY_TAIL = 4.0
+# Draws that tie differ by the rounding of float32 sums.
+_TIE = 1e-3
 
 
 @dataclass(frozen=True)
-class Scores:
+class ColumnScores:
     """Numbers that describe columns, and the tests that each sum over some of them."""
 
     values: np.ndarray  # (rows, scores), NaN for a gap
@@ -27,7 +29,9 @@ class Scores:
     owners: np.ndarray  # the column that each test is about
 
 
-def describe(variables: Sequence[Variable], degrees: Sequence[int], *, categories: bool) -> Scores:
+def describe(
+    variables: Sequence[RankedColumn], degrees: Sequence[int], *, categories: bool
+) -> ColumnScores:
     """For each column, a test of its polynomials up to each degree, and one of its categories."""
     pieces, members, owners, start = [], [], [], 0
     for owner, variable in enumerate(variables):
@@ -47,7 +51,7 @@ def describe(variables: Sequence[Variable], degrees: Sequence[int], *, categorie
         (np.ones(len(columns), np.float32), columns, np.cumsum([0, *map(len, members)])),
         shape=(len(members), start),
     )
-    return Scores(np.hstack(pieces), tests, np.array(owners, dtype=np.intp))
+    return ColumnScores(np.hstack(pieces), tests, np.array(owners, dtype=np.intp))
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,7 @@ class Null:
         self.variances = shares * (1 - shares)
 
     def strengths(
-        self, questions: Sequence[tuple[Scores, np.ndarray | None]], n_columns: int
+        self, questions: Sequence[tuple[ColumnScores, np.ndarray | None]], n_columns: int
     ) -> np.ndarray:
         """Each column's strongest test, as a z-score: shape (questions, columns, draws).
 
@@ -118,7 +122,7 @@ class Null:
                 best[owners] = _run_maxima(standardized(scores.tests @ total), firsts)
         return strengths
 
-    def _blocks(self, scores: Scores, blocks: np.ndarray | None) -> Iterator[tuple]:
+    def _blocks(self, scores: ColumnScores, blocks: np.ndarray | None) -> Iterator[tuple]:
         """For each block: its rows, the scores that vary in it, their values and weights."""
         values = scores.values[self.rows]
         present = ~np.isnan(values)
@@ -201,3 +205,20 @@ def _run_maxima(z: np.ndarray, firsts: np.ndarray) -> np.ndarray:
     for offset in range(1, int((lasts - firsts).max()) + 1):
         np.maximum(best, z[np.minimum(firsts + offset, lasts)], out=best)
     return best
+
+
+def step_down(strengths: np.ndarray) -> np.ndarray:
+    """Westfall and Young's max-statistic p-values for (tests, draws); draw 0 is the data.
+
+    Each test meets the maximum over itself and all weaker tests, so the smallest p-value is
+    1 / draws however many tests there are.
+
+    >>> step_down(np.array([[9, 1, 0, 2], [1, 0, 3, 0]]))
+    array([0.25, 0.5 ])
+    """
+    weakest_first = np.argsort(strengths[:, 0], kind="stable")
+    ordered = strengths[weakest_first]
+    shares = (np.maximum.accumulate(ordered) >= ordered[:, :1] - _TIE).mean(axis=1)
+    p_values = np.empty(len(shares))
+    p_values[weakest_first] = np.maximum.accumulate(shares[::-1])[::-1]
+    return p_values

@@ -1,21 +1,29 @@
-"""The rows and columns under diagnosis, in an order that does not depend on the table's."""
+"""The rows and columns under diagnosis, as ranks and categories that a test can use.
 
+The rows stand in an order that does not depend on the table's.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
-from ctxnorm.core.cautions import looks_like_row_id
-from ctxnorm.core.columns import named_by_text
+from ctxnorm.core.columns import feature_matrix
+from ctxnorm.core.contexts import equal_count_edges, has_fractions, nearly_all_distinct
 from ctxnorm.core.labels import as_text
 from ctxnorm.core.messages import listed, warn
-from ctxnorm.core.roles import column_name, column_names, drop_incomplete, feature_names
-from ctxnorm.core.screening import possible_row_ids
+from ctxnorm.core.roles import ResolvedTable
+from ctxnorm.core.rows import content_order
 from ctxnorm.core.target import class_labels, refuse_measurement
-from ctxnorm.core.text_columns import is_text, usable_features
-from ctxnorm.jobs.diagnose.variables import Variable, as_variable
+from ctxnorm.core.text_columns import is_text, looks_continuous
 
+MOST_CATEGORIES = 200
+FEW_VALUES = 10
+#: How many intervals stand in for the categories of a measurement.
+INTERVALS = 5
+_FEWEST_ROWS_A_CODE = 5
 MOST_COLUMNS = 60_000
 MOST_CLASSES = 200
 MOST_CATEGORIES_IN_ALL = 200_000
@@ -24,20 +32,162 @@ _FEW_GROUPS = 12
 
 
 @dataclass(frozen=True)
-class Names:
-    """Column names by what the user said of them."""
+class RankedColumn:
+    """A column of any type as ranks, categories and scores.
 
-    target: str
-    context: list[str]
-    group: list[str]
-    features: list[str]  # empty unless the user chose them
-    ignore: list[str]
-    ids: list[str]
+    Whole numbers that repeat may be counts or codes, so they are both ordered and discrete.
+    """
+
+    name: str
+    values: np.ndarray  # the position of each value among the sorted values; NaN for a gap
+    is_ordered: bool
+    is_discrete: bool
+    n_values: int
+
+    def take(self, rows: np.ndarray) -> "RankedColumn":
+        return replace(self, values=self.values[rows])
+
+    @property
+    def present(self) -> np.ndarray:
+        return ~np.isnan(self.values)
+
+    @property
+    def n_categories(self) -> int:
+        """How many values can say more one by one than by their order."""
+        return self.n_values if self.is_discrete and self.n_values > 2 else 0
+
+    def ranks(self) -> np.ndarray:
+        """Ranks between -1 and 1."""
+        return self._by_value(_ranks, np.nan)
+
+    def intervals(self, count: int) -> np.ndarray:
+        """Codes of up to `count` intervals of equal count, and -1 for a gap."""
+        return self._by_value(_intervals, -1, count)
+
+    def cells(self, count: int) -> np.ndarray:
+        """Codes of the categories, or else of `count` intervals, and -1 for a gap."""
+        return self._codes() if self.is_discrete else self.intervals(count)
+
+    def mean_in_cells(self, cells: np.ndarray) -> np.ndarray:
+        """For each row and each column of `cells`, this column's mean rank in the row's cell."""
+        usable = (cells >= 0) & self.present[:, None]
+        keys = (cells * cells.shape[1] + np.arange(cells.shape[1]))[usable]
+        ranks = np.broadcast_to(self.ranks()[:, None], cells.shape)[usable]
+        means = np.full(cells.shape, np.nan, dtype=np.float32)
+        means[usable] = np.bincount(keys, ranks)[keys] / np.bincount(keys)[keys]
+        return means
+
+    def polynomials(self, degree: int) -> np.ndarray:
+        """Orthogonal polynomials of the ranks: level, spread, then finer bends."""
+        return self._by_value(_polynomials, np.nan, degree * self.is_ordered)
+
+    def indicators(self) -> np.ndarray:
+        """A 0/1 column for each category."""
+        if not self.n_categories:
+            return np.empty((len(self.values), 0), dtype=np.float32)
+        return self._by_value(_indicators, np.nan)
+
+    def fixes(self, labels: np.ndarray) -> bool:
+        """Whether it has a value, and all the rows of each value have one label."""
+        present = self.present
+        codes, labels = self._codes()[present], labels[present]
+        one_of_each = np.zeros(self.n_values, dtype=labels.dtype)
+        one_of_each[codes] = labels
+        return bool(len(codes) and (one_of_each[codes] == labels).all())
+
+    def _codes(self) -> np.ndarray:
+        return np.fmax(self.values, -1).astype(np.intp)
+
+    def _by_value(self, rule: Callable[..., np.ndarray], gap: float, *settings: int) -> np.ndarray:
+        """Each row's entry in what `rule` makes of the counts of the values."""
+        codes = self._codes()
+        counts = np.bincount(codes + 1)[1:]
+        return _table(rule, counts.tobytes(), gap, *settings).take(codes, axis=0)
+
+
+@lru_cache(maxsize=8)
+def _table(rule: Callable[..., np.ndarray], tally: bytes, gap: float, *settings: int) -> np.ndarray:
+    """Columns without ties or gaps all have one tally. The last entry is for the code -1."""
+    counts = np.frombuffer(tally, np.intp)
+    seen = np.flatnonzero(counts)
+    entries = rule(seen, counts[seen], *settings)
+    table = np.full((len(counts) + 1, *entries.shape[1:]), gap, dtype=entries.dtype)
+    table[seen] = entries
+    return table
+
+
+def _ranks(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return np.asarray((2 * np.cumsum(counts) - counts) / max(counts.sum(), 1) - 1)
+
+
+def _intervals(values: np.ndarray, counts: np.ndarray, count: int) -> np.ndarray:
+    return np.searchsorted(equal_count_edges(values.repeat(counts).astype(float), count), values)
+
+
+def _polynomials(values: np.ndarray, counts: np.ndarray, degree: int) -> np.ndarray:
+    degree = min(degree, len(values) - 1)
+    if degree < 1:
+        return np.empty((len(values), 0), dtype=np.float32)
+    weights = np.sqrt(counts / counts.sum())[:, None]
+    powers = np.polynomial.legendre.legvander(_ranks(values, counts), degree)
+    return np.asarray(np.linalg.qr(powers * weights)[0][:, 1:] / weights, dtype=np.float32)
+
+
+def _indicators(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return np.eye(len(values), dtype=np.float32)
+
+
+def ranked_column(column: pd.Series, *, is_context: bool) -> RankedColumn:
+    text = is_text(column) or (is_context and _are_ids(column))
+    if text:
+        codes = pd.factorize(as_text(column), sort=True)[0]
+    else:
+        codes = pd.factorize(_numbers(column), sort=True)[0]
+    counts = np.bincount(codes[codes >= 0])
+    if text and len(counts) > MOST_CATEGORIES:
+        warn(
+            f"Column {column.name!r} has {len(counts):,} categories; only the rows of the "
+            f"{MOST_CATEGORIES} most frequent are used to test it."
+        )
+        kept = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
+        codes, counts = pd.Index(kept).get_indexer(codes), counts[kept]
+    is_simple = len(counts) <= 2
+    values = np.where(codes < 0, np.nan, codes)
+    is_discrete = is_simple or text or (_are_few(len(counts), counts.sum()) and _repeats(column))
+    return RankedColumn(column.name, values, is_simple or not text, is_discrete, len(counts))
+
+
+def _numbers(column: pd.Series) -> np.ndarray:
+    values = column.to_numpy()
+    if values.dtype.kind in "fiu" and not np.isinf(values).any():
+        return values.astype(np.float64)
+    return feature_matrix(column.to_frame(), [0])[:, 0]
+
+
+def _are_few(n_values: int, n_rows: int) -> bool:
+    return n_values * _FEWEST_ROWS_A_CODE <= n_rows and n_values <= MOST_CATEGORIES
+
+
+def _repeats(numbers: pd.Series) -> bool:
+    """Whether numbers repeat often enough, and are few enough, to be tested as categories."""
+    n_values = numbers.nunique()
+    if not _are_few(n_values, numbers.count()):
+        return False
+    return n_values <= FEW_VALUES or not has_fractions(numbers.astype(float))
+
+
+def _are_ids(context: pd.Series) -> bool:
+    """Whether a declared context's numbers, though many or rare, name things such as patients."""
+    if _repeats(context):
+        return False
+    if context.nunique() > MOST_CATEGORIES:
+        return not (has_fractions(context) or nearly_all_distinct(context))
+    return not looks_continuous(context)
 
 
 @dataclass(frozen=True)
 class Sample:
-    variables: dict[str, Variable]
+    variables: dict[str, RankedColumn]
     classes: np.ndarray
     groups: np.ndarray | None
 
@@ -69,25 +219,15 @@ class Sample:
         return replace(self, groups=None) if is_nested else self
 
 
-def read_sample(
-    frame: pd.DataFrame, *, target: Any, context: Any, features: Any, ignore: Any, group: Any
-) -> tuple[pd.DataFrame, Names, Sample]:
-    """The usable rows as the user gave them, the columns' names, and the sample to test."""
-    frame = named_by_text(frame).reset_index(drop=True)
-    target = column_name(frame, target, "target")
-    context, group = column_names(frame, context, "context"), column_names(frame, group, "group")
-    taken = {"context": context, "group": group}
-    for role, names in taken.items():
-        if target in names:
-            raise ValueError(f"Column {target!r} cannot be both the target and the {role}.")
-    others = feature_names(frame, {"target": [target], **taken}, features, ignore)
-    if len(others) > MOST_COLUMNS:
+def read_sample(table: ResolvedTable) -> Sample:
+    """The classes, the context and the features of a table, within the limits of a diagnosis."""
+    frame, roles = table.frame, table.roles
+    target, context = roles.target, roles.context
+    if len(roles.features) > MOST_COLUMNS:
         raise ValueError(
-            f"{len(others):,} columns pass the limit of {MOST_COLUMNS:,}: choose some with "
+            f"{len(roles.features):,} columns pass the limit of {MOST_COLUMNS:,}: choose some with "
             "features (--features)."
         )
-    chosen = others if column_names(frame, features, "features") else []
-    frame = drop_incomplete(frame, list(dict.fromkeys([target, *context, *group])))
     refuse_measurement(frame[target], "diagnose needs classes, but `ctxnorm ablate` regresses it")
     classes = pd.factorize(class_labels(frame[target], forced=True), sort=True)[0]
     if classes.max() >= MOST_CLASSES:
@@ -99,12 +239,9 @@ def read_sample(
         raise ValueError(f"The table is too small: no class has {_FEWEST_ROWS} rows.")
     for name in context:
         _check_context(frame[name])
-    usable = usable_features(frame, others)
-    if not chosen:
-        usable = _without_row_ids(frame, usable)
-    examined = {*usable, *context}
+    examined = {*roles.features, *context}
     variables = {
-        name: as_variable(frame[name], is_context=name in context)
+        name: ranked_column(frame[name], is_context=name in context)
         for name in frame
         if name in examined
     }
@@ -114,12 +251,9 @@ def read_sample(
             f"The columns have {n_categories:,} categories in all, which passes the limit of "
             f"{MOST_CATEGORIES_IN_ALL:,}: choose some with features (--features)."
         )
-    sample = Sample(variables, classes, _group_codes(frame, group))
-    keys = [classes, *(variable.values for variable in variables.values())]
-    order = np.lexsort(keys if sample.groups is None else [*keys, sample.groups])
-    ids = [name for name in others if name not in variables]
-    ignored = [name for name in column_names(frame, ignore, "ignore") if name not in context]
-    return frame, Names(target, context, group, chosen, ignored, ids), sample.take(order)
+    groups = _group_codes(table)
+    values = [variable.values for variable in variables.values()]
+    return Sample(variables, classes, groups).take(content_order(groups, *values[::-1], classes))
 
 
 def _check_context(column: pd.Series) -> None:
@@ -129,31 +263,14 @@ def _check_context(column: pd.Series) -> None:
         raise ValueError(f"The context {column.name!r} is not numeric, and no value of it repeats.")
 
 
-def _without_row_ids(frame: pd.DataFrame, names: list[str]) -> list[str]:
-    # Falling order, so that the answer does not depend on whether the table's rows count up.
-    ids = [
-        name
-        for name in possible_row_ids(frame, names)
-        if frame[name].dtype.kind in "fiu"
-        and looks_like_row_id(frame[name].sort_values(ascending=False))
-    ]
-    if len(ids) == len(names):
-        raise ValueError(f"No feature is left: {listed(ids)} looks like a row id.")
-    if ids:
-        warn(
-            f"Left out the column {listed(ids)}, which looks like a row id: to test it, name "
-            "it in features (--features)."
-        )
-    return [name for name in names if name not in ids]
-
-
-def _group_codes(frame: pd.DataFrame, names: list[str]) -> np.ndarray | None:
-    if not names:
+def _group_codes(table: ResolvedTable) -> np.ndarray | None:
+    if table.groups is None:
         return None
-    codes = frame[names].apply(as_text).groupby(names).ngroup().to_numpy()
+    # In the order of their text, so that groups get the same draws whatever type holds them.
+    codes = pd.factorize(np.asarray(table.groups), sort=True)[0]
     n_groups = codes.max() + 1
     if n_groups < 2:
-        raise ValueError(f"The group {listed(names)} has only one value.")
+        raise ValueError(f"The group {listed(table.roles.group)} has only one value.")
     if n_groups < _FEW_GROUPS:
         warn(
             f"With only {n_groups} groups, tests by group can find little or nothing, so "

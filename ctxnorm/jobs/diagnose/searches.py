@@ -1,4 +1,7 @@
-"""The three questions: does a column tell alone, with a partner, and does a context move it?"""
+"""The three questions: does a column tell alone, with a partner, and does a context move it?
+
+Each search first works out how many rows, draws and partners it can afford.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,20 +13,57 @@ from scipy import sparse
 
 from ctxnorm.classifiers.fitting import one_blas_thread
 from ctxnorm.core.messages import warn
-from ctxnorm.jobs.diagnose.budget import Budget, afford, batches
-from ctxnorm.jobs.diagnose.effects import INTERVALS
-from ctxnorm.jobs.diagnose.multiplicity import step_down
-from ctxnorm.jobs.diagnose.permutation import Draws, Null, Scores, describe
-from ctxnorm.jobs.diagnose.sample import Sample
-from ctxnorm.jobs.diagnose.variables import Variable
+from ctxnorm.jobs.diagnose.permutation import ColumnScores, Draws, Null, describe, step_down
+from ctxnorm.jobs.diagnose.sample import INTERVALS, RankedColumn, Sample
 from ctxnorm.kernels.threads import count_threads, map_in_threads
 
+DRAWS, FEWER_DRAWS = 1000, 200
+# In multiplications, for each search: some seconds of one core.
+_WORK = 6e10
+# What it costs to rearrange one row, and to score one column in one draw, in the same unit.
+_ROW_COST, _COLUMN_COST = 350, 1000
+_MOST_ROWS, _FEWEST_ROWS = 100_000, 2000
+_FEWEST_PARTNERS = 10
+# Rows times scores, which bounds the memory.
+_MOST_CELLS = 30_000_000
+# Up to this many columns are scored at once, and more in batches of a quarter of it.
+_MOST_AT_ONCE = 1000
 _ALONE_DEGREES = (1, 2, 4, 8)
 _PAIR_DEGREES = (1, 3)
 _QUARTERS = 4
 _MOST_STRATA = 64
 _MEAN_INTERVALS = 12
 _MOST_LINES = 10
+
+
+class Budget(NamedTuple):
+    rows: int
+    draws: int
+    partners: int
+
+
+def _batches(n_columns: int) -> list[slice]:
+    step = _MOST_AT_ONCE if n_columns <= _MOST_AT_ONCE else _MOST_AT_ONCE // 4
+    return [slice(start, start + step) for start in range(0, n_columns, step)]
+
+
+def _afford(
+    sample: Sample, columns: Sequence[RankedColumn], *, partners: int, labels: int, degree: int
+) -> Budget:
+    """Give up rows down to 10,000, then draws, then rows down to 2,000, and last partners."""
+    width = sum(degree + column.n_categories for column in columns)
+    row_cost = _ROW_COST + (width + 30) * (1 if labels == 2 else labels)
+
+    def rows_within(draws: int) -> int:
+        return int((_WORK / (draws * partners) - _COLUMN_COST * width) / row_cost)
+
+    rows = min(len(sample), _MOST_ROWS, max(_MOST_CELLS // width, _FEWEST_ROWS))
+    if rows_within(DRAWS) >= min(rows, 5 * _FEWEST_ROWS):
+        return Budget(min(rows, rows_within(DRAWS)), DRAWS, partners)
+    rows = min(rows, max(rows_within(FEWER_DRAWS), _FEWEST_ROWS))
+    # Leaving out a partner can hide a context altogether, which is worth a longer wait.
+    most = 8 * _WORK / (FEWER_DRAWS * (rows * row_cost + _COLUMN_COST * width))
+    return Budget(rows, FEWER_DRAWS, min(partners, max(int(most), _FEWEST_PARTNERS)))
 
 
 @dataclass(frozen=True)
@@ -51,7 +91,7 @@ class Together:
 class _Trial(NamedTuple):
     """One partner's rearrangements of the class."""
 
-    partner: Variable
+    partner: RankedColumn
     within: Null
     #: Without strata, for a partner that is one of the strongest primary features.
     whole: Null | None
@@ -60,7 +100,7 @@ class _Trial(NamedTuple):
 def search_alone(sample: Sample, random: np.random.Generator) -> Alone:
     """Permute the class."""
     names = list(sample.variables)
-    budget = afford(
+    budget = _afford(
         sample,
         list(sample.variables.values()),
         partners=1,
@@ -76,7 +116,7 @@ def search_alone(sample: Sample, random: np.random.Generator) -> Alone:
     return Alone(step_down(strengths[0]), strengths[0, :, 0], strengths[1, :, 0], budget)
 
 
-def _alone(null: Null, columns: list[Variable]) -> np.ndarray:
+def _alone(null: Null, columns: list[RankedColumn]) -> np.ndarray:
     any_way = describe(columns, _ALONE_DEGREES, categories=True)
     shift = describe(columns, (1,), categories=False)
     return null.strengths([(any_way, None), (shift, None)], len(columns))
@@ -94,7 +134,7 @@ def search_together(
 
     Partners come best first. If they are too many, the `likely_contexts` are among those kept.
     """
-    budget = afford(
+    budget = _afford(
         sample,
         [sample.variables[name] for name in candidates],
         partners=len(partners),
@@ -139,14 +179,14 @@ def _trials(
         yield _Trial(partner, within, whole if partner.is_ordered and name in lines else None)
 
 
-def _together(trials: Callable[[], Iterator[_Trial]], columns: list[Variable]) -> np.ndarray:
+def _together(trials: Callable[[], Iterator[_Trial]], columns: list[RankedColumn]) -> np.ndarray:
     """Side by side: the best of each draw, then each partner's strength, then its shift."""
     shift = describe(columns, (1,), categories=False)
     any_way = describe(columns, _PAIR_DEGREES, categories=True)
     cells = np.column_stack([column.cells(_MEAN_INTERVALS) for column in columns])
     best, strengths, shifts = np.array(-np.inf), [], []
     for partner, within, whole in trials():
-        questions: list[tuple[Scores, np.ndarray | None]] = [(shift, None)]
+        questions: list[tuple[ColumnScores, np.ndarray | None]] = [(shift, None)]
         if partner.is_ordered:
             # A context that shifts the partner is one number, however many categories it has.
             means = partner.mean_in_cells(cells)
@@ -177,7 +217,7 @@ def search_sensitive(
     A context that only changes the class mix therefore moves no feature.
     """
     labels = [sample.variables[name] for name in contexts]
-    budget = afford(
+    budget = _afford(
         sample,
         [sample.variables[name] for name in features],
         partners=len(contexts),
@@ -192,7 +232,7 @@ def search_sensitive(
     ]
     draws = [_draws(budget, random, columns) for _ in contexts]
 
-    def moved(batch: list[Variable]) -> np.ndarray:
+    def moved(batch: list[RankedColumn]) -> np.ndarray:
         scores = describe(batch, _PAIR_DEGREES, categories=True)
         found = np.zeros((len(contexts), len(batch), budget.draws), dtype=np.float32)
         for at, (cells, groups) in enumerate(cases):
@@ -207,10 +247,10 @@ def search_sensitive(
 
 
 def _in_batches(
-    search: Callable[[list[Variable]], np.ndarray], columns: list[Variable]
+    search: Callable[[list[RankedColumn]], np.ndarray], columns: list[RankedColumn]
 ) -> np.ndarray:
     """Join the findings, whose last axis but one is the columns."""
-    parts = [columns[batch] for batch in batches(len(columns))]
+    parts = [columns[batch] for batch in _batches(len(columns))]
     if len(parts) == 1:
         return search(columns)
     with one_blas_thread():
@@ -219,7 +259,7 @@ def _in_batches(
 
 def _by_unit(
     sample: Sample, names: Sequence[str]
-) -> Iterator[tuple[list[int], list[Variable], np.ndarray | None]]:
+) -> Iterator[tuple[list[int], list[RankedColumn], np.ndarray | None]]:
     """The columns that are tested by row, then those tested by group, with their positions."""
     by_row = [sample.units_for(name).groups is None for name in names]
     for wanted, groups in ((True, None), (False, sample.groups)):
@@ -227,10 +267,10 @@ def _by_unit(
             yield at, [sample.variables[names[place]] for place in at], groups
 
 
-def _draws(budget: Budget, random: np.random.Generator, columns: list[Variable]) -> Draws:
+def _draws(budget: Budget, random: np.random.Generator, columns: list[RankedColumn]) -> Draws:
     """All batches meet the same draws, so that the correction knows how their columns correlate."""
     widths = [max(_ALONE_DEGREES) + column.n_categories for column in columns]
-    parts = batches(len(columns))
+    parts = _batches(len(columns))
     width = max(sum(widths[batch]) for batch in parts) if len(parts) > 1 else 0
     return Draws(budget.draws, int(random.integers(2**63)), width)
 
@@ -240,12 +280,12 @@ def _strata_count(n_units: int) -> int:
     return min(_QUARTERS * max(round(n_units**0.5 / _QUARTERS), 1), _MOST_STRATA)
 
 
-def _each_alone(values: np.ndarray) -> Scores:
+def _each_alone(values: np.ndarray) -> ColumnScores:
     count = values.shape[1]
-    return Scores(values, sparse.eye_array(count, dtype=np.float32).tocsr(), np.arange(count))
+    return ColumnScores(values, sparse.eye_array(count, dtype=np.float32).tocsr(), np.arange(count))
 
 
-def _off_the_line(means: np.ndarray, partner: Variable) -> np.ndarray:
+def _off_the_line(means: np.ndarray, partner: RankedColumn) -> np.ndarray:
     """What is left of each column of `means` after a straight line in the partner's ranks."""
     ranks = np.ma.masked_where(
         np.isnan(means), np.broadcast_to(partner.ranks()[:, None], means.shape)

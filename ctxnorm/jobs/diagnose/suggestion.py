@@ -8,11 +8,10 @@ import pandas as pd
 
 from ctxnorm.core.columns import as_list
 from ctxnorm.core.messages import shell_line
+from ctxnorm.core.roles import ResolvedTable
 from ctxnorm.core.text_columns import looks_continuous, text_columns
-from ctxnorm.jobs.diagnose.effects import INTERVALS
-from ctxnorm.jobs.diagnose.roles import FoundRoles
-from ctxnorm.jobs.diagnose.sample import Names, Sample
-from ctxnorm.jobs.diagnose.variables import FEW_VALUES
+from ctxnorm.jobs.diagnose.findings import FoundRoles
+from ctxnorm.jobs.diagnose.sample import FEW_VALUES, INTERVALS, Sample
 
 # With fewer, a test by group can never reach 0.05.
 _FEWEST_HELD_OUT = 6
@@ -30,14 +29,18 @@ def likely_groups(frame: pd.DataFrame, sample: Sample) -> list[str]:
 
 
 def suggest(
-    frame: pd.DataFrame, names: Names, sample: Sample, findings: FoundRoles
+    table: ResolvedTable, sample: Sample, findings: FoundRoles, *, names_features: bool
 ) -> dict[str, Any] | None:
-    """Keywords of `ablate`, or None where there is no context to try."""
+    """Keywords of `ablate`, or None where there is no context to try.
+
+    With `names_features` they list the features, as the user did, and else the columns to ignore.
+    """
+    frame, roles = table.frame, table.roles
     splits = [
         name for name in text_columns(frame, [*sample.variables]) if _marks_split(frame[name])
     ]
     found = [name for name in findings.contexts if name not in splits]
-    context = names.context or found[:1]
+    context = roles.context or found[:1]
     # Within a context such as sex may lie a finer one, the speaker, whose rows belong together.
     finer = [
         name
@@ -47,16 +50,16 @@ def suggest(
         and not _is_measurement(frame[name], sample)
         and all(_is_fixed_by(frame, coarse, [name]) for coarse in context)
     ][:1]
-    context = names.context or finer or context
+    context = roles.context or finer or context
     others = [name for name in sample.variables if name not in {*context, *splits}]
     if not context or not others:
         return None
-    keywords: dict[str, Any] = {"target": names.target, "context": context}
+    keywords: dict[str, Any] = {"target": roles.target, "context": context}
     binned = [name for name in context if _is_measurement(frame[name], sample)]
     if binned:
         keywords["bins"] = dict.fromkeys(binned, INTERVALS)
     suspects = [name for name in likely_groups(frame, sample) if [name] != others]
-    group = names.group or suspects[:1] or finer
+    group = roles.group or suspects[:1] or finer
     if not group and not binned and len(frame[context].value_counts()) >= _FEWEST_HELD_OUT:
         group = context
     if set(group) == set(context) and not binned:
@@ -78,9 +81,10 @@ def suggest(
     if splits and (not group or _is_fixed_by(frame, splits[0], group)):
         keywords["split"] = splits[0]
     taken = {*context, *group, *keywords.get("expand", ()), *splits}
-    if names.features:
+    ignored = [name for name in roles.ignored if name not in roles.context]
+    if names_features:
         keywords["features"] = [name for name in others if name not in taken]
-    elif ignore := [*names.ignore, *names.ids, *splits[int("split" in keywords) :]]:
+    elif ignore := [*ignored, *roles.left_out, *splits[int("split" in keywords) :]]:
         keywords["ignore"] = ignore
     return keywords
 

@@ -262,10 +262,10 @@ def test_only_random_classifiers_get_several_seeds():
 
 def test_a_strategy_of_ones_own_joins_the_grid():
     class Halve(ContextualTransformer):
-        def fit_arrays(self, X, context, y):
+        def fit_reference(self, X, context, y):
             self.factor_ = 0.5
 
-        def transform_arrays(self, X, context):
+        def transform_context(self, X, estimate):
             return X * self.factor_
 
     correct = rows_of(run(noise(), strategy=["normalize", Halve]))["correct"]

@@ -1,5 +1,6 @@
 """ctxnorm harmonize and ctxnorm apply, against the estimators."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -82,7 +83,7 @@ def test_a_missing_column_is_named(command, table, column):
     table.drop(columns=column).to_csv("new.csv", index=False)
     said = command(APPLY)
     assert (said.code, said.err.count("\n")) == (2, 1)
-    assert f"'{column}' is not in the table" in said.err
+    assert re.search(rf"lacks the \w+ '{column}'", said.err)
     assert not Path("applied.csv").exists()
 
 

@@ -8,12 +8,12 @@ import pytest
 from scipy import stats
 
 from ctxnorm import ContextWarning, diagnose
-from ctxnorm.jobs.diagnose import budget, permutation
-from ctxnorm.jobs.diagnose.multiplicity import step_down
-from ctxnorm.jobs.diagnose.sample import read_sample
+from ctxnorm.core.roles import Request, Use, resolve
+from ctxnorm.jobs.diagnose import permutation, searches
+from ctxnorm.jobs.diagnose.diagnose import as_text
+from ctxnorm.jobs.diagnose.permutation import step_down
+from ctxnorm.jobs.diagnose.sample import ranked_column, read_sample
 from ctxnorm.jobs.diagnose.searches import search_together
-from ctxnorm.jobs.diagnose.text import as_text
-from ctxnorm.jobs.diagnose.variables import as_variable
 
 PLANTED = {"x": "primary", "c": "contextual", "noise": "irrelevant", "word": "irrelevant"}
 CONTEXTS = {
@@ -118,7 +118,7 @@ def noise_table(kind, random, n=120):
 
 @pytest.mark.parametrize("kind", ["rare", "beside a feature", "groups"])
 def test_error_rate_on_noise(kind, monkeypatch):
-    monkeypatch.setattr(budget, "DRAWS", 200)
+    monkeypatch.setattr(searches, "DRAWS", 200)
     random, runs, alarms = np.random.default_rng(0), 80, 0
     for seed in range(runs):
         found = roles(noise_table(kind, random), group="g" if kind == "groups" else None, seed=seed)
@@ -128,7 +128,7 @@ def test_error_rate_on_noise(kind, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:Only the 10 of")
 def test_error_rate_on_correlated_noise_with_screened_partners(monkeypatch):
-    monkeypatch.setattr(budget, "_WORK", 1e6)
+    monkeypatch.setattr(searches, "_WORK", 1e6)
     random, runs, alarms = np.random.default_rng(0), 40, 0
     site = np.arange(60) % 3
     for seed in range(runs):
@@ -162,7 +162,7 @@ def test_p_value_and_effect_agree_with_scipy():
 @pytest.mark.parametrize("subsample", [False, True])
 def test_row_order_changes_nothing(subsample, monkeypatch):
     if subsample:
-        monkeypatch.setattr(budget, "_MOST_ROWS", 300)
+        monkeypatch.setattr(searches, "_MOST_ROWS", 300)
     frame = planted("normal")
     frame.loc[::7, ["noise", "word"]] = np.nan
     before = frame.copy()
@@ -199,7 +199,7 @@ def test_row_ids_are_left_out(ids):
 
 
 def test_too_many_partners_are_cut_with_a_warning(monkeypatch):
-    monkeypatch.setattr(budget, "_WORK", 1e6)
+    monkeypatch.setattr(searches, "_WORK", 1e6)
     frame = planted().join(pd.DataFrame(np.random.default_rng(1).normal(size=(400, 20))))
     with pytest.warns(ContextWarning, match="Only the 10 of 24 columns"):
         found = roles(frame)
@@ -207,8 +207,8 @@ def test_too_many_partners_are_cut_with_a_warning(monkeypatch):
 
 
 def test_a_wide_table_keeps_the_site_that_masks_its_features(monkeypatch):
-    monkeypatch.setattr(budget, "_WORK", 1e6)
-    monkeypatch.setattr(budget, "_MOST_AT_ONCE", 200)
+    monkeypatch.setattr(searches, "_WORK", 1e6)
+    monkeypatch.setattr(searches, "_MOST_AT_ONCE", 200)
     random = np.random.default_rng(0)
     site, y = np.arange(120) % 3, np.arange(120) % 2
     values = random.normal(size=(120, 300)) + 9 * random.normal(size=(3, 300))[site]
@@ -222,28 +222,27 @@ def test_a_wide_table_keeps_the_site_that_masks_its_features(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:Only the 10 of")
 def test_a_long_list_of_irrelevant_columns_is_cut(monkeypatch):
-    monkeypatch.setattr(budget, "_WORK", 1e6)
+    monkeypatch.setattr(searches, "_WORK", 1e6)
     frame = planted(n=100).join(pd.DataFrame(np.zeros((100, 250))))
     text = as_text(diagnose(frame, target="y"), Path("a.csv"), {})
     assert text.splitlines()[13] == "The other 242 columns are irrelevant too."
 
 
 def test_copies_of_a_column_in_other_batches_meet_the_same_draws(monkeypatch):
-    monkeypatch.setattr(budget, "_MOST_AT_ONCE", 8)
+    monkeypatch.setattr(searches, "_MOST_AT_ONCE", 8)
     monkeypatch.setattr(permutation, "_MOST_CELLS_AT_ONCE", 2000)
     frame = planted(n=100)
     # Many categories make the first batches wider than the others.
     codes = [f"c{at % 49}" for at in range(100)]
     extra = dict.fromkeys("ab", codes) | dict.fromkeys("defghijk", frame["noise"])
-    roles = dict.fromkeys(["context", "features", "ignore", "group"])
-    sample = read_sample(frame.assign(**extra), target="y", **roles)[2]
+    sample = read_sample(resolve(frame.assign(**extra), Request(target="y"), Use.DIAGNOSE))
     found = search_together(sample, list("abdefghijk"), ["x"], [], list, np.random.default_rng(0))
     assert np.ptp(found.strengths[2:]) < 1e-4
 
 
 def test_scores_of_tied_values_with_gaps_agree_with_scipy():
     column = pd.Series(np.random.default_rng(0).poisson(9, 80), dtype=float).mask(lambda x: x == 9)
-    variable, present = as_variable(column, is_context=False), column.notna()
+    variable, present = ranked_column(column, is_context=False), column.notna()
     ranks = (2 * stats.rankdata(column, nan_policy="omit") - 1) / present.sum() - 1
     np.testing.assert_allclose(variable.ranks(), ranks, atol=1e-12)
     expected = np.linalg.qr(np.vander(ranks[present], 4, increasing=True))[0][:, 1:]
