@@ -7,7 +7,7 @@ from sklearn.pipeline import Pipeline
 
 from ctxnorm.auto import constants
 from ctxnorm.auto.candidates import LOGGED, Candidate
-from ctxnorm.auto.folds import CodedRows
+from ctxnorm.auto.folds import LabelledRows
 from ctxnorm.strategies.adjusting.class_shifts import ClassShifts
 from ctxnorm.strategies.row_memory import UNLABELLED
 
@@ -17,7 +17,7 @@ class Calibrator:
     also with class shifts. Labelled rows that are held out in turn decide their weights.
     """
 
-    def __init__(self, rows: CodedRows, random: np.random.RandomState) -> None:
+    def __init__(self, rows: LabelledRows, random: np.random.RandomState) -> None:
         self.steps = Pipeline(Candidate(LOGGED, "nn").transformers(None))
         points = np.asarray(self.steps.fit_transform(rows.X, rows.classes))
         self.shifts = ClassShifts(points, rows.contexts, rows.classes)
@@ -67,7 +67,7 @@ def _vote(answers: np.ndarray, distances: np.ndarray, labels: np.ndarray) -> np.
     return answers
 
 
-def _tightness(points: np.ndarray, rows: CodedRows, random: np.random.RandomState) -> float:
+def _tightness(points: np.ndarray, rows: LabelledRows, random: np.random.RandomState) -> float:
     """From 0 to 1: how surely, within a context, a row of its class is nearer than another."""
     shuffled = random.permutation(len(points))[: constants.MOST_VALIDATED_ROWS]
     points, contexts, classes = points[shuffled], rows.contexts[shuffled], rows.classes[shuffled]

@@ -4,21 +4,41 @@ from itertools import product
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import VotingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
 from ctxnorm.auto import constants
 from ctxnorm.auto.constants import Budget
-from ctxnorm.auto.folds import CodedRows
-from ctxnorm.auto.learners import LEARNERS
-from ctxnorm.auto.preparation import Preparation
+from ctxnorm.auto.folds import LabelledRows
+from ctxnorm.classifiers.discriminant import Discriminant
+from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
+from ctxnorm.core.columns import feature_matrix, named_by_text
+from ctxnorm.core.contexts import bin_counts
+from ctxnorm.core.text_columns import text_columns, usable_features
 from ctxnorm.strategies.adjusting.class_shares import class_counts, fitted_pseudo_rows
 from ctxnorm.strategies.adjusting.smoothing import MOST_NEIGHBORS
+from ctxnorm.strategies.encoding import FeatureEncoder
 from ctxnorm.strategies.imputer import NearestNeighborImputer
 from ctxnorm.strategies.registry import build_strategy
 
+LEARNERS: dict[str, Any] = {
+    "lda": Discriminant(),
+    "nn": NearestNeighborClassifier(),
+    "qda": Discriminant(own_share=0.5),
+    "svm": SVC(),
+    "svm10": SVC(C=10),
+    "logistic": LogisticRegression(max_iter=1000),
+    "tree": DecisionTreeClassifier(max_depth=8, min_samples_leaf=5, random_state=0),
+    "boosting": HistGradientBoostingClassifier(
+        max_iter=50, learning_rate=0.2, early_stopping=False, random_state=0
+    ),
+}
 #: The steps before the classifier, as `--strategy` would take them.
 _TRANSFORMERS = {
     "scale": f"normalize(clip={constants.FARTHEST})",
@@ -36,6 +56,43 @@ STANDARDIZED = ("standardize",)
 _WEIGHTED, LOGGED = ("scale", "weight"), ("log", "weight")
 _BLIND_STEPS = {*_WEIGHTED, *LOGGED}
 _BY_CONTEXT = [("normalize", "weight"), ("mixture", "weight")]
+
+
+class Preparation:
+    """Its attributes say where the columns stand after its steps, for an auto that has read X."""
+
+    def __init__(self, auto: Any) -> None:
+        self.context, self.bins, self.features = auto.context, auto.bins, auto._features
+        self.names, self.positions = auto._encoder.names, auto._encoder.positions
+        self.steps: list[tuple[str, Any]] = []
+
+    def fit_transform(self, table: Any, frame: pd.DataFrame) -> Any:
+        """`table` is `frame` in the form that the user gave."""
+        if text_columns(frame, frame.columns[self.features].tolist()):
+            table = self._encoded(table, frame)
+        self.steps.append(("impute", imputer := NearestNeighborImputer(self.context)))
+        return imputer.fit_transform(table)
+
+    def numbers(self, filled: Any) -> np.ndarray:
+        """The features of a table that has passed the steps."""
+        return feature_matrix(pd.DataFrame(filled), self.features).astype(np.float64, copy=False)
+
+    def measured(self, table: Any) -> np.ndarray:
+        """The features of a table of the user's."""
+        for _, step in self.steps:
+            table = step.transform(table)
+        return self.numbers(table)
+
+    def _encoded(self, table: Any, frame: pd.DataFrame) -> pd.DataFrame:
+        counts = bin_counts(frame, self.positions, self.bins)
+        names = (frame := named_by_text(frame)).columns
+        self.bins = {names[at]: count for at, count in counts.items()} or None
+        self.context = self.names = names[self.positions].tolist()
+        features = usable_features(frame, names[self.features].tolist())
+        self.steps.append(("encode", encoder := FeatureEncoder(features, carried=self.names)))
+        table = encoder.fit_transform(table)
+        self.features = list(range(table.shape[1] - len(self.names)))
+        return table
 
 
 class Entrant(Protocol):
@@ -83,7 +140,7 @@ class Candidate(NamedTuple):
         own = [needs.get(step, 0) for step in self.before + self.after]
         return max(constants.FEWEST_ROWS, *own) if self.context_steps else 0
 
-    def pipeline(self, table: Preparation, rows: CodedRows, sharpness: float) -> Pipeline:
+    def pipeline(self, table: Preparation, rows: LabelledRows, sharpness: float) -> Pipeline:
         """Unfitted, for a table of numbers with those columns, and with settings for `rows`."""
         context, bins, names = table.context, table.bins, table.names
         steps = [("impute", NearestNeighborImputer(context)), *self.transformers(context, bins)]
@@ -104,7 +161,7 @@ class Candidate(NamedTuple):
             steps.append((name, build_strategy(_TRANSFORMERS[name], **roles)))
         return steps
 
-    def classifier(self, rows: CodedRows, **roles: Any) -> Any:
+    def classifier(self, rows: LabelledRows, **roles: Any) -> Any:
         is_one_class = (rows.classes == rows.classes[0]).all()
         model = DummyClassifier() if is_one_class else self._learner()
         if "select" in self.before:
@@ -125,7 +182,7 @@ class Candidate(NamedTuple):
         ]
         return VotingClassifier(members, voting="soft")
 
-    def adjuster(self, rows: CodedRows, sharpness: float, **roles: Any) -> Any:
+    def adjuster(self, rows: LabelledRows, sharpness: float, **roles: Any) -> Any:
         """Turns scores into probabilities, so every pipeline ends in one."""
         methods = (_ADJUSTING_METHODS[step] for step in self.after[::-1] if step != "smooth")
         method, settings = next(methods, "none"), dict[str, Any]()
@@ -158,13 +215,13 @@ class Candidate(NamedTuple):
 STEADY = Candidate(SCALED, "logistic")
 
 
-def blind_candidates(rows: CodedRows, budget: Budget) -> list[Candidate]:
+def blind_candidates(rows: LabelledRows, budget: Budget) -> list[Candidate]:
     """The first stands unless another is shown to be better."""
     usual = _combined(rows, budget, [SCALED, *_weighted(rows)], [()])
     return [*usual, STEADY] if rows.times is None else [STEADY, *usual]
 
 
-def for_new_contexts(rows: CodedRows, budget: Budget, *, same_class_mix: bool) -> list[Candidate]:
+def for_new_contexts(rows: LabelledRows, budget: Budget, *, same_class_mix: bool) -> list[Candidate]:
     """Pipelines that learn a context from its unlabelled rows."""
     after = [(), ("match",)] if same_class_mix else [()]
     if same_class_mix and _repeats_of_a_row(rows):
@@ -173,17 +230,17 @@ def for_new_contexts(rows: CodedRows, budget: Budget, *, same_class_mix: bool) -
     return [each for each in [*found, Candidate(NORMALIZED, "logistic")] if each.context_steps]
 
 
-def free_corrections(rows: CodedRows) -> list[tuple[str, ...]]:
+def free_corrections(rows: LabelledRows) -> list[tuple[str, ...]]:
     """Those that assume no class mix."""
     return [("em",), *([("smooth",)] if _repeats_of_a_row(rows) else []), ("shifts",)]
 
 
-def bold_corrections(rows: CodedRows) -> list[tuple[str, ...]]:
+def bold_corrections(rows: LabelledRows) -> list[tuple[str, ...]]:
     """Those that do."""
     return [*([("smooth", "match")] if _repeats_of_a_row(rows) else []), ("shifts", "match")]
 
 
-def for_known_contexts(rows: CodedRows, budget: Budget) -> list[Candidate]:
+def for_known_contexts(rows: LabelledRows, budget: Budget) -> list[Candidate]:
     """Pipelines that learn a context from its training rows."""
     sizes = np.bincount(rows.contexts)
     found = _combined(rows, budget, [SCALED, *_BY_CONTEXT], [(), ("shares",)])
@@ -196,19 +253,19 @@ def for_known_contexts(rows: CodedRows, budget: Budget) -> list[Candidate]:
     return [candidate for candidate in found if candidate.context_steps and len(sizes) > 1]
 
 
-def _weighted(rows: CodedRows) -> list[tuple[str, ...]]:
+def _weighted(rows: LabelledRows) -> list[tuple[str, ...]]:
     """Only a positive feature can have a logarithm."""
     return [_WEIGHTED, *([LOGGED] if (rows.X.min(axis=0) > 0).any() else [])]
 
 
-def _repeats_of_a_row(rows: CodedRows) -> int:
+def _repeats_of_a_row(rows: LabelledRows) -> int:
     """How many other rows of its class a context typically has."""
     counts = class_counts(rows.contexts, rows.classes)
     return int(np.median(counts[counts > 0])) - 1
 
 
 def _combined(
-    rows: CodedRows, budget: Budget, before: list[Any], after: list[Any]
+    rows: LabelledRows, budget: Budget, before: list[Any], after: list[Any]
 ) -> list[Candidate]:
     is_wide = rows.X.shape[1] > constants.MOST_QUADRATIC_FEATURES
     learners = [name for name in budget.learners if not (is_wide and name == "qda")]

@@ -21,7 +21,7 @@ from ctxnorm.statistics.splitters import (
 WHOLE, THINNED, RANDOM_SHARES = 0, 1, 2
 
 
-class CodedRows(NamedTuple):
+class LabelledRows(NamedTuple):
     """Features without gaps, and each row's context, class and group as codes."""
 
     X: np.ndarray
@@ -33,26 +33,26 @@ class CodedRows(NamedTuple):
     #: Each row's place in time; None where no time is given.
     times: Any = None
 
-    def take(self, positions: np.ndarray) -> "CodedRows":
+    def take(self, positions: np.ndarray) -> "LabelledRows":
         parts: list[Any] = [None if part is None else part[positions] for part in self]
-        return CodedRows(*parts)
+        return LabelledRows(*parts)
 
-    def renumbered(self) -> "CodedRows":
+    def renumbered(self) -> "LabelledRows":
         """With context codes that leave no gaps."""
         return self._replace(contexts=compact(self.contexts))
 
 
 class Fold(NamedTuple):
-    train: CodedRows
+    train: LabelledRows
     #: The codes of new contexts follow the training rows', with other ones in every copy.
-    test: CodedRows
+    test: LabelledRows
     #: For each test row: the number of the copy of its context that it belongs to.
     copies: np.ndarray
     #: For each test row: from how many rows its context is learned.
     context_rows: np.ndarray
 
 
-def validation_sample(rows: CodedRows, random: np.random.RandomState) -> CodedRows:
+def validation_sample(rows: LabelledRows, random: np.random.RandomState) -> LabelledRows:
     """A bounded number of rows: fewer contexts first, and then fewer rows of each."""
     if len(rows.X) <= (most := constants.MOST_VALIDATED_ROWS):
         return rows
@@ -64,7 +64,7 @@ def validation_sample(rows: CodedRows, random: np.random.RandomState) -> CodedRo
 
 
 def folds_of_new_contexts(
-    rows: CodedRows, budget: Budget, random: np.random.RandomState, *, skew: bool
+    rows: LabelledRows, budget: Budget, random: np.random.RandomState, *, skew: bool
 ) -> list[Fold]:
     """Whole contexts are held out, and each is its rows' group."""
     n_contexts = rows.contexts.max() + 1
@@ -82,7 +82,7 @@ def folds_of_new_contexts(
 
 
 def folds_of_known_contexts(
-    rows: CodedRows, budget: Budget, random: np.random.RandomState
+    rows: LabelledRows, budget: Budget, random: np.random.RandomState
 ) -> list[Fold]:
     """Groups are held out. A test row counts only if its context is among the training rows."""
     if rows.times is None:
@@ -101,7 +101,7 @@ def folds_of_known_contexts(
 
 
 def _held_out_contexts(
-    rows: CodedRows, budget: Budget, random: np.random.RandomState
+    rows: LabelledRows, budget: Budget, random: np.random.RandomState
 ) -> list[Split]:
     n_contexts = rows.contexts.max() + 1
     is_few = n_contexts <= budget.most_contexts_to_leave_out_singly
@@ -122,7 +122,7 @@ def _splits(assigned: np.ndarray) -> list[Split]:
     return [Split.testing(assigned == number) for number in np.unique(assigned)]
 
 
-def _copies(held: CodedRows, random: np.random.RandomState) -> list[np.ndarray]:
+def _copies(held: LabelledRows, random: np.random.RandomState) -> list[np.ndarray]:
     """The thinned copy is as small as a skewed one, so that size tells nothing of the mix."""
     codes = held.contexts, held.classes
     return [
@@ -136,7 +136,7 @@ def compact(codes: np.ndarray) -> np.ndarray:
     return np.unique(codes, return_inverse=True)[1]
 
 
-def _assigned(rows: CodedRows, n_folds: int, random: np.random.RandomState) -> np.ndarray:
+def _assigned(rows: LabelledRows, n_folds: int, random: np.random.RandomState) -> np.ndarray:
     """Each row's fold. Groups are dealt out by their mean class, so folds hold similar mixes."""
     groups = compact(rows.groups)
     strata = (np.bincount(groups, rows.classes) / np.bincount(groups)).round()

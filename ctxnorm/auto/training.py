@@ -11,20 +11,17 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
-from ctxnorm.auto.candidates import Candidate, Entrant, blind_candidates
+from ctxnorm.auto.candidates import Candidate, Entrant, Preparation, blind_candidates
 from ctxnorm.auto.constants import BUDGETS, FEWEST_CONTEXTS_TO_VALIDATE
 from ctxnorm.auto.folds import (
-    CodedRows,
+    LabelledRows,
     folds_of_known_contexts,
     folds_of_new_contexts,
     validation_sample,
 )
-from ctxnorm.auto.gating import Gated, unvalidated_gate
-from ctxnorm.auto.guests import Guest, UsersTable
-from ctxnorm.auto.judge import Judge
-from ctxnorm.auto.leaderboard import Leaderboard
-from ctxnorm.auto.preparation import Preparation
-from ctxnorm.auto.search import Search
+from ctxnorm.auto.leaderboard import Judge, Leaderboard
+from ctxnorm.auto.search import Gated, Search, unvalidated_gate
+from ctxnorm.auto.validation import Guest, UsersTable
 from ctxnorm.core.containers import familiar
 from ctxnorm.core.estimator_text import seeded
 from ctxnorm.core.times import ordinal_times
@@ -109,7 +106,7 @@ class Training:
 
     def _in_order_of_content(
         self, X: np.ndarray, contexts: np.ndarray, classes: np.ndarray, groups: Any, times: Any
-    ) -> CodedRows:
+    ) -> LabelledRows:
         """So that nothing depends on the order in which the rows came."""
         keys, units = [*X.T, classes, contexts], np.arange(len(X))
         if groups is not None:
@@ -125,7 +122,7 @@ class Training:
         order = np.lexsort(keys)
         units = units if groups is None else units[order]
         times = times[order] if times is not None and times.any() else None
-        return CodedRows(X[order], contexts[order], classes[order], units, order, times)
+        return LabelledRows(X[order], contexts[order], classes[order], units, order, times)
 
     def _can_be_new(self) -> bool:
         """Intervals cover all numbers, so none of them is ever new."""

@@ -1,19 +1,31 @@
-"""Running the built-in pipelines on every fold. Steps that they share run once."""
+"""Running the built-in pipelines, and those of `candidates=`, on every fold."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 from sklearn import config_context
+from sklearn.base import BaseEstimator, clone, is_classifier
 
-from ctxnorm.auto.candidates import Candidate, Entrant
-from ctxnorm.auto.folds import WHOLE, CodedRows, Fold, compact
-from ctxnorm.auto.judge import Judge, Performance
+from ctxnorm.auto.candidates import LEARNERS, Candidate, Entrant
+from ctxnorm.auto.constants import FEWEST_ROWS
+from ctxnorm.auto.folds import WHOLE, Fold, LabelledRows, compact
+from ctxnorm.auto.leaderboard import Judge, Performance
 from ctxnorm.classifiers.fitting import one_openmp_thread
-from ctxnorm.classifiers.scores import SMALLEST_PROBABILITY, fit_sharpness, scores_for_classes
+from ctxnorm.classifiers.scores import (
+    SMALLEST_PROBABILITY,
+    fit_sharpness,
+    graded_scores,
+    probabilities_of,
+    scores_for_classes,
+)
+from ctxnorm.core.columns import as_list
 from ctxnorm.strategies.adjusting.class_shifts import ClassShifts
+from ctxnorm.strategies.disclosure import USES_ALL_ROWS, disclosures
+from ctxnorm.strategies.weighter import ContextualWeighter
 
 Steps = tuple[str, ...]
 
@@ -126,7 +138,7 @@ class Validator:
         return scored
 
 
-def _table(rows: CodedRows) -> pd.DataFrame:
+def _table(rows: LabelledRows) -> pd.DataFrame:
     table = pd.DataFrame(rows.X, columns=_names(rows.X.shape[1]), copy=False)
     # As numbers, the codes of many small contexts would pass for a continuous one.
     table.insert(0, "context", pd.Categorical(rows.contexts))
@@ -135,3 +147,85 @@ def _table(rows: CodedRows) -> pd.DataFrame:
 
 def _names(count: int) -> pd.Index:
     return pd.Index([f"x{at}" for at in range(count)], dtype=object)
+
+
+def check_candidates(candidates: Any) -> None:
+    if not isinstance(candidates, Mapping):
+        raise ValueError(
+            "candidates must be a dict of named classifiers, such as {'mine': pipeline}; "
+            f"got {candidates!r}."
+        )
+    for name, model in candidates.items():
+        if not isinstance(name, str) or any(f" > {each} > " in f"{name} > " for each in LEARNERS):
+            raise ValueError(
+                f"A candidate's name must be text, and unlike a built-in pipeline's; got {name!r}."
+            )
+        if not isinstance(model, BaseEstimator) or not is_classifier(model):
+            raise ValueError(
+                f"The candidate {name!r} must be a scikit-learn classifier, or a Pipeline that "
+                f"ends in one; got {model!r}."
+            )
+
+
+@dataclass(frozen=True)
+class UsersTable:
+    """Hands out rows as the user gave them: a DataFrame or an array, and the user's labels."""
+
+    frame: pd.DataFrame
+    as_given: Callable[[pd.DataFrame], Any]
+    classes: np.ndarray
+
+    def take(self, positions: np.ndarray) -> Any:
+        return self.as_given(self.frame.take(positions))
+
+    def fitted(self, model: Any, rows: LabelledRows) -> Any:
+        return clone(model).fit(self.take(rows.origins), self.classes[rows.classes])
+
+
+class Guest:
+    """One of the user's pipelines, as an `Entrant`. `context` holds the positions of columns."""
+
+    def __init__(
+        self, name: str, model: Any, table: UsersTable, rows: LabelledRows, context: list[int]
+    ) -> None:
+        self.name, self.model, self.table = name, model, table
+        parts = {id(part): part for part in [model, *model.get_params().values()]}.values()
+        # As among the built-in steps, weighting does not count: it is fixed in training.
+        self.context_steps = sum(
+            bool(as_list(getattr(part, "context", None)))
+            for part in parts
+            if not isinstance(part, ContextualWeighter)
+        ) or int(not self._is_blind(rows, context))
+
+    def __str__(self) -> str:
+        return self.name
+
+    def fewest_rows(self, n_classes: int) -> int:
+        return FEWEST_ROWS if self.context_steps else 0
+
+    def validate(self, judge: Judge, *, is_known: bool) -> Performance:
+        answers = []
+        for fold in judge.folds:
+            model = self.table.fitted(self.model, fold.train)
+            answers.append(np.full((len(fold.copies), judge.n_classes), 1 / judge.n_classes))
+            # The leaderboard gives the other rows the context-blind answer.
+            is_served = fold.context_rows >= self.fewest_rows(judge.n_classes)
+            # A call for each copy, since they all bear the user's name for the context.
+            for copy in np.unique(fold.copies[is_served]):
+                rows = is_served & (fold.copies == copy)
+                with disclosures() as heard:
+                    own = self.table.take(fold.test.origins[rows])
+                    answers[-1][rows] = probabilities_of(model, own, self.table.classes)
+                if is_known and USES_ALL_ROWS in heard:
+                    raise ValueError("rows of a known context must not affect each other.")
+        return judge.performance(np.vstack(answers))
+
+    def _is_blind(self, rows: LabelledRows, context: list[int]) -> bool:
+        """Whether some rows score the same without the rest, and in the contexts of other rows."""
+        model, half = self.table.fitted(self.model, rows), (len(rows.X) + 1) // 2
+        moved = self.table.frame.take(rows.origins[:half])
+        for at in context:
+            moved.isetitem(at, self.table.frame.iloc[rows.origins[::-1][:half], at].array)
+        scores = graded_scores(model, self.table.as_given(moved))
+        expected = graded_scores(model, self.table.take(rows.origins))[:half]
+        return bool(np.allclose(scores, expected, atol=1e-6))

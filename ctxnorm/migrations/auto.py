@@ -34,7 +34,7 @@ def upgrade_auto(auto: Any) -> None:
 def _pipeline(auto: Any, model: Any, imputer: Any, adapted: list[Any]) -> Any:
     """Each step is fitted to made-up rows, to learn the columns, and then given the old state."""
     from ctxnorm.auto.candidates import Candidate
-    from ctxnorm.auto.preparation import Preparation as Columns
+    from ctxnorm.auto.candidates import Preparation as Columns
 
     table, rows = _made_up_rows(auto)
     before, learner, after = (tuple(filter(None, part.split("+"))) for part in model.candidate[:3])
@@ -94,7 +94,7 @@ def _made_up_rows(auto: Any) -> tuple[Any, Any]:
     import numpy as np
     import pandas as pd
 
-    from ctxnorm.auto.folds import CodedRows
+    from ctxnorm.auto.folds import LabelledRows
 
     encoder, sizes = auto._encoder, (len(auto._training_rows), len(auto.classes_))
     numbers = np.arange(2 * max(sizes))
@@ -103,5 +103,5 @@ def _made_up_rows(auto: Any) -> tuple[Any, Any]:
         values = encoder.known.get_level_values(level)[numbers % sizes[0]]
         frame[at] = np.append(encoder.edges[at], 1e300)[values] if at in encoder.edges else values
     frame.columns = getattr(auto, "feature_names_in_", auto._other_names or frame.columns)
-    rows = CodedRows(numbers, numbers % sizes[0], numbers % sizes[1], numbers, numbers)
+    rows = LabelledRows(numbers, numbers % sizes[0], numbers % sizes[1], numbers, numbers)
     return auto._as_fitted(frame), rows

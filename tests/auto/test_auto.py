@@ -145,7 +145,7 @@ def test_vowel_with_the_same_class_mix_passes_ninety_percent():
 
 def test_skewed_copies_keep_a_share_of_each_contexts_classes():
     contexts, classes = np.repeat(np.arange(3), 20), np.tile(np.arange(10), 6)
-    rows = folds.CodedRows(np.zeros((60, 1)), contexts, classes, *[np.arange(60)] * 2)
+    rows = folds.LabelledRows(np.zeros((60, 1)), contexts, classes, *[np.arange(60)] * 2)
     made = folds.folds_of_new_contexts(rows, BUDGETS["full"], np.random.RandomState(0), skew=True)
     assert len(made) == 3
     for fold in made:
@@ -157,7 +157,7 @@ def test_skewed_copies_keep_a_share_of_each_contexts_classes():
 
 def test_validation_samples_whole_contexts_from_a_large_table():
     contexts = np.repeat(np.arange(500), 20)
-    rows = folds.CodedRows(np.zeros((10_000, 1)), contexts, contexts % 2, *[np.arange(10_000)] * 2)
+    rows = folds.LabelledRows(np.zeros((10_000, 1)), contexts, contexts % 2, *[np.arange(10_000)] * 2)
     sample = folds.validation_sample(rows, np.random.RandomState(0))
     assert 2900 < len(sample.X) <= 3000
     assert set(np.bincount(sample.contexts)) == {20}

@@ -12,8 +12,7 @@ from ctxnorm import AutoContextClassifier, ContextWarning
 from ctxnorm.auto import folds
 from ctxnorm.auto.candidates import Candidate
 from ctxnorm.auto.constants import BUDGETS
-from ctxnorm.auto.judge import Judge, Performance
-from ctxnorm.auto.leaderboard import Leaderboard
+from ctxnorm.auto.leaderboard import Judge, Leaderboard, Performance
 from ctxnorm.datasets import load_vowel
 from ctxnorm.statistics.measures import MEASURES
 from tests.auto.test_auto import quick, sites
@@ -83,7 +82,7 @@ def test_ids_are_left_out_and_numbers_as_text_refused():
 def test_with_times_no_fold_trains_on_the_future(side_by_side):
     numbers = np.arange(120)
     contexts = numbers % 6 if side_by_side else numbers // 20
-    rows = folds.CodedRows(np.zeros((120, 1)), contexts, numbers % 2, numbers, numbers, numbers)
+    rows = folds.LabelledRows(np.zeros((120, 1)), contexts, numbers % 2, numbers, numbers, numbers)
     random = np.random.RandomState(0)
     new = folds.folds_of_new_contexts(rows, BUDGETS["full"], random, skew=False)
     known = folds.folds_of_known_contexts(
@@ -99,7 +98,7 @@ def test_with_times_a_small_lead_does_not_unseat_the_first_classifier(has_times,
     numbers = np.arange(600)
     times = numbers // 100 if has_times else None
     contexts = numbers // 100
-    rows = folds.CodedRows(numbers[:, None], contexts, numbers % 2, contexts, numbers, times)
+    rows = folds.LabelledRows(numbers[:, None], contexts, numbers % 2, contexts, numbers, times)
     parts = folds.folds_of_new_contexts(rows, BUDGETS["full"], np.random.RandomState(0), skew=False)
     judge = Judge(parts, MEASURES["accuracy"], 2)
     place = np.concatenate([fold.test.origins for fold in parts]) % 100
@@ -113,7 +112,7 @@ def test_with_times_a_small_lead_does_not_unseat_the_first_classifier(has_times,
 
 def test_the_terms_of_a_balanced_measure_average_to_it():
     random, numbers = np.random.default_rng(0), np.arange(100)
-    rows = folds.CodedRows(np.zeros((100, 1)), 0 * numbers, 1 * (numbers < 15), numbers, numbers)
+    rows = folds.LabelledRows(np.zeros((100, 1)), 0 * numbers, 1 * (numbers < 15), numbers, numbers)
     judge = Judge(
         folds.folds_of_known_contexts(rows, BUDGETS["full"], random),
         MEASURES["balanced_accuracy"],
