@@ -21,11 +21,13 @@ from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
 from ctxnorm.core.columns import feature_matrix, named_by_text
 from ctxnorm.core.contexts import bin_counts
 from ctxnorm.core.text_columns import text_columns, usable_features
+from ctxnorm.strategies.adjuster import ContextualAdjuster
 from ctxnorm.strategies.adjusting.class_shares import class_counts, fitted_pseudo_rows
 from ctxnorm.strategies.adjusting.smoothing import MOST_NEIGHBORS
 from ctxnorm.strategies.encoding import FeatureEncoder
 from ctxnorm.strategies.imputer import NearestNeighborImputer
 from ctxnorm.strategies.registry import build_strategy
+from ctxnorm.strategies.selector import ContextualSelector
 
 LEARNERS: dict[str, Any] = {
     "lda": Discriminant(),
@@ -147,7 +149,7 @@ class Candidate(NamedTuple):
         if "expand" in self.before:
             # Its columns move the end of the table, and turn all names into text.
             context = names if all(isinstance(name, str) for name in names) else table.positions
-        classifier = self.classifier(rows, context=context, bins=bins)
+        classifier = self.classifier(rows.classes, context=context, bins=bins)
         adjuster = self.adjuster(rows, sharpness, estimator=classifier, context=context, bins=bins)
         return Pipeline([*steps, ("adjust", adjuster)])
 
@@ -161,23 +163,18 @@ class Candidate(NamedTuple):
             steps.append((name, build_strategy(_TRANSFORMERS[name], **roles)))
         return steps
 
-    def classifier(self, rows: LabelledRows, **roles: Any) -> Any:
-        is_one_class = (rows.classes == rows.classes[0]).all()
+    def classifier(self, classes: np.ndarray, **roles: Any) -> Any:
+        is_one_class = (classes == classes[0]).all()
         model = DummyClassifier() if is_one_class else self._learner()
         if "select" in self.before:
-            return build_strategy("select", estimator=model, **roles)
+            return ContextualSelector(model, **roles)
         return model
 
     def _learner(self) -> Any:
         if not self.blend:
             return clone(LEARNERS[self.learner])
         members = [
-            (
-                name,
-                build_strategy(
-                    "adjust", estimator=clone(LEARNERS[name]), method="none", sharpness=own
-                ),
-            )
+            (name, ContextualAdjuster(clone(LEARNERS[name]), method="none", sharpness=own))
             for name, own in zip(self.learner.split("+"), self.blend, strict=True)
         ]
         return VotingClassifier(members, voting="soft")
@@ -199,8 +196,7 @@ class Candidate(NamedTuple):
             by_mix = method == "match"
             settings |= {"smoothing": "auto" if by_mix else neighbors, "smooth_known": False}
         has_shifts = "shifts" in self.after
-        return build_strategy(
-            "adjust",
+        return ContextualAdjuster(
             method=method,
             shifts=has_shifts,
             sharpness=sharpness
@@ -221,7 +217,9 @@ def blind_candidates(rows: LabelledRows, budget: Budget) -> list[Candidate]:
     return [*usual, STEADY] if rows.times is None else [STEADY, *usual]
 
 
-def for_new_contexts(rows: LabelledRows, budget: Budget, *, same_class_mix: bool) -> list[Candidate]:
+def for_new_contexts(
+    rows: LabelledRows, budget: Budget, *, same_class_mix: bool
+) -> list[Candidate]:
     """Pipelines that learn a context from its unlabelled rows."""
     after = [(), ("match",)] if same_class_mix else [()]
     if same_class_mix and _repeats_of_a_row(rows):

@@ -1,7 +1,6 @@
 """The estimator that chooses how to use the context, and routes each row to its pipeline."""
 
 from collections.abc import Callable, Iterator, Mapping
-from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -137,16 +136,6 @@ class AutoContextClassifier(ContextualWrapper):
     1.0
     """
 
-    # What a pickle gets that is older than the argument.
-    candidates: Mapping[str, Any] | None = None
-    scoring: Any = None
-    budget: str = "full"
-    # And one that is older than `update`.
-    _calibrator: Calibrator | None = None
-    _streams: Mapping[int, Stream] = MappingProxyType({})
-    _updated: frozenset[int] = frozenset()
-    _is_validated = True
-
     def __init__(
         self,
         context: Columns = None,
@@ -196,7 +185,9 @@ class AutoContextClassifier(ContextualWrapper):
         check_candidates({} if self.candidates is None else self.candidates)
         training = Training(self, X, y, groups, times)
         self._training_rows = np.bincount(training.rows.contexts)
-        self._preparation, self._streams, self._updated = training.preparation, {}, frozenset()
+        self._preparation = training.preparation
+        self._streams: dict[int, Stream] = {}
+        self._updated: frozenset[int] = frozenset()
         # What the candidates warn of or use is weighed by validation, and most are discarded.
         with collect_warnings(), disclosures():
             boards = training.leaderboards()
@@ -271,8 +262,6 @@ class AutoContextClassifier(ContextualWrapper):
         frame = self._read_queries(X)
         check_forget(forget)
         check_consistent_length(frame, y)
-        if self._calibrator is None:
-            raise ValueError("This model is from an earlier release: fit it again to use update.")
         labels = None if y is None else class_codes(labels_with_gaps(y), self.classes_)
         # A cell that cannot be read would otherwise spoil every later answer.
         self._preparation.measured(self._as_fitted(frame))
@@ -425,7 +414,7 @@ class AutoContextClassifier(ContextualWrapper):
 
     def _probabilities(self, route: Route) -> np.ndarray:
         answers = probabilities_of(self.pipelines_[route.kind], route.table, self.classes_)
-        if route.n_labelled and route.labels is not None and self._calibrator is not None:
+        if route.n_labelled and route.labels is not None:
             features = self._preparation.measured(route.table)
             return self._calibrator.calibrated(features, answers, route.labels)
         return answers

@@ -16,7 +16,7 @@ from ctxnorm.auto.constants import (
     TOLERATED_HARM,
 )
 from ctxnorm.auto.folds import RANDOM_SHARES, THINNED, WHOLE, Fold, compact
-from ctxnorm.statistics.measures import MEASURES, Answers, Measure
+from ctxnorm.statistics.measures import MEASURES, Answers, Measure, balanced
 from ctxnorm.statistics.scorers import jackknife_terms
 from ctxnorm.statistics.standard_errors import error_by_group
 
@@ -80,10 +80,8 @@ class Judge:
         terms = self.measure.terms(truth, answers)
         if not self.measure.is_balanced:
             return terms
-        classes = compact(truth)
-        sizes = np.bincount(classes)
-        recalls = np.bincount(classes, terms) / sizes
-        return recalls.mean() + (terms - recalls[classes]) * sizes.mean() / sizes[classes]
+        mean = balanced(terms, truth)
+        return mean.value + mean.residuals
 
 
 class Leaderboard:

@@ -33,7 +33,13 @@ class Search:
     """`results` holds what one leaderboard ranks, the simplest first."""
 
     def __init__(
-        self, rows: LabelledRows, judge: Judge, budget: Budget, *, is_known: bool, same_class_mix: bool
+        self,
+        rows: LabelledRows,
+        judge: Judge,
+        budget: Budget,
+        *,
+        is_known: bool,
+        same_class_mix: bool,
     ) -> None:
         self.rows, self.judge, self.budget = rows, judge, budget
         self.validator = Validator(judge, is_known=is_known)

@@ -24,6 +24,8 @@ from ctxnorm.auto.search import Gated, Search, unvalidated_gate
 from ctxnorm.auto.validation import Guest, UsersTable
 from ctxnorm.core.containers import familiar
 from ctxnorm.core.estimator_text import seeded
+from ctxnorm.core.out_of_fold import cause_of
+from ctxnorm.core.rows import content_order
 from ctxnorm.core.times import ordinal_times
 from ctxnorm.statistics.measures import CLASSIFY, Measure
 from ctxnorm.statistics.scorers import check_scoring, choose_measure
@@ -108,19 +110,16 @@ class Training:
         self, X: np.ndarray, contexts: np.ndarray, classes: np.ndarray, groups: Any, times: Any
     ) -> LabelledRows:
         """So that nothing depends on the order in which the rows came."""
-        keys, units = [*X.T, classes, contexts], np.arange(len(X))
         if groups is not None:
             check_consistent_length(X, groups)
-            units = pd.factorize(column_or_1d(groups), sort=True, use_na_sentinel=False)[0]
-            keys.insert(0, units)
+            groups = pd.factorize(column_or_1d(groups), sort=True, use_na_sentinel=False)[0]
         if times is not None:
             check_consistent_length(X, times)
-            keys.insert(0, times := _places_in_time(times))
-        if self.auto.candidates:
-            # These also see the gaps, and the numbers behind an interval.
-            keys[:0] = [pd.factorize(own, sort=True)[0] for _, own in self.table.frame.items()]
-        order = np.lexsort(keys)
-        units = units if groups is None else units[order]
+            times = _places_in_time(times)
+        # The user's candidates also see the gaps, and the numbers behind an interval.
+        cells = self.table.frame.iloc[:, ::-1] if self.auto.candidates else None
+        order = content_order(contexts, classes, X[:, ::-1], groups, times, cells)
+        units = np.arange(len(X)) if groups is None else groups[order]
         times = times[order] if times is not None and times.any() else None
         return LabelledRows(X[order], contexts[order], classes[order], units, order, times)
 
@@ -142,8 +141,7 @@ class Training:
         try:
             yield
         except Exception as error:
-            cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
-            self.failures.append(f"The candidate {name!r} is left off {board}: {cause}")
+            self.failures.append(f"The candidate {name!r} is left off {board}: {cause_of(error)}")
 
 
 def _places_in_time(times: Any) -> np.ndarray:

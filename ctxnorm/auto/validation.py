@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from ctxnorm.auto.candidates import LEARNERS, Candidate, Entrant
 from ctxnorm.auto.constants import FEWEST_ROWS
 from ctxnorm.auto.folds import WHOLE, Fold, LabelledRows, compact
 from ctxnorm.auto.leaderboard import Judge, Performance
-from ctxnorm.classifiers.fitting import one_openmp_thread
 from ctxnorm.classifiers.scores import (
     SMALLEST_PROBABILITY,
     fit_sharpness,
@@ -23,6 +23,8 @@ from ctxnorm.classifiers.scores import (
     scores_for_classes,
 )
 from ctxnorm.core.columns import as_list
+from ctxnorm.core.out_of_fold import Recipe, Sides, out_of_fold
+from ctxnorm.core.workers import one_thread
 from ctxnorm.strategies.adjusting.class_shifts import ClassShifts
 from ctxnorm.strategies.disclosure import USES_ALL_ROWS, disclosures
 from ctxnorm.strategies.weighter import ContextualWeighter
@@ -30,13 +32,44 @@ from ctxnorm.strategies.weighter import ContextualWeighter
 Steps = tuple[str, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class _Tables(Sides):
+    """A fold as two tables, whose first column is the context."""
+
+    @cached_property
+    def features(self) -> list[np.ndarray]:
+        """Of the training and the test rows. Checking a DataFrame takes longer than a small fit."""
+        return [table.iloc[:, 1:].to_numpy(np.float64) for table in (self.train, *self.tests)]
+
+
+class _Scoring(Recipe):
+    """The scores of a stem, which stands in the place of the model."""
+
+    def answer(self, sides: _Tables) -> np.ndarray:
+        if "select" in self.model.before:
+            train, test = (table.to_numpy(np.float64) for table in (sides.train, *sides.tests))
+        else:
+            train, test = sides.features
+        model = self.model.classifier(sides.y, context=0).fit(train, sides.y)
+        return np.asarray(self.ask(model, test))
+
+
+class _Reaching(Recipe):
+    """The test rows after some steps, and the class shifts that the training rows then show."""
+
+    def answer(self, sides: _Tables) -> tuple[np.ndarray, ClassShifts]:
+        train, test = sides.features
+        contexts = sides.train["context"].to_numpy(np.intp)
+        return test, ClassShifts(train, contexts, compact(sides.y))
+
+
 class _Reached(NamedTuple):
     """What the steps before a classifier make of a fold, as far as the adjuster needs it."""
 
     test: np.ndarray
-    #: For each test row, its row in `test`. Context-blind steps treat all copies alike.
-    places: np.ndarray
     shifts: ClassShifts
+    #: For each test row, its row in `test`.
+    places: np.ndarray
 
 
 class Validator:
@@ -46,7 +79,7 @@ class Validator:
         self.judge, self.is_known = judge, is_known
         self.sharpness: dict[Candidate, float] = {}
         self._scores: dict[Candidate, list[np.ndarray]] = {}
-        self._reached: dict[tuple[int, Steps], _Reached] = {}
+        self._reached: dict[Steps, list[_Reached]] = {}
 
     def validate(self, candidates: list[Candidate]) -> dict[Entrant, Performance]:
         """In the order of the candidates."""
@@ -66,7 +99,7 @@ class Validator:
             present, classes = np.unique(fold.train.classes, return_inverse=True)
             adjuster._fit_corrections(fold.train.contexts, classes)
             if adjuster.smoothing or adjuster.shifts:
-                reached = self._reached[number, candidate.before]
+                reached = self._reached[candidate.before][number]
                 features = reached.test[reached.places[rows]]
                 adjuster._shifts = reached.shifts if adjuster.shifts else None
             parts.append(np.zeros_like(scores))
@@ -77,17 +110,20 @@ class Validator:
 
     def _score(self, wanted: Iterable[Candidate]) -> None:
         stems = [stem for stem in dict.fromkeys(wanted) if stem not in self._scores]
-        fitted = [stem for stem in stems if not stem.blend]
+        plain = [stem for stem in stems if not stem.blend]
         with (
             # The settings are ours and the rows are checked; on a small table checks cost the most.
             config_context(skip_parameter_validation=True, assume_finite=True),
-            one_openmp_thread(),
+            # On so few rows, boosting's threads mostly wait for each other if the cores are busy.
+            one_thread("openmp"),
         ):
-            scored = [self._scored(fitted, *each) for each in enumerate(self.judge.folds)]
+            # Context-blind steps treat all copies of a held-out context alike, so one is enough.
+            alike = [stem for stem in plain if not self.is_known and not stem.context_steps]
+            self._fit(alike, without_copies=True)
+            self._fit([stem for stem in plain if stem not in alike], without_copies=False)
         for stem in stems:
-            self._scores[stem] = (
-                self._blended(stem) if stem.blend else [own[stem] for own in scored]
-            )
+            if stem.blend:
+                self._scores[stem] = self._blended(stem)
             whole = self.judge.whole
             self.sharpness[stem] = fit_sharpness(
                 np.vstack(self._scores[stem])[whole], self.judge.truth[whole]
@@ -102,40 +138,37 @@ class Validator:
             blends.append(np.where(np.isinf(scores[0]), -np.inf, logs))
         return blends
 
-    def _scored(
-        self, stems: list[Candidate], number: int, fold: Fold
-    ) -> dict[Candidate, np.ndarray]:
-        tables: dict[Steps, tuple[Any, Any]] = {}
-        scored, classes = {}, np.arange(self.judge.n_classes)
-        # Sorted, they visit the tree of steps depth first, so only one branch is held at a time.
-        for before, stem in sorted({stem.before: stem for stem in stems}.items()):
-            tables = {
-                path: own for path, own in tables.items() if path and before[: len(path)] == path
-            }
-            rows = places = np.arange(len(fold.copies))
-            if not self.is_known and not stem.context_steps:
-                _, rows, places = np.unique(
-                    fold.test.origins, return_index=True, return_inverse=True
-                )
-            path: Steps = ()
-            tables[path] = _table(fold.train), _table(fold.test.take(rows))
-            for name, step in stem.transformers("context"):
-                (train, test), path = tables[path], (*path, name)
-                if path not in tables:
-                    tables[path] = (
-                        step.fit_transform(train, fold.train.classes),
-                        step.transform(test),
-                    )
-            # Checking a DataFrame takes longer than fitting a small one.
-            first = 0 if "select" in before else 1
-            train, test = (table.iloc[:, first:].to_numpy(np.float64) for table in tables[path])
-            if not self.is_known and (number, before) not in self._reached:
-                shifts = ClassShifts(train, fold.train.contexts, compact(fold.train.classes))
-                self._reached[number, before] = _Reached(test, places, shifts)
-            for each in (each for each in stems if each.before == before):
-                model = each.classifier(fold.train, context=0).fit(train, fold.train.classes)
-                scored[each] = scores_for_classes(model, test, classes)[places]
-        return scored
+    def _fit(self, stems: list[Candidate], *, without_copies: bool) -> None:
+        """Keep the scores of these stems, and what their steps make of new contexts."""
+        if not stems:
+            return
+        folds = self.judge.folds
+        rows, places = zip(*(_asked_rows(fold, without_copies) for fold in folds), strict=True)
+        one_of_each = {stem.before: stem for stem in stems}
+        steps = {before: stem.transformers("context") for before, stem in one_of_each.items()}
+        unreached = [] if self.is_known else [each for each in steps if each not in self._reached]
+        ask = partial(scores_for_classes, classes=np.arange(self.judge.n_classes))
+        recipes: list[Recipe] = [_Scoring(stem, steps[stem.before], ask) for stem in stems]
+        recipes += [_Reaching(None, steps[before]) for before in unreached]
+
+        def take(number: int) -> _Tables:
+            train, test = folds[number].train, folds[number].test.take(rows[number])
+            return _Tables(_table(train), train.classes, [_table(test)])
+
+        answers = out_of_fold(recipes, range(len(folds)), take)
+        for stem, scores in zip(stems, answers[: len(stems)], strict=True):
+            self._scores[stem] = [own[at] for own, at in zip(scores, places, strict=True)]
+        for before, found in zip(unreached, answers[len(stems) :], strict=True):
+            self._reached[before] = [
+                _Reached(test, shifts, at) for (test, shifts), at in zip(found, places, strict=True)
+            ]
+
+
+def _asked_rows(fold: Fold, without_copies: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The test rows that a model answers, and for every test row its place among them."""
+    if not without_copies:
+        return np.arange(len(fold.copies)), np.arange(len(fold.copies))
+    return np.unique(fold.test.origins, return_index=True, return_inverse=True)[1:]
 
 
 def _table(rows: LabelledRows) -> pd.DataFrame:
@@ -204,21 +237,32 @@ class Guest:
         return FEWEST_ROWS if self.context_steps else 0
 
     def validate(self, judge: Judge, *, is_known: bool) -> Performance:
-        answers = []
-        for fold in judge.folds:
-            model = self.table.fitted(self.model, fold.train)
-            answers.append(np.full((len(fold.copies), judge.n_classes), 1 / judge.n_classes))
-            # The leaderboard gives the other rows the context-blind answer.
-            is_served = fold.context_rows >= self.fewest_rows(judge.n_classes)
+        """Raises a ValueError if the pipeline cannot serve that kind of context."""
+        fewest_rows, table = self.fewest_rows(judge.n_classes), self.table
+
+        def take(fold: Fold) -> Sides:
+            is_served = fold.context_rows >= fewest_rows
             # A call for each copy, since they all bear the user's name for the context.
-            for copy in np.unique(fold.copies[is_served]):
-                rows = is_served & (fold.copies == copy)
-                with disclosures() as heard:
-                    own = self.table.take(fold.test.origins[rows])
-                    answers[-1][rows] = probabilities_of(model, own, self.table.classes)
-                if is_known and USES_ALL_ROWS in heard:
-                    raise ValueError("rows of a known context must not affect each other.")
-        return judge.performance(np.vstack(answers))
+            tests = [
+                table.take(fold.test.origins[is_served & (fold.copies == copy)])
+                for copy in np.unique(fold.copies[is_served])
+            ]
+            return Sides(table.take(fold.train.origins), table.classes[fold.train.classes], tests)
+
+        def ask(model: Any, rows: Any) -> np.ndarray:
+            with disclosures() as heard:
+                probabilities = probabilities_of(model, rows, table.classes)
+            if is_known and USES_ALL_ROWS in heard:
+                raise ValueError("rows of a known context must not affect each other.")
+            return probabilities
+
+        # The leaderboard gives the rows that it does not serve the context-blind answer.
+        answers = np.full((len(judge.truth), judge.n_classes), 1 / judge.n_classes)
+        folds = [fold for fold in judge.folds if fold.context_rows.max() >= fewest_rows]
+        if folds:
+            (found,) = out_of_fold([Recipe(self.model, ask=ask)], folds, take)
+            answers[judge.context_rows >= fewest_rows] = np.vstack(found)
+        return judge.performance(answers)
 
     def _is_blind(self, rows: LabelledRows, context: list[int]) -> bool:
         """Whether some rows score the same without the rest, and in the contexts of other rows."""

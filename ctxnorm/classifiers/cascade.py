@@ -9,9 +9,12 @@ from scipy.special import log_expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 
-from ctxnorm.classifiers.fitting import one_blas_thread, whole_or_unfitted
+from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.inputs import read_queries, read_training
-from ctxnorm.classifiers.quickprop import Floats, Quickprop
+from ctxnorm.core.rows import content_order
+from ctxnorm.core.workers import one_thread
+
+Floats = NDArray[np.float64]
 
 # Outputs and targets run from -0.5 to 0.5; an output this near its target is learned.
 _TOLERANCE = 0.4
@@ -25,6 +28,9 @@ _OUTPUT_CHANGE = 0.01
 _CANDIDATE_CHANGE = 0.03
 # The spread of the two spirals (3.9), the problem that the rates above suit.
 _RADIUS = 4.0
+# The published limit on how much longer a step of Quickprop may be than the one before.
+_MAX_GROWTH = 2.0
+_SHRINK = _MAX_GROWTH / (1 + _MAX_GROWTH)
 
 
 class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
@@ -120,13 +126,13 @@ class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
         features, self.classes_, codes = read_training(self, X, y)
 
         # Rounding in sums depends on their order, and training amplifies it.
-        order = np.lexsort((codes, *features.T))
+        order = content_order(features[:, ::-1], codes)
         features, codes = np.ascontiguousarray(features[order]), codes[order]
         self.offset_, self.scale_ = _offset_and_scale(features)
         targets = (codes == np.arange(len(self.classes_))[:, None]) - 0.5
         if len(self.classes_) == 2:
             targets = targets[1:]
-        with one_blas_thread():
+        with one_thread():
             self._grow(self._input_units(features), targets)
         self.n_hidden_ = len(self.hidden_weights_)
         return self
@@ -243,7 +249,7 @@ class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
 
     def _class_scores(self, X: ArrayLike) -> Floats:
         units = self._input_units(read_queries(self, X))
-        with one_blas_thread():
+        with one_thread():
             for weights in self.hidden_weights_:
                 units = _add_unit(weights, units)
             scores = (self.output_weights_ @ units).T
@@ -312,3 +318,26 @@ def _covariance_gradient(pool: Floats, units: Floats, residuals: Floats) -> tupl
     covariances = values @ residuals.T
     signal = np.dot(np.sign(covariances), residuals) * (0.25 - values * values)
     return np.abs(covariances).sum(axis=1), signal @ units.T
+
+
+class Quickprop:
+    """Minimize by a parabola through each weight's last two gradients (Fahlman, 1988)."""
+
+    def __init__(self, shape: tuple[int, ...], *, rate: float) -> None:
+        self._rate = rate
+        self._step: Floats = np.zeros(shape)
+        self._gradient: Floats = np.zeros(shape)
+
+    def step(self, gradient: Floats) -> Floats:
+        """Return the change to add to the weights, given the gradient at them."""
+        direction = np.sign(self._step)
+        uphill = gradient * direction
+        was_uphill = self._gradient * direction
+        # Elsewhere the parabola's minimum is too far ahead, or it has none.
+        has_near_minimum = uphill > _SHRINK * was_uphill
+        growth = np.full(gradient.shape, _MAX_GROWTH)
+        np.divide(uphill, was_uphill - uphill, out=growth, where=has_near_minimum)
+        # Plain descent starts a weight moving, and is left out once it has overshot.
+        self._step = growth * self._step - self._rate * gradient * (uphill <= 0)
+        self._gradient = gradient
+        return self._step

@@ -30,11 +30,6 @@ def one_blas_thread() -> AbstractContextManager[None]:
     return _one_thread("blas")
 
 
-def one_openmp_thread() -> AbstractContextManager[None]:
-    """On few rows, OpenMP's threads mostly wait for each other if the cores are busy."""
-    return _one_thread("openmp")
-
-
 @contextmanager
 def _one_thread(library: str) -> Iterator[None]:
     # Only who finds several threads puts them back. Fits in threads of one process would

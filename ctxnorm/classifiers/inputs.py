@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.api.types import infer_dtype
 from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
@@ -13,6 +12,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 from ctxnorm.core.columns import check_columns, holds_times
 from ctxnorm.core.containers import familiar
 from ctxnorm.core.labels import one_spelling
+from ctxnorm.core.text_columns import holds_numbers
 from ctxnorm.kernels.coded_rows import CodedRows
 
 
@@ -55,11 +55,6 @@ def read_queries(model: BaseEstimator, X: Any) -> NDArray[np.float64]:
     """Check rows to classify against what the model was fitted on."""
     check_is_fitted(model)
     return _read_features(model, X, reset=False)
-
-
-def holds_numbers(column: pd.Series) -> bool:
-    """Whether a column holds real numbers, whatever type stores them."""
-    return infer_dtype(column) in ("integer", "floating", "mixed-integer-float", "decimal")
 
 
 def _read_features(model: BaseEstimator, X: Any, **checking: Any) -> Any:

@@ -1,7 +1,7 @@
 """Pickled autos of earlier releases, as they are kept today."""
 
 from copy import copy, deepcopy
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from ctxnorm.core.messages import collect_warnings
 
@@ -18,10 +18,26 @@ class Knowledge(NamedTuple):
     factors: Any
 
 
+class NeverLearned:
+    """Stands in for what `update` needs of the training rows, which the first pickles lack."""
+
+    def measured(self, table: Any) -> NoReturn:
+        raise ValueError("This model is from an earlier release: fit it again to use update.")
+
+
 def upgrade_auto(auto: Any) -> None:
-    """Give an auto of the first pickles, just loaded, pipelines that hold what it learned."""
-    if "_models" not in vars(auto):
-        return
+    """Give an auto that was just loaded all that its release lacked."""
+    lacking: dict[str, Any] = {"candidates": None, "scoring": None, "budget": "full"}
+    if "_training_rows" in vars(auto):
+        lacking |= dict.fromkeys(("_preparation", "_calibrator"), NeverLearned())
+        lacking |= {"_streams": {}, "_updated": frozenset(), "_is_validated": True}
+    vars(auto).update(lacking | vars(auto))
+    if "_models" in vars(auto):
+        _give_pipelines(auto)
+
+
+def _give_pipelines(auto: Any) -> None:
+    """Turn the models of the first pickles into pipelines that hold what they learned."""
     models, adapted, imputer = (vars(auto).pop(key) for key in ("_models", "_adapted", "_imputer"))
     auto._fewest_rows = {kind: model.fewest_rows for kind, model in models.items()}
     with collect_warnings():

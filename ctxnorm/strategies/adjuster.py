@@ -1,8 +1,8 @@
 """Strategy 4: contextual classification adjustment."""
 
 from collections.abc import Mapping
+from functools import partial
 from numbers import Real
-from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,7 +20,10 @@ from ctxnorm.classifiers.scores import (
 from ctxnorm.core.columns import Columns, feature_matrix, locate
 from ctxnorm.core.contexts import UNSEEN, Bins
 from ctxnorm.core.messages import check_choice, check_count, listed, quoted, warn
-from ctxnorm.statistics.splitters import deal
+from ctxnorm.core.out_of_fold import Recipe, Sides, out_of_fold
+from ctxnorm.core.rows import content_order
+from ctxnorm.migrations.wrappers import upgraded_adjuster
+from ctxnorm.statistics.splitters import Split, deal
 from ctxnorm.strategies.adjusting.class_shares import (
     class_counts,
     corrected,
@@ -120,17 +123,6 @@ class ContextualAdjuster(ContextualWrapper):
     [[0.75, 0.25], [0.25, 0.75]]
     """
 
-    # What a pickle gets for the arguments that are newer than it.
-    sharpness: float | None = None
-    smooth_known: bool = True
-    min_rows: int | None = None
-    max_training_rows: int | None = None
-    shifts: bool = False
-    _shifts: ClassShifts | None = None
-    # By the code of a context that `adapt` has fixed.
-    _placements: Mapping[int, Placement] = MappingProxyType({})
-    # The codes of the contexts whose corrections `adapt` has fixed.
-    _adapted: tuple[int, ...] = ()
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"sample_weight": None}
 
     def __init__(
@@ -205,7 +197,6 @@ class ContextualAdjuster(ContextualWrapper):
         arguments = FitArguments(fit_params, len(frame))
         self.estimator_ = clone(self._wrapped()).fit(features, labels, **arguments.of(rows))
         self._fit_corrections(contexts, classes, arguments.weights)
-        self._adapted, self._placements, self._shifts = (), {}, None
         if self.shifts:
             self._shifts = ClassShifts(self._measurements(frame), contexts, classes)
         if self.sharpness is None and not gives_probabilities(self.estimator_):
@@ -280,6 +271,9 @@ class ContextualAdjuster(ContextualWrapper):
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_[winners]
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgraded_adjuster(state))
+
     def _unseen(self) -> str:
         return self.unseen or ("global" if self.method == "known" else "estimate")
 
@@ -313,6 +307,10 @@ class ContextualAdjuster(ContextualWrapper):
                 f"{listed(self.classes_[self.mix_ == 0])}: leave those rows out."
             )
         self._sharpness, self._prior = self.sharpness or 1.0, self.mix_
+        self._shifts: ClassShifts | None = None
+        # The codes of the contexts that later rows have fixed, and where their classes lie.
+        self._adapted: tuple[int, ...] = ()
+        self._placements: dict[int, Placement] = {}
         # A row of NaN marks a context whose factors come from the rows of each call.
         self._factors = np.full(counts.shape, np.nan)
         if self.method == "known":
@@ -346,30 +344,33 @@ class ContextualAdjuster(ContextualWrapper):
     ) -> None:
         features, labels = self._handed_on(frame), self.classes_[classes]
         # Ordered by content, so that the folds do not follow the order of the rows.
-        order = np.lexsort([classes, *(pd.factorize(c, sort=True)[0] for _, c in frame.items())])
+        order = content_order(frame.iloc[:, ::-1], classes)
         if len(self._encoder) >= _FEWEST_CONTEXTS_TO_HOLD_OUT:
             folds = contexts[order] % _CALIBRATION_FOLDS
         else:
             folds = deal(order, classes, _CALIBRATION_FOLDS)[order]
         has_weight = arguments.weights[order] > 0
         order, folds = order[has_weight], folds[has_weight]
-        scores, truth, weights = [], [], []
+        splits = []
         for fold in range(_CALIBRATION_FOLDS):
             train, test = order[folds != fold], order[folds == fold]
-            test = test[:: 1 + len(test) // _MOST_CALIBRATION_ROWS]
             if len(test) and len(np.unique(classes[train])) > 1:
-                model = clone(self._wrapped()).fit(
-                    take_rows(features, train), labels[train], **arguments.of(train)
-                )
-                scores.append(scores_for_classes(model, take_rows(features, test), self.classes_))
-                truth.append(classes[test])
-                weights.append(arguments.weights[test])
-        if scores:
-            self._sharpness = fit_sharpness(np.vstack(scores), np.concatenate(truth))
-            # EM must find no shift in rows like the training rows, however biased the scores.
-            shares = softmax(self._sharpness * np.vstack(scores), axis=1)
-            mean = np.average(shares, axis=0, weights=np.concatenate(weights))
-            self._prior = np.where(mean > 0, mean, self.mix_)
+                splits.append(Split(train, test[:: 1 + len(test) // _MOST_CALIBRATION_ROWS]))
+        if not splits:
+            return
+
+        def take(split: Split) -> Sides:
+            train, test = (take_rows(features, rows) for rows in split)
+            return Sides(train, labels[split.train], [test], arguments.of(split.train))
+
+        recipe = Recipe(self._wrapped(), ask=partial(scores_for_classes, classes=self.classes_))
+        scores = np.vstack(out_of_fold([recipe], splits, take)[0])
+        tested = np.concatenate([split.test for split in splits])
+        self._sharpness = fit_sharpness(scores, classes[tested])
+        # EM must find no shift in rows like the training rows, however biased the scores.
+        shares = softmax(self._sharpness * scores, axis=1)
+        mean = np.average(shares, axis=0, weights=arguments.weights[tested])
+        self._prior = np.where(mean > 0, mean, self.mix_)
 
     def _add_given_shares(self) -> None:
         table = self.shares

@@ -157,7 +157,9 @@ def test_skewed_copies_keep_a_share_of_each_contexts_classes():
 
 def test_validation_samples_whole_contexts_from_a_large_table():
     contexts = np.repeat(np.arange(500), 20)
-    rows = folds.LabelledRows(np.zeros((10_000, 1)), contexts, contexts % 2, *[np.arange(10_000)] * 2)
+    rows = folds.LabelledRows(
+        np.zeros((10_000, 1)), contexts, contexts % 2, *[np.arange(10_000)] * 2
+    )
     sample = folds.validation_sample(rows, np.random.RandomState(0))
     assert 2900 < len(sample.X) <= 3000
     assert set(np.bincount(sample.contexts)) == {20}

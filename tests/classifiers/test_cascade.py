@@ -10,10 +10,10 @@ from threadpoolctl import threadpool_limits
 
 from ctxnorm.classifiers.cascade import (
     CascadeCorrelationClassifier,
+    Quickprop,
     _covariance_gradient,
     _output_gradient,
 )
-from ctxnorm.classifiers.quickprop import Quickprop
 from experiments.spirals import two_spirals
 
 
