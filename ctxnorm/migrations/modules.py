@@ -24,8 +24,8 @@ _MOVED = {
     "strategies.shrinkage": "strategies.normalizing.shrinkage",
     "strategies.trend": "strategies.normalizing.trend",
     # The second pickles.
-    "auto.calibration": "auto.streams",
     "auto.preparation": "auto.candidates",
+    "auto.streams": "migrations.auto",
     "context": "core.contexts",
     "encoding": "strategies.encoding",
     "evaluation.judging.context_alone": "engine.context_alone",

@@ -33,8 +33,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.Inconsistent
 @pytest.mark.parametrize("path", INTERFACE["names"])
 def test_released_calls_still_bind(path):
     today = cases.signatures(cases.imported(path))
+    # An argument is an attribute of each instance, whether or not the class has a default for it.
+    arguments = {each[0] for each in today[""]}
     for member, released in INTERFACE["names"][path].items():
-        if member in WITHDRAWN:
+        if member in WITHDRAWN or (member in arguments and not released):
             continue
         positional = [each for each in released if each[1] == "POSITIONAL_OR_KEYWORD"]
         assert today[member][: len(positional)] == positional
