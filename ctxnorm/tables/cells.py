@@ -148,9 +148,13 @@ def as_text(column: pa.Array) -> pa.Array:
     return pa.array([None if value is None else str(value) for value in column.to_pylist()], TEXT)
 
 
+def trimmed(text: pa.Array) -> pa.Array:
+    return pc.utf8_trim(text, PADDING)
+
+
 def tidy(text: pa.Array) -> pa.Array:
     """Text without padding, and with one spelling of each accented letter."""
-    text = pc.utf8_trim(text, PADDING)
+    text = trimmed(text)
     if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         return text
     encoded = text.dictionary_encode()

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-MAX_LINE = 2**24
 BLOCK_CELLS = 2**19
 _ROWS_JUDGED_TOGETHER = 20
 

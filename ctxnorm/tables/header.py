@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ctxnorm.core.messages import listed
-from ctxnorm.tables.cells import PADDING, TEXT, CellGrid, looks_numeric
+from ctxnorm.tables.cells import PADDING, CellGrid, looks_numeric
 from ctxnorm.tables.non_samples import is_note
 from ctxnorm.tables.reading import NamedColumns
 
@@ -68,19 +67,6 @@ def check_names(names: Sequence[str], subject: str) -> None:
         )
 
 
-def as_columns(
-    block: Iterable[tuple[int, list[str]]], names: Sequence[str], *, unit: str, may_be_short: bool
-) -> CellGrid:
-    # Laid end to end as they come: a list kept for each row would keep the garbage collector busy.
-    lines, sizes, flat = [], [], []
-    for line, texts in block:
-        lines.append(line)
-        sizes.append(len(texts))
-        flat += texts
-    rows = np.array(lines, dtype=int), np.array(sizes, dtype=int), pa.array(flat, TEXT)
-    return as_grid(*rows, names, unit=unit, may_be_short=may_be_short)
-
-
 def as_grid(
     lines: np.ndarray,
     lengths: np.ndarray,
@@ -90,8 +76,8 @@ def as_grid(
     unit: str = "line",
     may_be_short: bool = False,
 ) -> CellGrid:
-    """The rows that hold something, from their cells laid end to end. Ragged ones are refused."""
-    cells, width, starts = pc.utf8_trim(cells, PADDING), len(names), np.cumsum(lengths) - lengths
+    """The rows that hold something, from trimmed cells end to end. Ragged ones are refused."""
+    width, starts = len(names), np.cumsum(lengths) - lengths
     bytes_before = np.frombuffer(cells.buffers()[1], np.int64)[cells.offset :]
     kept = bytes_before[starts + lengths] > bytes_before[starts]
     if kept.all() and (lengths == width).all():

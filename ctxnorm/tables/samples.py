@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ctxnorm.core.messages import listed, warn
-from ctxnorm.tables.cells import TEXT, CellGrid, as_names, as_text, turned
+from ctxnorm.tables.cells import TEXT, CellGrid, as_names, as_text, trimmed, turned
 from ctxnorm.tables.formats import block_rows
 from ctxnorm.tables.header import as_grid, repeated_in
 
@@ -34,7 +34,7 @@ class Transposed:
     def __init__(self, source: Source) -> None:
         self.sep, width = source.sep, len(source.names)
         cells = pa.concat_arrays([pa.array(source.names, TEXT), *map(_flat, source.grids())])
-        self._cells = turned(cells, width)
+        self._cells = trimmed(turned(cells, width))
         self.names = as_names(self._cells[: len(cells) // width])
         if repeated := repeated_in(self.names):
             raise ValueError(

@@ -11,10 +11,13 @@ from itertools import chain, count, islice, product, zip_longest
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from ctxnorm.core.messages import listed, nearest_names
-from ctxnorm.tables.cells import CellGrid, looks_numeric
+from ctxnorm.tables.cells import TEXT, CellGrid, looks_numeric, trimmed
 from ctxnorm.tables.formats import block_rows
-from ctxnorm.tables.header import HEAD_ROWS, as_columns, find_header, head_rows, repeated_in
+from ctxnorm.tables.header import HEAD_ROWS, as_grid, find_header, head_rows, repeated_in
 from ctxnorm.tables.reading import NamedColumns, Reading, folded
 
 #: The cells of each row that holds something, by its number.
@@ -68,7 +71,9 @@ class Workbook:
         n_rows = block_rows(len(self.names))
         for start in range(0, len(self._rows), n_rows):
             block = self._rows[start : start + n_rows]
-            yield as_columns(block, self.names, unit=self.unit, may_be_short=True)
+            lines, lengths = np.array([(line, len(cells)) for line, cells in block]).T
+            cells = trimmed(pa.array([cell for _, row in block for cell in row], TEXT))
+            yield as_grid(lines, lengths, cells, self.names, unit=self.unit, may_be_short=True)
 
 
 @contextmanager

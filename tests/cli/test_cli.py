@@ -102,7 +102,7 @@ def test_a_run_that_stops_leaves_earlier_results_alone(command, failure, code, m
     Path("bad.py").write_text(
         "import ctxnorm\n"
         "class Bad(ctxnorm.ContextualTransformer):\n"
-        "    def fit_arrays(self, X, context, y):\n"
+        "    def fit_reference(self, X, context, y):\n"
         f"        raise {failure}\n"
     )
     command(f"{PENGUINS} --classifier nn --strategy weight --out out")

@@ -254,6 +254,7 @@ REFUSED = {
     "long row": (CLEAN.replace("5.5", "5,5"), "Line 6 has '52' beyond the last"),
     "open quote": (CLEAN.replace("Oslo,u", '"Oslo,u'), "Line 6 .* opens a quote"),
     "open quote on top": ('"' + CLEAN, "Line 1 .* opens a quote"),
+    "open quote at the end": (CLEAN.replace(",68", ',"68'), "Line 7 .* opens a quote"),
     "two open quotes": (CLEAN.replace("Oslo,v", '"Oslo,v'), "Line 5 .* opens a quote"),
     "two decimal marks": (SEMICOLONS.replace("5.5", "5,5"), "Line 6 .* decimal mark '.'"),
     "perhaps a total": (CLEAN + "Total,u,1,2\n", "Line 8 .* may be a summary"),
