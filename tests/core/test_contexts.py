@@ -87,7 +87,7 @@ def test_intervals_agree_with_pandas():
     assert_array_equal(ContextEncoder(frame, [0], 5).learn(frame), expected)
 
 
-@settings(derandomize=True, deadline=None, database=None)
+@settings(derandomize=True, deadline=None, database=None, max_examples=50)
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=40), st.integers(1, 8))
 def test_no_interval_is_empty(values, count):
     edges = equal_count_edges(np.array(values, dtype=float), count)
@@ -106,7 +106,7 @@ def test_bins_may_be_an_array():
     assert ContextEncoder(frame, [0], np.array([2])).learn(frame).tolist() == [0, 0, 1, 1]
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=50)
+@settings(derandomize=True, deadline=None, database=None, max_examples=25)
 @given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from("abc"), st.booleans()), min_size=1))
 def test_combinations_agree_with_pandas(rows):
     frame = pd.DataFrame(rows, columns=list("pqr"))

@@ -2,21 +2,26 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
-from ctxnorm import AutoContextClassifier
+import ctxnorm
+from ctxnorm import AutoContextClassifier, ContextWarning
 
 FLAGS = "--target y --context site --ignore id"
 QUICK = "--classifier sklearn.linear_model.LogisticRegression"
+AUTO = "--classifier auto(budget=quick)"
 FEATURES = ["a", "b"]
+ROLES = {"target": "y", "context": "site", "ignore": "id"}
 
 
-def sites(labels, seed=0):
+def sites(labels, seed=0, n_rows=20):
     random = np.random.default_rng(seed)
-    site, y = np.repeat(np.arange(len(labels)), 20), np.tile([0, 1], 10 * len(labels))
+    site = np.repeat(np.arange(len(labels)), n_rows)
+    y = np.arange(len(site)) % 2
     X = 2 * y[:, None] + random.normal(0, 2, (len(labels), 2))[site]
     frame = pd.DataFrame((X + random.normal(0, 0.5, X.shape)).round(4), columns=FEATURES)
     frame = frame.assign(site=np.array(labels)[site], y=np.array(["no", "yes"])[y])
@@ -24,7 +29,9 @@ def sites(labels, seed=0):
     return frame.sample(frac=1, random_state=seed, ignore_index=True)
 
 
-TRAIN, NEW = sites([1, 2, 3, 4]), sites([4, 9], seed=1)
+TRAIN, NEW = sites([1, 2, 4]), sites([4, 9], seed=1)
+# With one training site and another to classify there is nothing to validate, which is quick.
+ONE, OTHER = sites([1]), sites([9], seed=1)
 
 
 @pytest.fixture
@@ -65,17 +72,17 @@ def test_a_strategy_says_that_it_uses_the_new_rows_and_nn_gets_probabilities(pre
 
 
 def test_every_cell_stays_and_no_column_is_replaced(predict):
-    new = NEW.assign(a=NEW["a"].map("{:.6f}".format), predicted="007", note='1,5 "x"', y="")
+    new = OTHER.assign(a=OTHER["a"].map("{:.6f}".format), predicted="007", note='1,5 "x"', y="")
     new.loc[3, "b"] = np.nan
-    assert "'predicted_2'" in predict(new=new).err
+    assert "'predicted_2'" in predict(ONE, new).err
     lines = zip(*(Path(f).read_text().splitlines() for f in ("new.csv", "out.csv")), strict=True)
     added = [after.removeprefix(before) for before, after in lines]
     assert added[0] == ",predicted_2,probability_no_2,probability_yes_2"
     assert all(each.count(",") == 3 for each in added)
 
-    predict(new=new, out="out.parquet")
+    predict(ONE, new, out="out.parquet")
     pd.testing.assert_frame_equal(
-        pd.read_parquet("out.parquet")[["id", *FEATURES]], new[["id"]].join(NEW["a"]).join(new["b"])
+        pd.read_parquet("out.parquet")[["id", *FEATURES]], new[["id"]].join([OTHER["a"], new["b"]])
     )
 
 
@@ -90,16 +97,14 @@ def test_every_cell_stays_and_no_column_is_replaced(predict):
     ],
 )
 def test_contexts_are_matched_by_their_meaning(predict, known, given, decided, warning):
-    done = predict(sites(known), sites(given))
+    done = predict(sites(known, n_rows=2), sites(given, n_rows=2))
     assert all(row in done.out for row in decided)
     assert warning in done.err
 
 
 def test_a_text_feature_may_look_like_numbers_in_the_new_file(predict):
-    train = TRAIN.assign(
-        b=np.where(TRAIN["y"] == "yes", "1", np.where(TRAIN.index % 3, "none", "2"))
-    )
-    predict(train, NEW.assign(b=np.where(NEW["y"] == "yes", 1.0, 2.0), a=0))
+    train = ONE.assign(b=np.where(ONE["y"] == "yes", "1", np.where(ONE.index % 3, "none", "2")), a=0)
+    predict(train, OTHER.assign(b=np.where(OTHER["y"] == "yes", 1.0, 2.0), a=0))
     assert pd.read_csv("out.csv").eval("predicted == y").all()
 
 
@@ -119,15 +124,16 @@ def test_a_group_never_trains_for_its_own_rows_in_another_context(predict):
 
 
 def test_samples_in_columns_share_one_sheet(predict, command):
-    predict()
-    for name, frame in (("wide", TRAIN), ("more", NEW)):
+    train, new = sites([1, 2], n_rows=6), OTHER
+    predict(train, new)
+    for name, frame in (("wide", train), ("more", new)):
         frame.set_index("id")[FEATURES].T.to_csv(f"{name}.csv")
-    pd.concat([TRAIN, NEW.assign(y="")])[["id", "site", "y"]].to_csv("sheet.csv", index=False)
+    pd.concat([train, new.assign(y="")])[["id", "site", "y"]].to_csv("sheet.csv", index=False)
     flags = f"--target y --context site {QUICK} --transpose --samples sheet.csv --skip-rows 0"
     done = command(f"predict wide.csv more.csv {flags} --out turned.csv")
     assert done.err == "Saved turned.csv\n"
     turned = pd.read_csv("turned.csv", index_col=0)
-    assert turned.columns.tolist() == NEW["id"].tolist()
+    assert turned.columns.tolist() == new["id"].tolist()
     assert turned.loc["predicted"].tolist() == pd.read_csv("out.csv")["predicted"].tolist()
 
 
@@ -152,10 +158,9 @@ def test_a_mistake_gets_one_sentence_and_loses_nothing(predict, given, cause):
     assert {path.name for path in Path().iterdir()} == {"train.csv", "new.csv", "out.csv"}
 
 
-@pytest.mark.usefixtures("quick_auto")
-def test_auto_is_the_default_and_says_what_it_decided(predict):
-    done = predict(flags="")
-    model = AutoContextClassifier("site").fit(TRAIN[[*FEATURES, "site"]], TRAIN["y"])
+def test_auto_says_what_it_decided(predict):
+    done = predict(flags=AUTO)
+    model = AutoContextClassifier("site", budget="quick").fit(TRAIN[[*FEATURES, "site"]], TRAIN["y"])
     rows, written = NEW[[*FEATURES, "site"]], pd.read_csv("out.csv")
     assert written["predicted"].tolist() == model.predict(rows).tolist()
     assert np.allclose(written.filter(like="probability_"), model.predict_proba(rows))
@@ -166,8 +171,50 @@ def test_auto_is_the_default_and_says_what_it_decided(predict):
         assert each.reason in done.out
 
 
-@pytest.mark.usefixtures("quick_auto")
-def test_auto_with_one_training_context_is_not_validated(predict):
-    done = predict(sites([1]), sites([9]).eval("a = a + 20"), flags="")
+def test_auto_is_the_default_and_with_one_training_context_is_not_validated(predict):
+    done = predict(ONE, sites([9]).eval("a = a + 20"), flags="")
     assert "Not validated." in done.out
     assert "uses the unlabelled test rows" in done.out
+
+
+def in_python(train=ONE, new=OTHER, **given):
+    with pytest.warns(ContextWarning):
+        return ctxnorm.predict(train, new, **ROLES | {"classifier": LogisticRegression()} | given)
+
+
+def test_the_function_gives_the_commands_answers_under_the_tables_own_index(predict):
+    new = OTHER.set_axis(["twice", "twice", *range(18)])
+    result = in_python(new=new, strategy="normalize")
+    predict(ONE, OTHER, f"{QUICK} --strategy normalize")
+    written = pd.read_csv("out.csv").set_axis(new.index)
+    pd.testing.assert_frame_equal(result.predictions, written.iloc[:, -3:], check_dtype=False)
+    assert result.probabilities.idxmax(axis=1).tolist() == result.predicted.tolist()
+    assert result.decisions[["context", "kind", "choice", "validated"]].to_numpy().tolist() == [
+        ["9", "new", "normalize, then LogisticRegression()", False]
+    ]
+
+
+@pytest.mark.parametrize("classes", [[0.5, 1.5], [False, True], [3, 10]])
+def test_other_containers_are_taken_and_classes_keep_their_type(classes):
+    train = ONE.assign(y=ONE["y"].map(dict(zip(["no", "yes"], classes, strict=True))))
+    result = in_python(pl.from_pandas(train), pl.from_pandas(OTHER).to_arrow())
+    expected = LogisticRegression().fit(ONE[FEATURES], ONE["y"] == "yes").predict(OTHER[FEATURES])
+    assert result.predicted.tolist() == [classes[int(each)] for each in expected]
+    assert result.predicted.dtype == train["y"].dtype
+    assert result.probabilities.columns.tolist() == classes
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"new": OTHER.to_numpy()}, "In the new table: The table must be a pandas DataFrame"),
+        ({"new": OTHER[:0]}, "nothing to classify"),
+        ({"new": OTHER.drop(columns="site")}, "The new table lacks the context 'site'"),
+        ({"new": OTHER.assign(site=None).rename(index="r{}".format)}, "Row 'r0' has no value"),
+        ({"train": ONE.drop(columns="y")}, "In the training table: The target column 'y'"),
+        ({"task": "regress"}, "must be one of 'classify'"),
+    ],
+)
+def test_a_mistake_in_python_names_its_table(given, cause):
+    with pytest.raises(ValueError, match=cause):
+        ctxnorm.predict(**{"train": ONE, "new": OTHER, **ROLES, **given})
