@@ -103,7 +103,9 @@ def test_contexts_are_matched_by_their_meaning(predict, known, given, decided, w
 
 
 def test_a_text_feature_may_look_like_numbers_in_the_new_file(predict):
-    train = ONE.assign(b=np.where(ONE["y"] == "yes", "1", np.where(ONE.index % 3, "none", "2")), a=0)
+    train = ONE.assign(
+        b=np.where(ONE["y"] == "yes", "1", np.where(ONE.index % 3, "none", "2")), a=0
+    )
     predict(train, OTHER.assign(b=np.where(OTHER["y"] == "yes", 1.0, 2.0), a=0))
     assert pd.read_csv("out.csv").eval("predicted == y").all()
 
@@ -160,7 +162,9 @@ def test_a_mistake_gets_one_sentence_and_loses_nothing(predict, given, cause):
 
 def test_auto_says_what_it_decided(predict):
     done = predict(flags=AUTO)
-    model = AutoContextClassifier("site", budget="quick").fit(TRAIN[[*FEATURES, "site"]], TRAIN["y"])
+    model = AutoContextClassifier("site", budget="quick").fit(
+        TRAIN[[*FEATURES, "site"]], TRAIN["y"]
+    )
     rows, written = NEW[[*FEATURES, "site"]], pd.read_csv("out.csv")
     assert written["predicted"].tolist() == model.predict(rows).tolist()
     assert np.allclose(written.filter(like="probability_"), model.predict_proba(rows))
