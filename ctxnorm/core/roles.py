@@ -15,7 +15,13 @@ import numpy as np
 import pandas as pd
 
 from ctxnorm.core.columns import as_list, named_by_text, unusual_columns
-from ctxnorm.core.contexts import Bins, ContextEncoder, equal_count_edges, is_number_column
+from ctxnorm.core.contexts import (
+    Bins,
+    ContextEncoder,
+    bin_counts,
+    equal_count_edges,
+    is_number_column,
+)
 from ctxnorm.core.messages import listed, nearest_names, warn
 from ctxnorm.core.names import folded, matching_names
 from ctxnorm.core.rows import Timeline, copy_codes, make_timeline
@@ -353,15 +359,16 @@ def _part_references(
 
 
 def _drop_incomplete(frame: pd.DataFrame, needed: list[str]) -> pd.DataFrame:
-    missing = frame[needed].isna()
-    incomplete = missing.any(axis=1)
-    lacking = listed(missing.columns[missing.any()])
-    if incomplete.all():
+    lacking = [name for name in needed if frame[name].hasnans]
+    complete = frame.dropna(subset=lacking) if lacking else frame
+    if complete.empty:
         raise ValueError(f"The table has no row with a value in each of {listed(needed)}.")
-    if incomplete.any():
-        warn(f"Left out {incomplete.sum()} of {len(frame)} rows that have no value of {lacking}.")
-        return frame[~incomplete]
-    return frame
+    if lacking:
+        warn(
+            f"Left out {len(frame) - len(complete)} of {len(frame)} rows that have no value of "
+            f"{listed(lacking)}."
+        )
+    return complete
 
 
 def _with_intervals(frame: pd.DataFrame, roles: Roles, request: Request) -> Roles:
@@ -371,13 +378,13 @@ def _with_intervals(frame: pd.DataFrame, roles: Roles, request: Request) -> Role
         # Only the normalizer takes numbers: the figures and the other strategies need intervals.
         numeric = [name for name in context if is_number_column(frame[name])]
         bins = {name: max(2, round(_INTERVALS ** (1 / len(numeric)))) for name in numeric}
-    complete = frame.dropna(subset=context) if frame[context].isna().any(axis=None) else frame
-    binned = _encoder(complete, context, bins).edges
+    positions = [frame.columns.get_loc(name) for name in context]
+    binned = {frame.columns[at] for at in bin_counts(frame, positions, bins)}
     continuous = [
         name
         for name in roles.expand
         if (
-            frame.columns.get_loc(name) in binned and frame[name].nunique() > 2
+            name in binned and frame[name].nunique() > 2
             if name in context
             else looks_continuous(frame[name])
         )
@@ -385,16 +392,11 @@ def _with_intervals(frame: pd.DataFrame, roles: Roles, request: Request) -> Role
     return replace(roles, bins=bins, continuous=continuous)
 
 
-def _encoder(frame: pd.DataFrame, names: list[str], bins: Bins) -> ContextEncoder:
-    if frame.empty:
-        raise ValueError(f"The table has no row with a value in each of {listed(names)}.")
-    return ContextEncoder(frame, [frame.columns.get_loc(name) for name in names], bins)
-
-
 def _categories(
     frame: pd.DataFrame, names: list[str], bins: Bins
 ) -> tuple[pd.Categorical, ContextEncoder]:
-    encoder = _encoder(frame, names, bins)
+    """Each row's combination of the named columns, and the encoder that learned them."""
+    encoder = ContextEncoder(frame, [frame.columns.get_loc(name) for name in names], bins)
     codes = encoder.learn(frame)
     labels = pd.Index(
         [

@@ -90,7 +90,8 @@ def row_ids(frame: pd.DataFrame, names: list[str], *, trusts_order: bool = True)
 
     def may_be(values: np.ndarray) -> np.ndarray:
         repeats = np.diff(np.sort(values, axis=0), axis=0) == 0
-        return ~(repeats.any(axis=0) | (values % 1 > 0).any(axis=0))
+        has_gaps = np.isnan(values).sum(axis=0) > 1
+        return ~(repeats.any(axis=0) | has_gaps | (values % 1 > 0).any(axis=0))
 
     suspects = screened(frame, names, spaced_rows(len(frame)), may_be)
     return [name for name in suspects if looks_like_row_id(frame[name], trusts_order=trusts_order)]

@@ -18,7 +18,7 @@ TABLE = pd.DataFrame(
 def run(frame, **options):
     with collect_warnings():
         options = {"context": "site", "classifier": "nn", "strategy": "normalize"} | options
-        return ablate(frame, target="label", **options)
+        return ablate(frame, target="label", **{"folds": 2} | options)
 
 
 def test_a_plain_table_draws_no_warning():
@@ -48,7 +48,7 @@ def test_a_pitfall_draws_its_warning(columns, warning):
 def test_contexts_of_one_class_must_be_held_out():
     mouse = ROWS % 24
     frame = TABLE.assign(site=mouse, x=mouse + RANDOM.normal(0, 0.01, 120))
-    by_rows, by_mice = run(frame), run(frame, holdout_contexts=True)
+    by_rows, by_mice = run(frame, folds=5), run(frame, holdout_contexts=True)
     assert "--holdout-contexts" in by_rows.run["warnings"][0]
     assert not any("--holdout-contexts" in message for message in by_mice.run["warnings"])
     assert by_rows.table["accuracy"][0] == 1

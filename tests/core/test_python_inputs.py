@@ -23,7 +23,7 @@ from statsmodels.stats.multitest import multipletests
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import ctxnorm as cn
-from ctxnorm.classifiers.fitting import one_blas_thread
+from ctxnorm.core.workers import one_thread
 from ctxnorm.statistics.paired_tests import holm
 from tests.strategies.test_common import CASES, output, sample
 
@@ -182,13 +182,13 @@ def test_fits_that_overlap_in_threads_give_blas_its_threads_back():
     has_begun, may_end = threading.Event(), threading.Event()
 
     def later_fit():
-        with one_blas_thread():
+        with one_thread():
             has_begun.set()
             may_end.wait(10)
 
     with threadpool_limits(2, "blas"):
         before, other = blas_threads(), threading.Thread(target=later_fit)
-        with one_blas_thread():
+        with one_thread():
             assert set(blas_threads()) <= {1}
             other.start()
             has_begun.wait(10)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ctxnorm.classifiers.fitting import one_blas_thread
 from ctxnorm.core.messages import warn
+from ctxnorm.core.workers import one_thread
 from ctxnorm.jobs.diagnose.permutation import ColumnScores, Draws, Null, describe, step_down
 from ctxnorm.jobs.diagnose.sample import INTERVALS, RankedColumn, Sample
 from ctxnorm.kernels.threads import count_threads, map_in_threads
@@ -253,7 +253,7 @@ def _in_batches(
     parts = [columns[batch] for batch in _batches(len(columns))]
     if len(parts) == 1:
         return search(columns)
-    with one_blas_thread():
+    with one_thread():
         return np.concatenate(list(map_in_threads(search, parts, count_threads())), axis=-2)
 
 

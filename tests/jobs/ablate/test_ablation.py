@@ -26,6 +26,7 @@ from ctxnorm.datasets import load_hepatitis, load_vowel
 TABLES = ("table", "tests", "effects", "verdicts", "weights", "profiles", "predictions")
 VOWEL = {"target": "vowel", "context": "speaker", "expand": "sex", "split": "split"}
 HEPATITIS = {"target": "class", "context": "age", "bins": 5, "ignore": "sex"}
+BRIEF = {"classifier": "nn", "strategy": "normalize"}
 
 # From a separate implementation: correct of 462, McNemar's p, and the p by speaker.
 REFERENCE = {
@@ -291,8 +292,8 @@ def test_rows_without_a_class_are_left_out_and_the_table_is_untouched():
     frame.loc[[0, 5], "label"] = None
     before = frame.copy()
     with pytest.warns(ContextWarning, match="Left out 2 of 120 rows .* 'label'"):
-        result = run(frame)
-    assert_frame_equal(result.table, run(frame.dropna()).table)
+        result = run(frame, **BRIEF)
+    assert_frame_equal(result.table, run(frame.dropna(), **BRIEF).table)
     assert_frame_equal(frame, before)
 
 

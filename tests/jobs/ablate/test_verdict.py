@@ -64,7 +64,8 @@ def sites(n_sites, rows, *, shift, noise=1.0):
 
 
 def run(frame, **options):
-    result = ablate(frame, **{"target": "label", "context": "site", "classifier": "nn"} | options)
+    usual = {"target": "label", "context": "site", "classifier": "nn"}
+    result = ablate(frame, **usual | ({} if "split" in options else {"folds": 2}) | options)
     return result, result.verdicts.set_index("variant")["verdict"].to_dict()
 
 
@@ -98,7 +99,9 @@ def test_normalizing_hurts_where_a_context_holds_one_class():
 
 @pytest.mark.filterwarnings("ignore::ctxnorm.ContextWarning")
 def test_normalizing_penguins_by_island_hurts_both_classifiers():
-    verdicts = ablate(load_penguins(), target="species", context="island").verdicts
+    verdicts = ablate(
+        load_penguins(), target="species", context="island", strategy="normalize", folds=2
+    ).verdicts
     assert verdicts.query("variant == 'normalize'")["verdict"].tolist() == ["hurt", "hurt"]
 
 
@@ -195,14 +198,21 @@ def test_a_measure_of_scores_is_taken_from_the_stored_ones(scoring, peer):
     assert result.verdicts.query("variant == 'normalize'")["gain"].min() > 0
 
 
+def calibrated(name, n_runs, folds=2):
+    """The rates of a scenario of the calibration study."""
+    scenario = SCENARIOS[name]
+    scenario = scenario._replace(options={**(scenario.options or {}), "folds": folds})
+    return CALIBRATION["rates"](scenario, range(n_runs))
+
+
 def test_a_meaningless_context_is_rarely_credited():
     names = [
-        "noise features, class shares differ",
         "every row three times",
         "a plug-in that ignores the site",
         "1 useful feature of 20, 2,000 rows",
     ]
-    rates = pd.concat(CALIBRATION["rates"](SCENARIOS[name], range(4)) for name in names)
+    shares_differ = calibrated("noise features, class shares differ", 4, folds=5)
+    rates = pd.concat([shares_differ, *(calibrated(name, 4) for name in names)])
     answers = rates.query("variant == 'answer'")
     # At 5%, more than 2 of the 16 answers would be wrong once in 23 times.
     assert 4 * answers["helped"].sum() <= 2
@@ -211,5 +221,5 @@ def test_a_meaningless_context_is_rarely_credited():
 
 
 def test_a_true_gain_is_found():
-    rates = CALIBRATION["rates"](SCENARIOS["a large shift by site"], range(3))
+    rates = calibrated("a large shift by site", 3)
     assert rates.query("variant in ('normalize', 'answer')")["helped"].tolist() == [1, 1, 1]

@@ -25,6 +25,12 @@ CONTEXTS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def fewer_draws(monkeypatch):
+    """As many as a large table gets."""
+    monkeypatch.setattr(searches, "DRAWS", searches.FEWER_DRAWS)
+
+
 def planted(kind="four codes", *, n=400, spread=0.5):
     """Each value of the context meets both classes, so that the two are exactly independent."""
     random = np.random.default_rng(0)
@@ -117,8 +123,7 @@ def noise_table(kind, random, n=120):
 
 
 @pytest.mark.parametrize("kind", ["rare", "beside a feature", "groups"])
-def test_error_rate_on_noise(kind, monkeypatch):
-    monkeypatch.setattr(searches, "DRAWS", 200)
+def test_error_rate_on_noise(kind):
     random, runs, alarms = np.random.default_rng(0), 80, 0
     for seed in range(runs):
         found = roles(noise_table(kind, random), group="g" if kind == "groups" else None, seed=seed)
@@ -149,7 +154,8 @@ def test_step_down_by_hand():
     assert step_down(strengths).tolist() == [0.5, 0.5, 1]
 
 
-def test_p_value_and_effect_agree_with_scipy():
+def test_p_value_and_effect_agree_with_scipy(monkeypatch):
+    monkeypatch.undo()  # it takes all the draws to come this close
     counts = np.array([[60, 40], [45, 55]])
     frame = pd.DataFrame(np.argwhere(counts).repeat(counts.ravel(), axis=0), columns=["a", "y"])
     row = diagnose(frame, target="y").loc["a"]
