@@ -279,9 +279,12 @@ def _any_text(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         distinct = pc.if_else(spaced, pc.replace_substring_regex(distinct, _SPACES, ""), distinct)
     kinds = np.full(len(distinct), Kind.WORD, dtype=np.int8)
     values = np.full(len(distinct), np.nan)
+    undecided = np.flatnonzero(matches(distinct, "|".join(_SPELLINGS.values())))
     for kind, spelling in _SPELLINGS.items():
-        rows = np.flatnonzero(kinds == Kind.WORD)
-        rows = rows[matches(distinct.take(rows), spelling)]
+        if not len(undecided):
+            break
+        is_kind = matches(distinct.take(undecided), spelling)
+        rows, undecided = undecided[is_kind], undecided[~is_kind]
         kinds[rows] = kind
         if kind >= Kind.WHOLE and len(rows):
             digits = distinct.take(rows)

@@ -10,12 +10,12 @@ import pandas as pd
 import pyarrow as pa
 
 from ctxnorm.core.messages import Stages, blaming
-from ctxnorm.tables.cells import is_number, is_string, matches, tidy
+from ctxnorm.core.staging import check_writable
+from ctxnorm.tables.cells import CODE, is_number, is_string, matches, tidy
 from ctxnorm.tables.formats import format_suffix, output_format
 from ctxnorm.tables.reading import NamedColumns, Reading
-from ctxnorm.tables.survey import CODE
 from ctxnorm.tables.table import Table
-from ctxnorm.tables.writing import check_fits, check_output, write_table
+from ctxnorm.tables.writing import SHEET_COLUMNS, SHEET_ROWS, write_table
 
 
 @contextmanager
@@ -23,7 +23,8 @@ def spooled_table(
     source: Path, out: Path, reading: Reading, named: NamedColumns, progress: Stages | None
 ) -> Iterator[Table]:
     """Read a file of any size, once it is clear that `out` can be written."""
-    check_output(out, source=source)
+    output_format(out)
+    check_writable(out, source=source)
     # Beside the output, since the system's temporary folder is often in memory.
     with (
         blaming(out),
@@ -36,8 +37,15 @@ def spooled_table(
 
 def check_room(table: Table, out: Path, reading: Reading, n_added: int = 0) -> None:
     """Refuse an output whose format cannot hold the table with `n_added` more columns."""
-    shape = [table.n_rows, len(table.header) + n_added - 1][:: -1 if reading.transpose else 1]
-    check_fits(out, n_rows=shape[0], n_columns=shape[1] + 1)
+    n_rows, n_columns = table.n_rows, len(table.header) + n_added
+    if reading.transpose:
+        # The first column and the header change places.
+        n_rows, n_columns = n_columns - 1, n_rows + 1
+    if output_format(out) == "xlsx" and (n_rows >= SHEET_ROWS or n_columns > SHEET_COLUMNS):
+        raise ValueError(
+            f"A sheet holds {SHEET_ROWS - 1:,} rows of {SHEET_COLUMNS:,} columns, and the table "
+            f"has {n_rows:,} of {n_columns:,}: write CSV or Parquet."
+        )
 
 
 def write_like(

@@ -33,7 +33,7 @@ class Transposed:
 
     def __init__(self, source: Source) -> None:
         self.sep, width = source.sep, len(source.names)
-        cells = pa.concat_arrays([pa.array(source.names, TEXT), *map(_flat, source.grids())])
+        cells = _all_cells(source, above=source.names)
         self._cells = trimmed(turned(cells, width))
         self.names = as_names(self._cells[: len(cells) // width])
         if repeated := repeated_in(self.names):
@@ -66,10 +66,7 @@ class Joined:
             raise ValueError(
                 f"Both the table and {sheet_name!r} have a column named {listed(shared)}."
             )
-        cells, width = (
-            pa.concat_arrays([pa.array([], TEXT), *map(_flat, sheet.grids())]),
-            len(sheet.names),
-        )
+        cells, width = _all_cells(sheet), len(sheet.names)
         self._sheet = CellGrid(np.arange(len(cells) // width), [cells], [width])
         samples = as_names(self._sheet.column(0))
         if repeated := repeated_in(samples):
@@ -96,8 +93,12 @@ class Joined:
             warn(lacks, topic=SPARE_SAMPLES)
 
 
+def _all_cells(source: Source, above: Sequence[str] = ()) -> pa.Array:
+    """As text, row after row, following the cells `above`."""
+    return pa.concat_arrays([pa.array(above, TEXT), *map(_flat, source.grids())])
+
+
 def _flat(grid: CellGrid) -> pa.Array:
-    """All cells as text, row after row."""
     if len(grid.parts) == 1 or not len(grid.lines):
         return as_text(grid.parts[0])
     return turned(pa.concat_arrays(list(map(as_text, grid.parts))), len(grid.lines))

@@ -29,14 +29,13 @@ from ctxnorm.tables.cells import (
     shared_unit,
     tidy,
 )
-from ctxnorm.tables.column_types import Column, ColumnType, shown_marks, with_thousands
+from ctxnorm.tables.column_types import Column, ColumnType, Survey, shown_marks, with_thousands
 from ctxnorm.tables.delimited import DelimitedFile
 from ctxnorm.tables.formats import input_format
 from ctxnorm.tables.non_samples import Sieve
 from ctxnorm.tables.parquet import ParquetFile
 from ctxnorm.tables.reading import NamedColumns, Reading, Role
 from ctxnorm.tables.samples import Joined, Source, Transposed
-from ctxnorm.tables.survey import Survey
 from ctxnorm.tables.workbook import Workbook
 
 Names = str | Sequence[str] | None

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ctxnorm.core.staging import check_writable, staged
+from ctxnorm.core.staging import staged
 from ctxnorm.kernels.threads import count_threads, map_in_threads
 from ctxnorm.tables.cells import TEXT, as_text, is_number, turned
 from ctxnorm.tables.formats import is_gzipped, output_format
@@ -22,20 +22,6 @@ from ctxnorm.tables.formats import is_gzipped, output_format
 SHEET_ROWS, SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 #: Some rows: for each column its cells, or for several neighbouring ones an array of floats.
 Columns = Sequence[pa.Array | np.ndarray]
-
-
-def check_output(out: Path, *, source: Path) -> None:
-    """Raise a ValueError if a table could not be written here."""
-    output_format(out)
-    check_writable(out, source=source)
-
-
-def check_fits(out: Path, *, n_rows: int, n_columns: int) -> None:
-    if output_format(out) == "xlsx" and (n_rows >= SHEET_ROWS or n_columns > SHEET_COLUMNS):
-        raise ValueError(
-            f"A sheet holds {SHEET_ROWS - 1:,} rows of {SHEET_COLUMNS:,} columns, and the table "
-            f"has {n_rows:,} of {n_columns:,}: write CSV or Parquet."
-        )
 
 
 def write_table(
