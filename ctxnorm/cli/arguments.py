@@ -12,6 +12,8 @@ from ctxnorm.cli.terminal import stages
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from ctxnorm.tables import Reading
+
 Command = Callable[..., None]
 
 
@@ -35,9 +37,9 @@ def _given(values: dict[str, Any]) -> dict[str, Any]:
     if not given.get("transpose", True):
         del given["transpose"]
     if "bins" in given:
-        given["bins"] = flags.parse_bins(given["bins"])
+        given["bins"] = _parse_bins(given["bins"])
     if "shrinkage" in given:
-        given["shrinkage"] = flags.parse_shrinkage(given["shrinkage"])
+        given["shrinkage"] = _parse_shrinkage(given["shrinkage"])
     if isinstance(given.get("baseline"), list) and len(given["baseline"]) == 1:
         given["baseline"] = given["baseline"][0]
     if "baseline" in given and "baseline_file" in given:
@@ -45,8 +47,36 @@ def _given(values: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
+def _parse_bins(given: flags.Texts) -> int | dict[str, int] | None:
+    """One number for all numeric context columns, or a number for each named column.
+
+    >>> _parse_bins(["5"]), _parse_bins(["age=5", "a=b=2"])
+    (5, {'age': 5, 'a=b': 2})
+    """
+    counts = {}
+    for text in given or []:
+        name, _, count = text.rpartition("=")
+        if not count.strip().isdecimal() or (not name and len(given or []) > 1):
+            raise ValueError(f"--bins takes one N, or COL=N for each column; got {text!r}.")
+        counts[name] = int(count)
+    return counts.get("", counts or None)
+
+
+def _parse_shrinkage(text: str) -> float | str:
+    try:
+        return "auto" if text.casefold() == "auto" else float(text)
+    except ValueError:
+        raise ValueError(f"--shrinkage takes a number of rows, or auto; got {text!r}.") from None
+
+
 def pop_flags(given: dict[str, Any], group: list[Parameter]) -> dict[str, Any]:
     return {each.name: given.pop(each.name) for each in group if each.name in given}
+
+
+def pop_reading(given: dict[str, Any]) -> "Reading":
+    from ctxnorm.tables import Reading
+
+    return Reading(**pop_flags(given, flags.READING))
 
 
 def check_outputs(file: Path, out: Path, given: dict[str, Any]) -> None:

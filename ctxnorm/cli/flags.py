@@ -18,8 +18,18 @@ def flag(
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
-_File = Annotated[Path, Argument(help="A CSV, TSV (also gzipped), Parquet or xlsx file.")]
-FILE = Parameter("file", Parameter.KEYWORD_ONLY, annotation=_File)
+def switch(name: str, help: str) -> Parameter:
+    """An option that takes no value."""
+    return flag(name, None, help, bool, False)
+
+
+def argument(name: str, help: str, metavar: str | None = None, kind: Any = Path) -> Parameter:
+    """A word of the command line that no flag precedes."""
+    annotation = Annotated[kind, Argument(metavar=metavar, help=help)]
+    return Parameter(name, Parameter.KEYWORD_ONLY, annotation=annotation)
+
+
+FILE = argument("file", "A CSV, TSV (also gzipped), Parquet or xlsx file.")
 TARGET = flag("target", "COL", "The class; for ablate also a numeric outcome.", str, REQUIRED)
 CONTEXT = flag(
     "context", "COL", "What features are normalized by. May repeat.", list[str], REQUIRED
@@ -37,6 +47,7 @@ FEATURES = flag(
 IGNORE = flag("ignore", "COL", "A column that is no feature. May repeat, and hold * or ?.", Texts)
 COVARIATE = flag("covariate", "COL", "What harmonizing must keep, such as age. May repeat.", Texts)
 OUT_FILE = flag("out", "FILE", "Its suffix decides its format.", Path, REQUIRED)
+OUT_DIR = flag("out", "DIR", "The result folder.", Path, REQUIRED)
 UNSEEN = flag(
     "unseen",
     "NAME",
@@ -56,7 +67,7 @@ CORRECTING = [
 SPLITTING = [
     flag("split", "COL", "Marks each row as train or 0, and test or 1."),
     flag("group", "COL", "The unit of independence: its rows stay on one side of a split.", Texts),
-    flag("holdout_contexts", None, "Make the context the group.", bool, False),
+    switch("holdout_contexts", "Make the context the group."),
     flag("time", "COL", "Numbers or dates: train on the past only, and test on what follows."),
     flag("folds", "N", "Folds of rows or of whole groups, or test blocks in time.", int, 5),
     flag("repeats", "N", "How often to draw the folds.", int, 1),
@@ -73,12 +84,8 @@ COMPARING = [
     flag("classifier_seeds", "N", "Fit a classifier that draws random numbers N times.", int, 1),
     flag("k", "N", "The neighbours of nn. By default 1.", int | None),
     flag("metric", "NAME", "The distance of nn: manhattan (default), euclidean or chebyshev."),
-    flag(
-        "same_class_mix",
-        None,
-        "State that every context holds the classes in the training proportions.",
-        bool,
-        False,
+    switch(
+        "same_class_mix", "State that every context holds the classes in the training proportions."
     ),
     flag(
         "scoring",
@@ -127,7 +134,7 @@ READING = [
     flag("skip_rows", "N", "The lines above the header.", int | None),
     flag("sheet", "NAME", "The sheet of an xlsx file."),
     flag("na", "TEXT", "More text that means a missing value. May repeat.", Texts),
-    flag("transpose", None, "The samples are in columns, and the variables in rows.", bool, False),
+    switch("transpose", "The samples are in columns, and the variables in rows."),
     flag(
         "samples", "FILE", "A sample sheet, joined by the names in its first column.", Path | None
     ),
@@ -136,25 +143,3 @@ READING = [
 
 def among(group: list[Parameter], *names: str) -> list[Parameter]:
     return [each for each in group if each.name in names]
-
-
-def parse_bins(given: Texts) -> int | dict[str, int] | None:
-    """One number for all numeric context columns, or a number for each named column.
-
-    >>> parse_bins(["5"]), parse_bins(["age=5", "a=b=2"])
-    (5, {'age': 5, 'a=b': 2})
-    """
-    counts = {}
-    for text in given or []:
-        name, _, count = text.rpartition("=")
-        if not count.strip().isdecimal() or (not name and len(given or []) > 1):
-            raise ValueError(f"--bins takes one N, or COL=N for each column; got {text!r}.")
-        counts[name] = int(count)
-    return counts.get("", counts or None)
-
-
-def parse_shrinkage(text: str) -> float | str:
-    try:
-        return "auto" if text.casefold() == "auto" else float(text)
-    except ValueError:
-        raise ValueError(f"--shrinkage takes a number of rows, or auto; got {text!r}.") from None
