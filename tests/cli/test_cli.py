@@ -11,10 +11,16 @@ from ctxnorm.datasets import load_penguins, load_vowel
 PENGUINS = "ablate penguins.csv --target species --context island --ignore sex --ignore year"
 
 
+@pytest.fixture(scope="module")
+def texts():
+    tables = {"vowel.csv": load_vowel(), "penguins.csv": load_penguins()}
+    return {name: table.to_csv(index=False) for name, table in tables.items()}
+
+
 @pytest.fixture(autouse=True)
-def _files(command, without_figures):
-    load_vowel().to_csv("vowel.csv", index=False)
-    load_penguins().to_csv("penguins.csv", index=False)
+def _files(command, without_figures, texts):
+    for name, text in texts.items():
+        Path(name).write_bytes(text.encode())
 
 
 def contents(folder):
@@ -51,7 +57,9 @@ def test_normalizing_penguins_by_island_hurts_and_report_redraws_it(command):
 
 def test_any_scikit_learn_classifier_runs_with_its_arguments(command):
     name = "sklearn.dummy.DummyClassifier(strategy=constant, constant='Gentoo')"
-    line = f"{PENGUINS} --strategy weight --scoring balanced_accuracy --out out --classifier"
+    line = (
+        f"{PENGUINS} --folds 2 --strategy weight --scoring balanced_accuracy --out out --classifier"
+    )
     assert command(line, name).code == 0
     row = load_result("out").table.iloc[0]
     assert (row["classifier"], row["correct"]) == (name, 124)
@@ -105,9 +113,9 @@ def test_a_run_that_stops_leaves_earlier_results_alone(command, failure, code, m
         "    def fit_reference(self, X, context, y):\n"
         f"        raise {failure}\n"
     )
-    command(f"{PENGUINS} --classifier nn --strategy weight --out out")
+    command(f"{PENGUINS} --folds 2 --classifier nn --strategy weight --out out")
     before = contents("out")
-    finished = command(f"{PENGUINS} --strategy bad.py:Bad --out out")
+    finished = command(f"{PENGUINS} --classifier nn --strategy bad.py:Bad --out out")
     assert finished.code == code
     assert message in finished.err
     assert contents("out") == before

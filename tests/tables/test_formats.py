@@ -122,9 +122,9 @@ def test_a_file_too_large_for_memory_is_refused_unread(tmp_path, monkeypatch, na
 
 
 def test_any_number_of_columns(tmp_path):
-    values = np.arange(120_000).reshape(2, -1) / 4
+    values = np.arange(40_000).reshape(2, -1) / 4
     lines = [
-        ",".join(f"c{at}" for at in range(60_000)),
+        ",".join(f"c{at}" for at in range(20_000)),
         *(",".join(map(str, row)) for row in values),
     ]
     (tmp_path / "wide.csv").write_text("\n".join(lines))

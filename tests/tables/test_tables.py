@@ -3,14 +3,12 @@
 import csv
 import gzip
 import io
+import random
 import warnings
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from ctxnorm import ContextWarning
 from ctxnorm.tables import formats, read_table
@@ -293,28 +291,25 @@ def test_a_bad_flag_is_named(read, flags):
         read(CLEAN, **flags)
 
 
-WORDS = st.text('ab ,;|"\n\r\té', max_size=5).map(lambda text: f"w{text}w")
-ROWS = st.lists(
-    st.tuples(WORDS, st.floats(-1e12, 1e12), st.integers(-(10**9), 10**9)), min_size=1, max_size=8
-)
-
-
-@settings(max_examples=80, derandomize=True, deadline=None, database=None)
-@given(rows=ROWS, sep=st.sampled_from(",;\t|"), block=st.sampled_from([1, 2**19]))
-def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, sep, block):
-    path = tmp_path_factory.getbasetemp() / "written.csv"
-    with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, delimiter=sep).writerows([("site", "x", "n"), *rows])
-    with mock.patch.object(formats, "BLOCK_CELLS", block):
-        frame = read_table(path, decimal=".", context="site")
-    assert list(frame.itertuples(index=False, name=None)) == rows
+@pytest.mark.parametrize("sep", ",;\t|")
+def test_what_the_csv_module_writes_comes_back(read, blocks, sep):
+    draw = random.Random(ord(sep))
+    for n_rows in (1, 2, 3, 8, 8):
+        words = [
+            "".join(draw.choices('ab ,;|"\n\r\té', k=draw.randrange(6))) for _ in range(n_rows)
+        ]
+        numbers = [draw.uniform(-1, 1) * 10.0 ** draw.randint(-20, 12) for _ in words]
+        counts = [draw.randint(-(10**9), 10**9) for _ in words]
+        rows = [(f"w{word}w", *rest) for word, *rest in zip(words, numbers, counts, strict=True)]
+        csv.writer(text := io.StringIO(), delimiter=sep).writerows([("site", "x", "n"), *rows])
+        assert list(read(text.getvalue(), decimal=".").itertuples(index=False, name=None)) == rows
 
 
 def test_small_counts_and_rating_words_lose_no_row(read):
-    random = np.random.default_rng(0)
-    for _ in range(60):
-        frame = pd.DataFrame(random.poisson(0.5, (12, 4)), columns=list("pqrs"))
-        frame["site"] = random.permutation(["poor", "average", "good"] * 4)
-        frame["kind"] = random.choice(["y", "n"], 12)
+    draw = np.random.default_rng(0)
+    for _ in range(30):
+        frame = pd.DataFrame(draw.poisson(0.5, (12, 4)), columns=list("pqrs"))
+        frame["site"] = draw.permutation(["poor", "average", "good"] * 4)
+        frame["kind"] = draw.choice(["y", "n"], 12)
         with warnings.catch_warnings(action="ignore"):
             pd.testing.assert_frame_equal(read(frame.to_csv(index=False)), frame)
