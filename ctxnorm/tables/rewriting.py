@@ -15,7 +15,7 @@ from ctxnorm.tables.cells import CODE, is_number, is_string, matches, tidy
 from ctxnorm.tables.formats import format_suffix, output_format
 from ctxnorm.tables.reading import NamedColumns, Reading
 from ctxnorm.tables.table import Table
-from ctxnorm.tables.writing import SHEET_COLUMNS, SHEET_ROWS, write_table
+from ctxnorm.tables.writing import check_fits, write_table
 
 
 @contextmanager
@@ -41,11 +41,7 @@ def check_room(table: Table, out: Path, reading: Reading, n_added: int = 0) -> N
     if reading.transpose:
         # The first column and the header change places.
         n_rows, n_columns = n_columns - 1, n_rows + 1
-    if output_format(out) == "xlsx" and (n_rows >= SHEET_ROWS or n_columns > SHEET_COLUMNS):
-        raise ValueError(
-            f"A sheet holds {SHEET_ROWS - 1:,} rows of {SHEET_COLUMNS:,} columns, and the table "
-            f"has {n_rows:,} of {n_columns:,}: write CSV or Parquet."
-        )
+    check_fits(out, n_rows=n_rows, n_columns=n_columns)
 
 
 def write_like(

@@ -449,8 +449,11 @@ def read_with_roles(
     """`read_table`, with the columns that these arguments of `ablate` name."""
     return read_table(
         path,
+        target=given.get("target"),
         labels=[name for role in ROLE_KEYS for name in as_list(given.get(role))],
-        **{key: given.get(key) for key in ("target", "features", "ignore", "task")},
+        features=given.get("features"),
+        ignore=given.get("ignore"),
+        task=given.get("task"),
         **asdict(reading),
         row_names=row_names,
         **more,

@@ -24,6 +24,14 @@ SHEET_ROWS, SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 Columns = Sequence[pa.Array | np.ndarray]
 
 
+def check_fits(out: Path, *, n_rows: int, n_columns: int) -> None:
+    if output_format(out) == "xlsx" and (n_rows >= SHEET_ROWS or n_columns > SHEET_COLUMNS):
+        raise ValueError(
+            f"A sheet holds {SHEET_ROWS - 1:,} rows of {SHEET_COLUMNS:,} columns, and the table "
+            f"has {n_rows:,} of {n_columns:,}: write CSV or Parquet."
+        )
+
+
 def write_table(
     out: Path,
     header: Sequence[str],

@@ -57,10 +57,8 @@ def test_normalizing_penguins_by_island_hurts_and_report_redraws_it(command):
 
 def test_any_scikit_learn_classifier_runs_with_its_arguments(command):
     name = "sklearn.dummy.DummyClassifier(strategy=constant, constant='Gentoo')"
-    line = (
-        f"{PENGUINS} --folds 2 --strategy weight --scoring balanced_accuracy --out out --classifier"
-    )
-    assert command(line, name).code == 0
+    line = f"{PENGUINS} --folds 2 --strategy weight --scoring balanced_accuracy --out out"
+    assert command(line, "--classifier", name).code == 0
     row = load_result("out").table.iloc[0]
     assert (row["classifier"], row["correct"]) == (name, 124)
     assert row["ci_low"] <= 1 / 3 == pytest.approx(row["balanced_accuracy"])
