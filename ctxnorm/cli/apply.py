@@ -1,20 +1,15 @@
 """The command `ctxnorm apply`."""
 
-from inspect import Parameter
 from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Argument
+from typing import Any
 
 from ctxnorm.cli import flags
-from ctxnorm.cli.arguments import check_outputs, pop_flags, takes
+from ctxnorm.cli.arguments import check_outputs, pop_reading, takes
 from ctxnorm.cli.terminal import say_corrected, stages
-
-_Model = Annotated[Path, Argument(help="A file from --save-model or save_model.")]
 
 
 @takes(
-    Parameter("model", Parameter.KEYWORD_ONLY, annotation=_Model),
+    flags.argument("model", "A file from --save-model or save_model."),
     flags.FILE,
     flags.OUT_FILE,
     flags.flag(
@@ -28,10 +23,9 @@ _Model = Annotated[Path, Argument(help="A file from --save-model or save_model."
 def apply(file: Path, out: Path, **given: Any) -> None:
     """Write the table again, with a saved correction."""
     from ctxnorm.jobs.correct.apply import apply_file
-    from ctxnorm.tables import Reading
 
     check_outputs(file, out, given)
-    reading = Reading(**pop_flags(given, flags.READING))
+    reading = pop_reading(given)
     with stages() as progress:
         model = apply_file(given.pop("model"), file, out, reading, progress=progress, **given)
     say_corrected(model, out)

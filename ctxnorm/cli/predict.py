@@ -1,22 +1,16 @@
 """The command `ctxnorm predict`."""
 
-from inspect import Parameter
 from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Argument
+from typing import Any
 
 from ctxnorm.cli import flags
-from ctxnorm.cli.arguments import check_outputs, pop_flags, takes
+from ctxnorm.cli.arguments import check_outputs, pop_reading, takes
 from ctxnorm.cli.terminal import say, stages
-
-_Train = Annotated[Path, Argument(help="The table whose rows have their classes.")]
-_New = Annotated[Path, Argument(help="The table to classify, with the same features and context.")]
 
 
 @takes(
-    Parameter("train", Parameter.KEYWORD_ONLY, annotation=_Train),
-    Parameter("new", Parameter.KEYWORD_ONLY, annotation=_New),
+    flags.argument("train", "The table whose rows have their classes."),
+    flags.argument("new", "The table to classify, with the same features and context."),
     flags.flag("target", "COL", "The class.", str, flags.REQUIRED),
     flags.CONTEXT,
     flags.OUT_FILE,
@@ -55,11 +49,10 @@ _New = Annotated[Path, Argument(help="The table to classify, with the same featu
 def predict(train: Path, new: Path, out: Path, **given: Any) -> None:
     """Learn from a labelled table, and write a new one again with classes and probabilities."""
     from ctxnorm.jobs.predict.files import predict_file
-    from ctxnorm.tables import Reading
 
     for source in (train, new, given.get("new_samples", new)):
         check_outputs(source, out, given)
-    reading = Reading(**pop_flags(given, flags.READING))
+    reading = pop_reading(given)
     with stages() as progress:
         result = predict_file(train, new, out, reading, progress=progress, **given)
     say(f"Saved {out}")

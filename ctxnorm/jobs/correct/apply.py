@@ -10,8 +10,8 @@ import pandas as pd
 from ctxnorm.core.contexts import UNSEEN, ContextEncoder
 from ctxnorm.core.matching import FEATURE, Template
 from ctxnorm.core.messages import Stages, check_choice, listed, warn
-from ctxnorm.core.roles import Request
-from ctxnorm.jobs.correct.job import Job, file_roles
+from ctxnorm.core.roles import Roles
+from ctxnorm.jobs.correct.job import Job
 from ctxnorm.model_file import column_roles, load_model
 from ctxnorm.strategies.normalizing.baseline import refuse_label
 from ctxnorm.tables.cells import is_number
@@ -57,16 +57,13 @@ def apply_file(
     named = NamedColumns([*roles["context"], *roles["covariates"]], only=roles["features"])
     with spooled_table(source, out, reading, named, progress) as table:
         template, own = _match(model, table, repr(source.name))
-        context, covariates, features = (
-            [own[name] for name in roles[role]] for role in ("context", "covariates", "features")
-        )
         job = _MatchedJob(
             table,
             source,
             out,
             reading,
             progress,
-            file_roles(table, Request(context=context, covariate=covariates, features=features)),
+            _file_roles(roles, own),
             # As a number, the label 1.10 would have lost its spelling.
             as_text=[own[name] for name in template.text_labels if _is_numeric(table, own[name])],
             template=template,
@@ -107,6 +104,21 @@ def _template(model: Any) -> Template:
     labels = {name: known for each in _encoders(model) for name, known in each.categories().items()}
     binned = set(columns["context"]) - labels.keys()
     return Template("the model", roles, labels, binned, can_ignore=False)
+
+
+def _file_roles(columns: dict[str, list[str]], own: dict[str, str]) -> Roles:
+    """The model's roles under the file's names. What the file holds changes none of them."""
+    return Roles(
+        target=None,
+        context=[own[name] for name in columns["context"]],
+        covariates=[own[name] for name in columns["covariates"]],
+        features=[own[name] for name in columns["features"]],
+        bins=None,
+        expand=[],
+        continuous=[],
+        group=[],
+        split=None,
+    )
 
 
 def _encoders(model: Any) -> list[ContextEncoder]:
