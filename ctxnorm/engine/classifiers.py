@@ -1,12 +1,15 @@
-"""The classifiers of an ablation, from their names."""
+"""The classifiers that the engine runs: from their names to their answers.
+
+`AutoContextClassifier` stands above the engine, so a job hands its class in, as `auto`.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from ctxnorm.auto.classifier import AutoContextClassifier
 from ctxnorm.classifiers.cascade import CascadeCorrelationClassifier
 from ctxnorm.classifiers.linear import LeastSquaresRegressor, LinearRegressionClassifier
 from ctxnorm.classifiers.logistic import NewtonLogisticRegression, logistic
@@ -15,8 +18,10 @@ from ctxnorm.core.columns import as_list
 from ctxnorm.core.estimator_text import construct, estimator_from_text, split_call
 from ctxnorm.core.roles import Roles
 from ctxnorm.core.target import needs_classes
+from ctxnorm.engine.controls import AUTO, ContextShares
 from ctxnorm.engine.options import Options
-from ctxnorm.statistics.measures import REGRESS
+from ctxnorm.statistics.measures import REGRESS, Answers
+from ctxnorm.strategies.adjuster import ContextualAdjuster
 from ctxnorm.strategies.plugins import find_plugin
 from ctxnorm.strategies.wrapper import ContextualWrapper
 
@@ -26,7 +31,6 @@ _CLASSIFIERS: dict[str, Any] = {
     "mlr": LinearRegressionClassifier,
     "cascade": CascadeCorrelationClassifier,
     "logistic": logistic,
-    "auto": AutoContextClassifier,
 }
 _REGRESSORS = {"nn": NearestNeighborRegressor, "mlr": LeastSquaresRegressor}
 _TAKING_ARRAYS = (
@@ -36,20 +40,26 @@ _TAKING_ARRAYS = (
     DummyClassifier,
     DummyRegressor,
 )
+# Their largest probability is their prediction, so one costly call serves for both.
+_ARGMAX_MODELS = (NearestNeighborClassifier, ContextualAdjuster)
 
 
-def choose_classifiers(
-    options: Options,
-) -> tuple[dict[str, BaseEstimator], AutoContextClassifier | None]:
-    """The grid's unfitted models by their name in the table, and the one beside the grid."""
-    built_in = _CLASSIFIERS | (_REGRESSORS if options.task == REGRESS else {})
-    given = _given(options, built_in)
+def short_names(auto: type | None) -> dict[str, Any]:
+    """What makes each classifier that a user can name without an import path."""
+    return _CLASSIFIERS | {AUTO: auto}
+
+
+def choose_classifiers(options: Options, auto: type) -> tuple[dict[str, BaseEstimator], Any]:
+    """The grid's unfitted models by their name in the table, and auto if it is among them."""
+    built_in = short_names(auto) | (_REGRESSORS if options.task == REGRESS else {})
+    given = {
+        name: model_from_text(item, built_in) if isinstance(item, str) else item
+        for name, item in _given(options).items()
+    }
     for name, model in given.items():
         _check_kind(name, model, options)
-    autos = [
-        given.pop(name) for name in list(given) if isinstance(given[name], AutoContextClassifier)
-    ]
-    if len(autos) > 1 or (autos and "auto" in given):
+    autos = [given.pop(name) for name in list(given) if isinstance(given[name], auto)]
+    if len(autos) > 1 or (autos and AUTO in given):
         raise ValueError("A table has one row for 'auto': give that classifier once.")
     classifiers = given or {name: built_in[name]() for name in _DEFAULT}
     settings = {"n_neighbors": options.k, "metric": options.metric}
@@ -62,8 +72,17 @@ def choose_classifiers(
 
 
 def names_a_regressor(options: Options) -> bool:
-    models = _given(options, _CLASSIFIERS).values()
+    models = [
+        model_from_text(item, short_names(None)) if isinstance(item, str) else item
+        for item in _given(options).values()
+        if not is_named(item, AUTO)
+    ]
     return any(isinstance(model, BaseEstimator) and is_regressor(model) for model in models)
+
+
+def is_named(classifier: Any, short_name: str) -> bool:
+    """Whether it is given as text, by that name, with arguments or without."""
+    return isinstance(classifier, str) and split_call(classifier)[0].casefold() == short_name
 
 
 def with_context(estimator: BaseEstimator, roles: Roles) -> BaseEstimator:
@@ -90,11 +109,11 @@ def takes_arrays(estimator: BaseEstimator) -> bool:
     return type(estimator) in _TAKING_ARRAYS
 
 
-def model_from_text(text: str, short_names: Mapping[str, Any] = _CLASSIFIERS) -> Any:
+def model_from_text(text: str, names: Mapping[str, Any]) -> Any:
     """By short name or import path, or as FILE.py:NAME: an estimator, or what makes one."""
     name = split_call(text)[0]
     if ".py:" not in name:
-        return estimator_from_text(text, "classifier", short_names, "sklearn.svm.SVC(C=10)")
+        return estimator_from_text(text, "classifier", names, "sklearn.svm.SVC(C=10)")
     found = find_plugin(name, (), "classifier")[1]
     is_made = isinstance(found, BaseEstimator) or not callable(found)
     if is_made and name != text.strip():
@@ -102,19 +121,45 @@ def model_from_text(text: str, short_names: Mapping[str, Any] = _CLASSIFIERS) ->
     return found if is_made else construct(found, text, "classifier")
 
 
+def ask(model: Any, X: Any, classes: np.ndarray | None, *, with_scores: bool) -> Answers:
+    """`classes` are those of the whole table, or None for a numeric outcome."""
+    if classes is None:
+        predicted = np.asarray(model.predict(X), dtype=np.float64).ravel()
+        if not np.isfinite(predicted).all():
+            raise ValueError("It predicted NaN or infinity.")
+        return Answers(predicted)
+    scores = _scores(model, X, classes) if with_scores else None
+    is_argmax = type(model) in _ARGMAX_MODELS or (type(model) is ContextShares and not model.tilt_)
+    if scores is not None and is_argmax:
+        return Answers(scores.argmax(axis=1).astype(np.int32), scores)
+    return Answers(np.searchsorted(classes, np.ravel(model.predict(X))).astype(np.int32), scores)
+
+
+def _scores(model: Any, X: Any, classes: np.ndarray) -> np.ndarray | None:
+    """A class that training lacked gets the probability 0, or the lowest decision value."""
+    if hasattr(model, "predict_proba"):
+        own, lowest = np.asarray(model.predict_proba(X)), 0.0
+    elif hasattr(model, "decision_function"):
+        own = np.asarray(model.decision_function(X))
+        own = np.column_stack([-own, own]) if own.ndim == 1 else own
+        lowest = own.min()
+    else:
+        return None
+    if own.shape[1] != len(getattr(model, "classes_", ())):
+        return None
+    scores = np.full((len(own), len(classes)), lowest, dtype=np.float64)
+    scores[:, np.searchsorted(classes, model.classes_)] = own
+    return scores
+
+
 def _name(item: Any) -> str:
     return item if isinstance(item, str) else " ".join(repr(item).split())
 
 
-def _given(options: Options, short_names: Mapping[str, Any]) -> dict[str, Any]:
+def _given(options: Options) -> dict[str, Any]:
     if isinstance(options.classifier, Mapping):
-        named = {str(name): item for name, item in options.classifier.items()}
-    else:
-        named = {_name(item): item for item in as_list(options.classifier)}
-    return {
-        name: model_from_text(item, short_names) if isinstance(item, str) else item
-        for name, item in named.items()
-    }
+        return {str(name): item for name, item in options.classifier.items()}
+    return {_name(item): item for item in as_list(options.classifier)}
 
 
 def _check_kind(name: str, model: Any, options: Options) -> None:

@@ -1,6 +1,8 @@
-"""A method of a comparison: exactly the steps that it lists, then its classifier."""
+"""A method: exactly the steps that it lists and then its classifier, or a whole pipeline."""
 
 import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,22 +11,25 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 
-from ctxnorm.auto.classifier import AutoContextClassifier
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
+from ctxnorm.classifiers.scores import gives_probabilities
 from ctxnorm.core.columns import Columns, as_list
 from ctxnorm.core.contexts import UNSEEN
 from ctxnorm.core.estimator_text import estimator_from_text, seeded, split_call
 from ctxnorm.core.messages import check_choice, warn
+from ctxnorm.core.out_of_fold import Path as Steps
 from ctxnorm.core.roles import Problem
-from ctxnorm.engine.classifiers import model_from_text
+from ctxnorm.engine.classifiers import is_named, model_from_text, short_names
 from ctxnorm.engine.controls import AUTO, NONE
 from ctxnorm.engine.options import Options
-from ctxnorm.engine.plan import Path as Steps
-from ctxnorm.engine.plan import Plan
-from ctxnorm.engine.strategy_order import WRAPPERS, Strategies
-from ctxnorm.engine.strategy_settings import regressor_from, strategy_estimators
-from ctxnorm.engine.twins import is_idle
-from ctxnorm.jobs.compare.suite import SETTING_KEYS, Entry
+from ctxnorm.engine.plan import Key, Plan
+from ctxnorm.engine.strategy_settings import (
+    WRAPPERS,
+    Strategies,
+    is_idle,
+    regressor_from,
+    strategy_estimators,
+)
 from ctxnorm.statistics.splitters import Split
 from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.checks import find_faults
@@ -34,6 +39,35 @@ from ctxnorm.strategies.registry import build_strategy, built_in_name, load_plug
 
 #: One z-score for all contexts, as in the ablation's control:global.
 SCALE = "scale"
+#: What a method is made of.
+PART_KEYS = ("strategy", "classifier", "pipeline")
+#: The options that a method may set for itself.
+SETTING_KEYS = (
+    *("classifier_seeds", "k", "metric", "same_class_mix"),
+    *("method", "regressor", "shrinkage", "baseline", "unseen"),
+)
+
+
+class SettingError(ValueError):
+    """A mistake in the value of a key, or of one among several. The message does not name it."""
+
+    def __init__(self, cause: Any, key: str | tuple[str, ...] = ()) -> None:
+        super().__init__(str(cause))
+        self.key = key
+
+
+@contextmanager
+def blaming_key(key: str | tuple[str, ...]) -> Iterator[None]:
+    """Take whatever goes wrong for a mistake in that key, unless it has a key already."""
+    try:
+        yield
+    except SettingError:
+        raise
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}." if error.filename else error
+        raise SettingError(cause, key) from error
+    except (ValueError, TypeError, AttributeError) as error:
+        raise SettingError(error, key) from error
 
 
 class BlindStep(ContextualTransformer):
@@ -55,35 +89,63 @@ class BlindStep(ContextualTransformer):
 
 @dataclass(frozen=True)
 class Method:
-    """An entry with its files loaded and its settings checked, but not yet tied to a table."""
+    """With its files loaded and its settings checked, but not yet tied to a table."""
 
-    entry: Entry
     #: By name: a built-in strategy's text, a plug-in or a scikit-learn transformer.
     steps: dict[str, Any]
+    #: An estimator or a short name.
     classifier: Any
+    #: Whether the classifier is a whole pipeline, which gets the user's columns as they are.
+    is_pipeline: bool
+    #: The options in which it departs from a table's.
+    settings: dict[str, Any]
+    #: The class of the classifier "auto".
+    auto: type
 
-    @property
-    def name(self) -> str:
-        return self.entry.name
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The options in which it departs from a table's."""
-        model = self.classifier
-        named = model if isinstance(model, str) else {type(model).__name__: model}
-        # The table's k and metric are for those methods that have neighbours.
-        unset = {} if _is_nearest_neighbor(model) else {"k": None, "metric": None}
-        return unset | self.entry.given(SETTING_KEYS) | {"classifier": named}
+    @classmethod
+    def load(cls, keys: Mapping[str, Any], auto: type, folder: Path = Path()) -> "Method":
+        """From `PART_KEYS` and `SETTING_KEYS`, with files in `folder`. Raises `SettingError`."""
+        with blaming_key("strategy"):
+            steps = _steps(as_list(keys.get("strategy")), folder)
+        is_pipeline = "pipeline" in keys
+        key = "pipeline" if is_pipeline else "classifier"
+        with blaming_key(key):
+            if is_pipeline and (steps or "classifier" in keys):
+                raise ValueError("It stands alone, without a strategy or a classifier.")
+            model = _classifier(_located(keys.get(key, "nn"), folder), auto)
+            is_auto = is_named(model, AUTO) or isinstance(model, auto)
+            if is_auto and not steps.keys().isdisjoint(WRAPPERS):
+                raise ValueError("auto chooses select and adjust itself: leave them out.")
+        settings = {key: value for key, value in keys.items() if key in SETTING_KEYS}
+        if not (is_named(model, "nn") or type(model) is NearestNeighborClassifier):
+            for key in settings:
+                if key in ("k", "metric"):
+                    raise SettingError("It is a setting of the classifier 'nn'.", key)
+            # The table's k and metric are for those methods that have neighbours.
+            settings |= {"k": None, "metric": None}
+        check_settings(keys)
+        settings["classifier"] = model if isinstance(model, str) else {type(model).__name__: model}
+        return cls(steps, model, is_pipeline, settings, auto)
 
 
 class MethodPlan(Plan):
-    """One method on one table, as the single variant of a plan."""
+    """One method on one table, as the single variant of a plan.
 
-    def __init__(self, method: Method, problem: Problem, options: Options) -> None:
-        """The options hold the method's `settings`."""
-        super().__init__(problem, options)
-        self.problem = problem
-        self.is_raw = "pipeline" in method.entry.keys
+    The options hold the method's `settings`. With `needs_probabilities`, a classifier that has
+    none is calibrated, whatever the measure.
+    """
+
+    def __init__(
+        self,
+        method: Method,
+        problem: Problem,
+        options: Options,
+        *,
+        needs_probabilities: bool = False,
+    ) -> None:
+        super().__init__(problem, options, method.auto)
+        self.problem, self.is_raw = problem, method.is_pipeline
+        self.needs_probabilities = needs_probabilities
         self.strategies, self.keeps_scores = list(method.steps), self.measure.needs is not None
         self.variant = "+".join(method.steps) or NONE if self.auto is None else AUTO
         self.variants = {self.variant: tuple(method.steps)}
@@ -99,6 +161,10 @@ class MethodPlan(Plan):
     def tasks(self) -> list[str]:
         return [self.variant]
 
+    @property
+    def keys(self) -> list[Key]:
+        return [(next(iter(self.classifiers)) if self.auto is None else AUTO, self.variant)]
+
     def path(self, variant: str) -> Steps:
         if self.is_raw:
             return ()
@@ -108,6 +174,11 @@ class MethodPlan(Plan):
 
     def dropped(self, variant: str, classifier: str) -> list[str]:
         return [] if self.is_raw else super().dropped(variant, classifier)
+
+    def _lacks_scores(self, model: BaseEstimator) -> bool:
+        if self.needs_probabilities:
+            return not gives_probabilities(model)
+        return super()._lacks_scores(model)
 
     def _estimator(self, name: str, step: Any) -> BaseEstimator:
         if step == SCALE:
@@ -123,25 +194,29 @@ class MethodPlan(Plan):
         return strategy_estimators(self.problem, self.options, one)[key]
 
 
-def load_method(entry: Entry) -> Method:
-    keys, steps = entry.keys, dict[str, Any]()
-    with entry.checking("strategy"):
-        for item in as_list(keys.get("strategy")):
-            if str(item).strip().casefold() != NONE:
-                name, step = _step(_located(item, entry.folder))
-                steps[name if name not in steps else f"{name}#{len(steps) + 1}"] = step
-        wrappers = [name for name in steps if name.partition("#")[0] in WRAPPERS]
-        if wrappers != [name for name in list(steps)[-len(wrappers) :] if name in WRAPPERS]:
-            raise ValueError("select and adjust wrap the classifier, so they come last, once each.")
-    if "pipeline" in keys and (steps or "classifier" in keys):
-        raise entry.mistake("pipeline", "It stands alone, without a strategy or a classifier.")
-    key = "pipeline" if "pipeline" in keys else "classifier"
-    with entry.checking(key):
-        classifier = _classifier(_located(keys.get(key, "nn"), entry.folder))
-        if wrappers and _is_auto(classifier):
-            raise ValueError("auto chooses select and adjust itself: leave them out.")
-    _check_settings(entry, classifier)
-    return Method(entry, steps, classifier)
+def check_settings(keys: Mapping[str, Any]) -> None:
+    """Those values that an estimator would refuse only when it is fitted."""
+    for key, value in keys.items():
+        with blaming_key(key):
+            if key == "regressor":
+                regressor_from(value, 0)
+            elif key in ("k", "metric"):
+                argument = "n_neighbors" if key == "k" else key
+                NearestNeighborClassifier(**{argument: value})._check_parameters()
+            elif key in ("method", "shrinkage"):
+                ContextualNormalizer(**{key: value})._check_parameters()
+
+
+def _steps(items: list[Any], folder: Path) -> dict[str, Any]:
+    steps: dict[str, Any] = {}
+    for item in items:
+        if str(item).strip().casefold() != NONE:
+            name, step = _step(_located(item, folder))
+            steps[name if name not in steps else f"{name}#{len(steps) + 1}"] = step
+    wrappers = [name for name in steps if name.partition("#")[0] in WRAPPERS]
+    if wrappers != [name for name in list(steps)[-len(wrappers) :] if name in WRAPPERS]:
+        raise ValueError("select and adjust wrap the classifier, so they come last, once each.")
+    return steps
 
 
 def _located(item: Any, folder: Path) -> Any:
@@ -174,22 +249,24 @@ def _step(item: Any) -> tuple[str, Any]:
     return f"{name} (plug-in)" if name in (*WRAPPERS, NONE, AUTO, "normalize") else name, plugin
 
 
-def _classifier(given: Any) -> Any:
+def _classifier(given: Any, auto: type) -> Any:
     """A short name stays text, since a numeric outcome makes a regressor of it."""
     if isinstance(given, list | tuple):
         if len(given) != 1:
             raise ValueError("A method has one classifier: give each a [[method]] of its own.")
         [given] = given
-    model = model_from_text(given) if isinstance(given, str) else given
+    model = model_from_text(given, short_names(auto)) if isinstance(given, str) else given
     if not (isinstance(model, BaseEstimator) and (is_classifier(model) or is_regressor(model))):
         raise ValueError(f"{given!r} is not a scikit-learn classifier or regressor.")
+    if isinstance(model, auto):
+        check_choice("unseen", model.get_params()["unseen"], UNSEEN)
     _check_parameters(model)
     return given if isinstance(given, str) and split_call(given)[0].isidentifier() else model
 
 
 def _check_parameters(estimator: Any) -> None:
     """What an estimator can tell of its arguments before it has seen any rows."""
-    if isinstance(estimator, ContextualTransformer | AutoContextClassifier):
+    if isinstance(estimator, ContextualTransformer):
         check_choice("unseen", getattr(estimator, "unseen", UNSEEN[0]), UNSEEN)
     if hasattr(estimator, "_check_parameters"):
         estimator._check_parameters()
@@ -197,35 +274,3 @@ def _check_parameters(estimator: Any) -> None:
         "sklearn."
     ):
         estimator._validate_params()
-
-
-def _check_settings(entry: Entry, classifier: Any) -> None:
-    if not _is_nearest_neighbor(classifier):
-        for key in entry.given(("k", "metric")):
-            raise entry.mistake(key, "It is a setting of the classifier 'nn'.")
-    check_settings(entry)
-
-
-def check_settings(entry: Entry) -> None:
-    """Those values that an estimator would refuse only when it is fitted."""
-    for key, value in entry.given(("method", "shrinkage", "regressor", "k", "metric")).items():
-        with entry.checking(key):
-            if key == "regressor":
-                regressor_from(value, 0)
-            elif key in ("k", "metric"):
-                argument = "n_neighbors" if key == "k" else key
-                NearestNeighborClassifier(**{argument: value})._check_parameters()
-            else:
-                ContextualNormalizer(**{key: value})._check_parameters()
-
-
-def _is_nearest_neighbor(classifier: Any) -> bool:
-    if isinstance(classifier, str):
-        return split_call(classifier)[0].casefold() == "nn"
-    return type(classifier) is NearestNeighborClassifier
-
-
-def _is_auto(classifier: Any) -> bool:
-    if isinstance(classifier, str):
-        return split_call(classifier)[0].casefold() == AUTO
-    return isinstance(classifier, AutoContextClassifier)

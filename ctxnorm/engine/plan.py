@@ -1,6 +1,7 @@
 """Named variants of a pipeline, and the estimators that each is made of."""
 
 from copy import copy
+from itertools import product
 
 from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
@@ -9,13 +10,13 @@ from sklearn.pipeline import Pipeline
 from ctxnorm.classifiers.scores import gives_probabilities
 from ctxnorm.core.estimator_text import open_seeds, seeded
 from ctxnorm.core.messages import check_choice
+from ctxnorm.core.out_of_fold import Path
 from ctxnorm.core.roles import Problem
 from ctxnorm.core.text_columns import text_columns
 from ctxnorm.engine.classifiers import choose_classifiers, columns_read, with_context
-from ctxnorm.engine.context_alone import ContextMeans, ContextShares
-from ctxnorm.engine.controls import AUTO, CONTEXT_ALONE, MAJORITY
+from ctxnorm.engine.controls import AUTO, CONTEXT_ALONE, MAJORITY, ContextMeans, ContextShares
 from ctxnorm.engine.options import Options
-from ctxnorm.engine.strategy_order import WRAPPERS
+from ctxnorm.engine.strategy_settings import WRAPPERS
 from ctxnorm.statistics.measures import RANKS
 from ctxnorm.statistics.scorers import choose_measure
 from ctxnorm.strategies.adjuster import ContextualAdjuster
@@ -23,11 +24,12 @@ from ctxnorm.strategies.encoding import ColumnDropper, FeatureEncoder
 from ctxnorm.strategies.imputer import NearestNeighborImputer
 from ctxnorm.strategies.normalizer import ContextualNormalizer
 
-Path = tuple[str, ...]
+#: A classifier and a variant.
+Key = tuple[str, str]
 
 
 class Plan:
-    """What the engine runs: an ablation's grid, or one method of a comparison.
+    """What the engine runs: an ablation's grid, or one method.
 
     A variant is a path of step names. The engine and `pipeline` build their steps here, so a
     score and its pipeline cannot differ.
@@ -37,11 +39,11 @@ class Plan:
     variants: dict[str, Path]
     keeps_scores: bool
 
-    def __init__(self, problem: Problem, options: Options) -> None:
+    def __init__(self, problem: Problem, options: Options, auto: type) -> None:
         self.roles = roles = problem.roles
         self.options, self.classes = options, problem.classes
         self.measure = choose_measure(options.scoring, problem.y, problem.classes)
-        given, self.auto = choose_classifiers(options)
+        given, self.auto = choose_classifiers(options, auto)
         self.classifiers = {name: with_context(item, roles) for name, item in given.items()}
         if self.auto is not None:
             self.auto = clone(self.auto).set_params(
@@ -65,6 +67,14 @@ class Plan:
         """What runs on every split."""
         return [*self.variants, *([] if self.auto is None else [AUTO])]
 
+    @property
+    def keys(self) -> list[Key]:
+        """The rows of the table of results."""
+        return [
+            *product(self.classifiers, self.variants),
+            *[(AUTO, AUTO)] * (self.auto is not None),
+        ]
+
     def path(self, variant: str) -> Path:
         """The transforming steps of a variant, from the user's table on."""
         if variant == AUTO:
@@ -74,9 +84,7 @@ class Plan:
 
     def step(self, path: Path) -> BaseEstimator:
         """The last step of a path, unfitted."""
-        given = self.estimators[path[-1]]
-        # The encoder holds only names, which clone would copy one by one.
-        step = copy(given) if isinstance(given, FeatureEncoder) else clone(given)
+        step = fresh_copy(self.estimators[path[-1]])
         if path[-1] == "expand" and "normalize" in path:
             step.set_params(scale=True)
         return step
@@ -114,6 +122,7 @@ class Plan:
         return model
 
     def pipeline(self, variant: str, classifier: str | None) -> Pipeline:
+        """One row of the table as an unfitted estimator. By default, with the first classifier."""
         classifier = next(iter(self.classifiers)) if classifier is None else classifier
         check_choice("variant", variant, self.tasks)
         if variant != AUTO:
@@ -142,3 +151,10 @@ class Plan:
         ranks = hasattr(model, "decision_function") and "select" not in self.strategies
         is_served = gives_probabilities(model) or (self.measure.needs == RANKS and ranks)
         return self.measure.needs is not None and not is_served
+
+
+def fresh_copy(estimator: BaseEstimator) -> BaseEstimator:
+    """A copy of an unfitted estimator, which can be fitted without changing the original."""
+    # These hold the name of every column, which clone would copy one by one.
+    holds_names = isinstance(estimator, FeatureEncoder | ContextMeans | ContextShares)
+    return copy(estimator) if holds_names else clone(estimator)

@@ -1,21 +1,25 @@
-"""Fitting and predicting every variant on every split."""
+"""Running a plan: its variants as recipes for the out-of-fold loop, and what came of them."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from joblib import effective_n_jobs, parallel_config
-from joblib.parallel import get_active_backend
+from joblib import effective_n_jobs
+from sklearn.pipeline import Pipeline
 
-from ctxnorm.classifiers.fitting import one_blas_thread
-from ctxnorm.core.messages import collect_warnings
+from ctxnorm.core.memory import check_memory
+from ctxnorm.core.messages import collect_warnings, listed, warn
+from ctxnorm.core.out_of_fold import Path, Recipe, out_of_fold
 from ctxnorm.core.roles import Problem
-from ctxnorm.engine.answers import ask, joined
-from ctxnorm.engine.classifiers import takes_arrays
-from ctxnorm.engine.cluster import run_on_cluster
+from ctxnorm.core.rows import cell_hashes, row_hashes
+from ctxnorm.core.text_columns import text_columns
+from ctxnorm.engine.classifiers import ask
 from ctxnorm.engine.controls import (
     AUTO,
     AUTO_BLIND,
@@ -26,241 +30,289 @@ from ctxnorm.engine.controls import (
     is_control,
 )
 from ctxnorm.engine.options import Running
-from ctxnorm.engine.plan import Path, Plan
-from ctxnorm.engine.sides import CODED_MODELS, LINEAR_MODELS, Sides
-from ctxnorm.engine.splits import Split
-from ctxnorm.engine.workers import run_in_workers
+from ctxnorm.engine.plan import Key, Plan, fresh_copy
+from ctxnorm.engine.sides import CODED_MODELS, EXPAND_AS_CODES, LINEAR_MODELS, TableSides
 from ctxnorm.statistics.measures import Answers
+from ctxnorm.statistics.splitters import Split
 from ctxnorm.strategies.disclosure import disclosures
 from ctxnorm.strategies.normalizing.support import NO_VALUES
-from ctxnorm.strategies.weighter import ContextualWeighter
 
-
-class VariantError(ValueError):
-    """A step or a classifier failed. The message names the variant and the fold."""
-
-    #: The message without its place.
-    reason = ""
+# Measured copies of the encoded table at a process's peak. Each strategy holds one more, but the
+# columns that expansion adds skip the steps before it.
+_FEATURE_COPIES, _EXPANDED_COPIES = 6, 5
 
 
 @dataclass
 class Outcome:
-    """What one variant gave on one split."""
+    """What a plan gave on its splits."""
 
-    variant: str
-    split: int
-    #: By classifier, variant and seed. Auto also gives those of its blind twin.
-    answers: dict[tuple[str, str, int], Answers] = field(default_factory=dict)
-    weights: pd.Series | None = None
-    #: The pipelines of auto that the test rows called for.
-    choices: tuple[str, ...] = ()
-    #: By classifier: what the steps and the classifier disclosed on the test rows.
-    statements: dict[str, set[str]] = field(default_factory=dict)
+    #: For each seed, the answers on the test rows of all splits. Auto's blind twin has some too.
+    answers: dict[Key, list[Answers]] = field(default_factory=dict)
+    #: What the steps and the classifier disclosed on the test rows.
+    statements: defaultdict[Key, set[str]] = field(default_factory=lambda: defaultdict(set))
+    #: By variant and split, for the variants that end in a weighter.
+    weights: dict[tuple[str, int], pd.Series] = field(default_factory=dict)
+    #: For each split, the pipelines of auto that the test rows called for.
+    choices: list[tuple[str, ...]] = field(default_factory=list)
+    #: The first of each topic. They have not been given.
     warnings: dict[str, str] = field(default_factory=dict)
 
 
-class _Labels(NamedTuple):
-    """Of the training rows."""
+def run_plan(
+    problem: Problem, plan: Plan, splits: list[Split], running: Running, cuts: Sequence[int] = ()
+) -> Outcome:
+    """Fit every row of the plan on every split.
 
-    y: np.ndarray
-    groups: np.ndarray | None
-    times: np.ndarray | None
+    `cuts` divides a split's test rows into sets, which one fit answers in separate calls.
+    """
+    recipes = _recipes(plan)
+    # A control without features is one recipe, which stands in the row of every classifier.
+    distinct = list(dict.fromkeys(recipe for own in recipes.values() for recipe in own))
+    expanding = (path[:-1] for path in map(plan.path, plan.tasks) if path[-1:] == ("expand",))
+    table = _Table(
+        problem.inputs, problem.y, _units(problem), plan.roles.carried, frozenset(expanding), cuts
+    )
+    all_recipes = [*_checks(plan, distinct[0]), *distinct]
+    with collect_warnings() as warnings:
+        found = out_of_fold(
+            all_recipes,
+            splits,
+            table.take,
+            jobs=running.jobs,
+            scheduler=running.scheduler,
+            progress=running.progress,
+        )
+    replies = dict(zip(all_recipes, found, strict=True))
+    outcome = Outcome(warnings=warnings)
+    for key, own in recipes.items():
+        _record(outcome, plan, key, [replies[recipe] for recipe in own])
+    return outcome
+
+
+def fit_pipeline(problem: Problem, plan: Plan) -> Pipeline:
+    """The first row of the plan, fitted on all rows."""
+    classifier, variant = plan.keys[0]
+    units = {f"classify__{name}": own for name, own in _units(problem).items() if variant == AUTO}
+    return plan.pipeline(variant, classifier).fit(problem.inputs, problem.y, **units)
+
+
+def check_size(problem: Problem, strategies: list[str], n_splits: int, running: Running) -> None:
+    """Categories become one column each, so a small table can grow past the memory."""
+    if running.scheduler is not None:
+        return
+    frame, roles = problem.frame, problem.roles
+    copies = _FEATURE_COPIES + len(strategies)
+    texts = text_columns(frame, roles.features)
+    n_numbers = len(roles.features) - len(texts)
+    expanded = [name for name in roles.expand if name not in roles.continuous]
+    counts = frame[texts + expanded * ("expand" in strategies)].nunique()
+    costs = {
+        name: n * (copies if name in texts else _EXPANDED_COPIES) for name, n in counts.items()
+    }
+    jobs = effective_n_jobs(running.jobs)
+    # With more jobs than splits, this process prepares the variants and the workers classify them.
+    processes = jobs if jobs <= n_splits else min(jobs, 2 ** len(strategies) * n_splits) + 1
+    remedy = "use fewer rows or features"
+    if sum(costs.values()) > n_numbers * copies and counts.max() > 2:
+        name = max(costs, key=costs.__getitem__)
+        remedy = f"{listed([name])} alone has {counts[name]:,} categories, so " + (
+            "ignore it (--ignore) or join some of them"
+            if name in texts
+            else "expand a coarser column (--expand) or leave expansion out (--strategy)"
+        )
+    check_memory(
+        8 * len(frame) * (n_numbers * copies + int(sum(costs.values()))) * processes,
+        f"An ablation of {len(frame):,} rows and {n_numbers + counts.sum():,} encoded columns",
+        remedy + (", or run fewer jobs (--jobs)" if jobs > 1 else ""),
+    )
+
+
+def describe_data(problem: Problem) -> dict[str, Any]:
+    """What the record of a run says of its table."""
+    roles = problem.roles
+    used = [roles.target, *roles.carried, *roles.features, *roles.group]
+    used = list(dict.fromkeys([*used, *filter(None, [roles.split, roles.time])]))
+    hashes = row_hashes(cell_hashes(problem.frame[used]))
+    return {
+        "sha256": hashlib.sha256(repr(used).encode() + hashes.tobytes()).hexdigest(),
+        "rows": len(problem.frame),
+        "target": roles.target,
+        "classes": [] if problem.classes is None else problem.classes.tolist(),
+        "context": roles.context,
+        "n_contexts": len(problem.contexts.categories),
+        "expand": roles.expand,
+        "features": roles.features,
+    }
+
+
+def _units(problem: Problem) -> dict[str, np.ndarray]:
+    """The arguments by which auto keeps related rows on one side of its own folds."""
+    units = {} if problem.groups is None else {"groups": problem.groups.codes}
+    return units | ({} if problem.timeline is None else {"times": problem.timeline.times})
 
 
 @dataclass(frozen=True)
-class Engine:
-    """Everything that a worker needs."""
+class _Table:
+    """What a worker needs of a problem."""
 
     frame: pd.DataFrame
     y: np.ndarray
-    groups: np.ndarray | None
-    times: np.ndarray | None
-    grid: Plan
+    units: dict[str, np.ndarray]
+    carried: list[str]
+    before_expanding: frozenset[Path]
+    cuts: Sequence[int]
 
-    @classmethod
-    def of(cls, problem: Problem, plan: Plan) -> "Engine":
-        groups = None if problem.groups is None else problem.groups.codes
-        times = None if problem.timeline is None else problem.timeline.times
-        return cls(problem.inputs, problem.y, groups, times, plan)
-
-    def run_split(self, number: int, split: Split, cuts: Sequence[int] = ()) -> list[Outcome]:
-        """`cuts` divides the test rows into sets, which one fit answers in separate calls."""
-        return [
-            outcome
-            for prepared in self.prepare(number, split, cuts)
-            for outcome in _classify(self.grid, *prepared)
-        ]
-
-    def prepare(
-        self, number: int, split: Split, cuts: Sequence[int] = ()
-    ) -> Iterator[tuple[Outcome, Sides, _Labels]]:
-        """Each variant's transformed rows. Steps that variants share are fitted once."""
-        y = self.y[split.train]
-        labels = _Labels(
-            y, *(x if x is None else x[split.train] for x in (self.groups, self.times))
+    def take(self, split: Split) -> TableSides:
+        return TableSides(
+            self.frame.iloc[split.train],
+            self.y[split.train],
+            [self.frame.iloc[rows] for rows in np.split(split.test, self.cuts)],
+            {name: own[split.train] for name, own in self.units.items()},
+            carried=self.carried,
+            before_expanding=self.before_expanding,
         )
-        tests = [self.frame.iloc[rows] for rows in np.split(split.test, cuts)]
-        branch = [Sides(self.frame.iloc[split.train], tests, self.grid.roles.carried)]
-        linear: dict[tuple[str, Path], Answers] = {}
-        # Sorted paths visit the tree of steps depth first, so only one branch is held at a time.
-        variants = sorted(self.grid.tasks, key=self.grid.path)
-        # The controls go last, so that a failure names a strategy of the user's where it can.
-        for variant in sorted(variants, key=is_control):
-            path, outcome = self.grid.path(variant), Outcome(variant, number)
-            branch = [sides for sides in branch if path[: len(sides.path)] == sides.path]
-            with _working_on(outcome):
-                sides = self._extend(branch, outcome, y)
-            if variant == "normalize":
-                outcome.warnings |= self._hidden_by_filling(branch[1], y)
-            _answer_linearly(self.grid, outcome, sides, y, linear)
-            yield outcome, sides, labels
-            del sides
-
-    def _extend(self, branch: list[Sides], outcome: Outcome, y: np.ndarray) -> Sides:
-        """Take the variant's remaining steps."""
-        grid, variant = self.grid, outcome.variant
-        path, paths = grid.path(variant), set(map(grid.path, grid.tasks))
-        for length in range(len(branch), len(path) + 1):
-            name, step, is_last = path[length - 1], grid.step(path[:length]), length == len(path)
-            may_be_coded = is_last and name == "expand" and self._takes_codes(variant)
-            if may_be_coded and (coded := branch[-1].expanded_as_codes(name, step)):
-                return coded
-            gets_expanded = (*path[:length], "expand") in paths
-            branch.append(branch[-1].after(name, step, y, gets_expanded=gets_expanded))
-            if isinstance(step, ContextualWeighter) and is_last and not variant.startswith(BLIND):
-                columns = branch[-1].train.columns
-                outcome.weights = pd.Series(step.weights_, columns.drop(grid.roles.carried))
-        return branch[-1]
-
-    def _takes_codes(self, variant: str) -> bool:
-        models = (self.grid.classifier(variant, name, 0) for name in self.grid.classifiers)
-        return all(type(model) in CODED_MODELS for model in models)
-
-    def _hidden_by_filling(self, encoded: Sides, y: np.ndarray) -> dict[str, str]:
-        """The normalizer's warning of a feature that a context lacks, which it gets filled in."""
-        if not encoded.train.isna().to_numpy().any():
-            return {}
-        step = self.grid.step(("normalize",))
-        if step.regressor is None:
-            # The cheapest form, since all count alike.
-            step.set_params(method="center")
-        # Whatever else is wrong, the variant's own steps have said.
-        with collect_warnings() as warnings, suppress(ValueError):
-            step.fit(encoded.train, y).transform(pd.concat([encoded.train, *encoded.tests]))
-        return {topic: text for topic, text in warnings.items() if topic == NO_VALUES}
 
 
-def _answer_linearly(
-    grid: Plan, outcome: Outcome, sides: Sides, y: np.ndarray, known: dict[Any, Answers]
-) -> None:
-    """Fit a linear model once for all the variants of a split that differ only in their units.
+class _Reply(NamedTuple):
+    """What one recipe gave on one split."""
 
-    This is part of preparing, so that what is shared does not depend on the number of jobs.
+    answers: Answers
+    statements: frozenset[str]
+    weights: pd.Series | None
+    #: From auto alone.
+    blind_answers: Any = None
+    choices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Variant(Recipe):
+    """One variant, with one classifier and one seed."""
+
+    #: The columns that the classifier must not see.
+    dropped: list[str]
+    classes: np.ndarray | None
+    with_scores: bool
+
+    def answer(self, sides: TableSides) -> _Reply:
+        train, *tests = sides.inputs(self.model, self.dropped)
+        return self._reply(fresh_copy(self.model).fit(train, sides.y), tests, sides)
+
+    def _reply(self, model: Any, tests: list[Any], sides: TableSides) -> _Reply:
+        with disclosures() as said:
+            answers = self._answers(model, tests)
+        return _Reply(answers, sides.statements | said, sides.weights)
+
+    def _answers(self, model: Any, tests: list[Any]) -> Answers:
+        return Answers.joined(
+            ask(model, test, self.classes, with_scores=self.with_scores) for test in tests
+        )
+
+
+class _LinearVariant(_Variant):
+    """Fitted once for all the variants of a split that differ only in their units.
+
+    It stays home, so that what is shared does not depend on the number of jobs.
     """
-    for name, given in grid.classifiers.items():
-        if type(given) not in LINEAR_MODELS or outcome.variant == AUTO:
-            continue
-        model = grid.classifier(outcome.variant, name, grid.options.seed)
-        if type(model) not in LINEAR_MODELS:
-            continue
-        if (answers := known.get((name, sides.basis))) is None:
-            if sides.rows is None:
-                continue
-            with _working_on(outcome, name):
-                answers = _answers(model.fit(sides.rows[0], y), sides.rows[1:], grid)
-            if model._is_clear:
-                known[name, sides.basis] = answers
-        outcome.answers[name, outcome.variant, grid.options.seed] = answers
-        outcome.statements[name] = set(sides.statements)
+
+    def answer(self, sides: TableSides) -> _Reply:
+        key = str(self.model_name), sides.basis
+        if key in sides.linear_answers:
+            return _Reply(sides.linear_answers[key], sides.statements, sides.weights)
+        train, *tests = sides.inputs(self.model, self.dropped)
+        model = fresh_copy(self.model).fit(train, sides.y)
+        reply = self._reply(model, tests, sides)
+        if sides.rows is not None and model._is_clear:
+            sides.linear_answers[key] = reply.answers
+        return reply
 
 
-def _classify(grid: Plan, outcome: Outcome, sides: Sides, labels: _Labels) -> list[Outcome]:
-    """Add the other classifiers' predictions to the outcome. A list, as every task returns."""
-    variant = outcome.variant
-    shared: tuple[Answers, set[str]] | None = None
-    for classifier in [AUTO] if variant == AUTO else grid.classifiers:
-        for seed in grid.seeds(classifier):
-            if (classifier, variant, seed) in outcome.answers:
-                continue
-            if shared is None or variant not in (MAJORITY, CONTEXT_ALONE):
-                model = grid.classifier(variant, classifier, seed)
-                train, *tests = _inputs(model, sides, grid.dropped(variant, classifier))
-                with _working_on(outcome, None if variant == AUTO else classifier):
-                    model.fit(train, *labels[: 3 if variant == AUTO else 1])
-                    with disclosures() as said:
-                        shared = _answers(model, tests, grid), said
-                    if variant == AUTO:
-                        _add_auto_details(outcome, model, tests, grid)
-            outcome.answers[classifier, variant, seed] = shared[0]
-            outcome.statements[classifier] = shared[1] | sides.statements
-    return [outcome]
+class _AutoVariant(_Variant):
+    """Auto also says what it chose, and what its best context-blind pipeline answers."""
+
+    def answer(self, sides: TableSides) -> _Reply:
+        train, *tests = sides.inputs(self.model, self.dropped)
+        model = fresh_copy(self.model).fit(train, sides.y, **sides.fit_params)
+        reply = self._reply(model, tests, sides)
+        blind = self._answers(model.pipelines_["fallback"], tests)
+        kinds = {route.kind for route in model._routes(tests[0])}
+        choices = dict.fromkeys(name for kind, name in model.choice_.items() if kind in kinds)
+        return reply._replace(blind_answers=blind, choices=tuple(choices))
 
 
-def _inputs(model: Any, sides: Sides, dropped: list[str]) -> list[Any]:
-    if type(model) in CODED_MODELS and sides.rows is not None:
-        return sides.rows
-    # Checking a DataFrame takes longer than fitting a small one.
-    return [x.to_numpy() if takes_arrays(model) else x.copy() for x in sides.without(dropped)]
+class _GapCheck(Recipe):
+    """Gives the normalizer's warning of a feature that a context lacks, which it gets filled in."""
+
+    def answer(self, sides: TableSides) -> None:
+        if not sides.train.isna().to_numpy().any():
+            return
+        # Whatever else is wrong, the variant's own steps will say.
+        with collect_warnings() as warnings, suppress(ValueError):
+            model = fresh_copy(self.model).fit(sides.train, sides.y)
+            model.transform(pd.concat([sides.train, *sides.tests]))
+        if NO_VALUES in warnings:
+            warn(warnings[NO_VALUES], topic=NO_VALUES)
 
 
-def _answers(model: Any, tests: list[Any], grid: Plan) -> Answers:
-    return joined([ask(model, test, grid.classes, with_scores=grid.keeps_scores) for test in tests])
+def _recipes(plan: Plan) -> dict[Key, list[Recipe]]:
+    """For each row of the plan, one for each seed."""
+    step = cache(plan.step)
+    models = {
+        (name, variant): [plan.classifier(variant, name, seed) for seed in plan.seeds(name)]
+        for name, variant in plan.keys
+    }
+    needing_tables = {key[1] for key, own in models.items() if type(own[0]) not in CODED_MODELS}
+    recipes: dict[Key, list[Recipe]] = {}
+    featureless: dict[str, Recipe] = {}
+    for key, own in models.items():
+        variant, path = key[1], plan.path(key[1])
+        steps = [(name, step(path[: at + 1])) for at, name in enumerate(path)]
+        if path[-1:] == ("expand",) and variant not in needing_tables:
+            steps[-1] = (EXPAND_AS_CODES, step(path))
+        recipes[key] = [_recipe(plan, key, steps, model) for model in own]
+        if variant in (MAJORITY, CONTEXT_ALONE):
+            recipes[key] = [featureless.setdefault(variant, recipes[key][0])] * len(own)
+    return recipes
 
 
-def _add_auto_details(outcome: Outcome, model: Any, tests: list[Any], grid: Plan) -> None:
-    blind = _answers(model.pipelines_["fallback"], tests, grid)
-    outcome.answers[AUTO, AUTO_BLIND, grid.options.seed] = blind
-    kinds = {route.kind for route in model._routes(tests[0])}
-    outcome.choices = tuple({name: None for kind, name in model.choice_.items() if kind in kinds})
+def _recipe(plan: Plan, key: Key, steps: list[tuple[str, Any]], model: Any) -> Recipe:
+    classifier, variant = key
+    is_linear = type(model) in LINEAR_MODELS
+    kind = _AutoVariant if variant == AUTO else _LinearVariant if is_linear else _Variant
+    return kind(
+        model,
+        steps,
+        name=f"Variant {variant!r}",
+        model_name=None if variant == AUTO else f"the classifier {classifier!r}",
+        is_quiet=variant == SHUFFLED or variant.startswith(BLIND),
+        # So that a failure names a strategy of the user's where it can.
+        goes_last=is_control(variant),
+        stays_home=is_linear,
+        dropped=plan.dropped(variant, classifier),
+        classes=plan.classes,
+        with_scores=plan.keeps_scores,
+    )
 
 
-def run_grid(problem: Problem, grid: Plan, splits: list[Split], running: Running) -> list[Outcome]:
-    """All outcomes, in an order that does not depend on the number of jobs."""
-    engine = Engine.of(problem, grid)
-    outcomes: list[Outcome] = []
-    # Held throughout, so that a job in a thread cannot lift the limit under another.
-    with one_blas_thread(), streaming_backend():
-        for finished in _dispatch(engine, splits, running):
-            outcomes += finished
-            if running.progress is not None:
-                running.progress(len(outcomes), len(splits) * len(grid.tasks))
-    return outcomes
+def _checks(plan: Plan, first: Recipe) -> list[Recipe]:
+    """They follow the encoder, which all variants share, so they bear the first one's name."""
+    if "normalize" not in plan.tasks:
+        return []
+    normalizer = plan.step(("normalize",))
+    if normalizer.regressor is None:
+        # The cheapest form, since all count alike.
+        normalizer.set_params(method="center")
+    return [_GapCheck(normalizer, first.steps[:1], name=first.name, stays_home=True)]
 
 
-def _dispatch(engine: Engine, splits: list[Split], running: Running) -> Iterable[list[Outcome]]:
-    if running.scheduler is not None:
-        return run_on_cluster(running.scheduler, Engine.run_split, engine, list(enumerate(splits)))
-    if len(splits) < effective_n_jobs(running.jobs) or running.jobs == 1:
-        # The workers then share out the variants, and are sent only the rows they need.
-        tasks = (
-            (engine.grid, *prepared)
-            for number, split in enumerate(splits)
-            for prepared in engine.prepare(number, split)
-        )
-        return run_in_workers(running.jobs, _classify, tasks)
-    return run_in_workers(running.jobs, engine.run_split, enumerate(splits))
-
-
-def streaming_backend() -> AbstractContextManager[Any]:
-    """The host's choice of joblib backend, unless it cannot hand results back as they come."""
-    can_stream = get_active_backend()[0].supports_return_generator
-    return nullcontext() if can_stream else parallel_config(backend="loky")
-
-
-@contextmanager
-def _working_on(outcome: Outcome, classifier: str | None = None) -> Iterator[None]:
-    """Keep the warnings of a fit, name the place of its failure, and make its rounding repeat."""
-    # BLAS's own number of threads follows the number of jobs.
-    with collect_warnings() as warnings, one_blas_thread():
-        try:
-            yield
-        except Exception as error:
-            place = f"Variant {outcome.variant!r} failed on fold {outcome.split + 1}"
-            if classifier is not None:
-                place += f" with the classifier {classifier!r}"
-            cause = error if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
-            failure = VariantError(f"{place}: {cause}")
-            failure.reason = str(cause)
-            raise failure from error
-    if outcome.variant != SHUFFLED and not outcome.variant.startswith(BLIND):
-        outcome.warnings |= warnings
+def _record(outcome: Outcome, plan: Plan, key: Key, by_seed: list[list[_Reply]]) -> None:
+    variant, replies = key[1], by_seed[0]
+    outcome.answers[key] = [Answers.joined(reply.answers for reply in own) for own in by_seed]
+    outcome.statements[key].update(*(reply.statements for own in by_seed for reply in own))
+    if variant == AUTO:
+        blind = Answers.joined(reply.blind_answers for reply in replies)
+        outcome.answers[AUTO, AUTO_BLIND] = [blind]
+        outcome.choices = [reply.choices for reply in replies]
+    elif plan.variants[variant][-1:] == plan.path(variant)[-1:] and not variant.startswith(BLIND):
+        for number, reply in enumerate(replies):
+            if reply.weights is not None:
+                outcome.weights[variant, number] = reply.weights

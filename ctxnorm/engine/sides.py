@@ -1,6 +1,6 @@
 """The training and test rows of one split after some steps, and what variants can share of them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,10 +11,13 @@ from sklearn.base import BaseEstimator
 from ctxnorm.classifiers.linear import LeastSquaresRegressor, LinearRegressionClassifier
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier, NearestNeighborRegressor
 from ctxnorm.core.columns import columns_at, unusual_columns
-from ctxnorm.engine.plan import Path
+from ctxnorm.core.out_of_fold import Path, Sides
+from ctxnorm.engine.classifiers import takes_arrays
+from ctxnorm.engine.plan import fresh_copy
 from ctxnorm.kernels.coded_rows import CodedRows
 from ctxnorm.kernels.coded_search import SharedSearch
 from ctxnorm.kernels.least_squares import LEAST_CELLS
+from ctxnorm.statistics.measures import Answers
 from ctxnorm.strategies.disclosure import disclosures
 from ctxnorm.strategies.expander import ContextualExpander
 from ctxnorm.strategies.imputer import NearestNeighborImputer
@@ -24,50 +27,76 @@ from ctxnorm.strategies.weighter import ContextualWeighter
 LINEAR_MODELS = (LinearRegressionClassifier, LeastSquaresRegressor)
 #: The models that take `CodedRows`.
 CODED_MODELS = (*LINEAR_MODELS, NearestNeighborClassifier, NearestNeighborRegressor)
+#: In place of "expand" as the last step, where only `CODED_MODELS` follow it.
+EXPAND_AS_CODES = "expand as codes"
 
 
-@dataclass(frozen=True, eq=False)
-class Sides:
-    train: pd.DataFrame
-    #: Sets of test rows that never meet in one call.
-    tests: list[pd.DataFrame]
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TableSides(Sides):
+    """Sides that are DataFrames, and that know which steps they have passed."""
+
     #: The columns that are no features.
     carried: list[str]
+    #: The paths after which some variant expands.
+    before_expanding: frozenset[Path]
+    #: What the steps disclosed on the test rows.
     statements: frozenset[str] = frozenset()
     path: Path = ()
     #: The path less the steps that only changed units, which a linear model does not notice.
     basis: Path = ()
-    #: Whether another variant is these rows expanded.
-    gets_expanded: bool = False
+    #: By classifier and basis. All the sides of one split hold the same dict.
+    linear_answers: dict[tuple[str, Path], Answers] = field(default_factory=dict)
+    #: The features' weights, if the last step was a weighter.
+    weights: pd.Series | None = None
 
-    def after(self, name: str, step: BaseEstimator, y: np.ndarray, **changes: Any) -> "Sides":
-        """Fit the step, and transform all sides with it."""
+    def after(self, name: str, step: BaseEstimator) -> "TableSides":
+        if name == EXPAND_AS_CODES:
+            return self._expanded_as_codes(step) or self.after("expand", step)
         path = (*self.path, name)
         if type(step) is NearestNeighborImputer and _are_finite(self._features()):
-            return replace(self, path=path, basis=path, **changes)
-        train = step.fit_transform(self.train, y)
+            return replace(self, path=path, basis=path, weights=None)
+        step, weights = fresh_copy(step), None
+        train = step.fit_transform(self.train, self.y)
         with disclosures() as said:
             tests = list(map(step.transform, self.tests))
         basis = (*self.basis, name) if type(step) is ContextualExpander else path
         if self._is_rescaled_by(step):
             basis = self.basis
-        return Sides(train, tests, self.carried, self.statements | said, path, basis, **changes)
+        if isinstance(step, ContextualWeighter):
+            weights = pd.Series(step.weights_, train.columns.drop(self.carried))
+        return replace(
+            self,
+            train=train,
+            tests=tests,
+            statements=self.statements | said,
+            path=path,
+            basis=basis,
+            weights=weights,
+        )
 
-    def expanded_as_codes(self, name: str, step: BaseEstimator) -> "Sides | None":
-        """For `CODED_MODELS` alone. None unless the step adds just one set of one-hot columns."""
+    def inputs(self, model: BaseEstimator, dropped: list[str]) -> list[Any]:
+        """The training side, then the test sides, in the form that the model takes soonest."""
+        if type(model) in CODED_MODELS and self.rows is not None:
+            return self.rows
+        # Checking a DataFrame takes longer than fitting a small one.
+        return [x.to_numpy() if takes_arrays(model) else x.copy() for x in self._without(dropped)]
+
+    def _expanded_as_codes(self, step: BaseEstimator) -> "TableSides | None":
+        """None unless the step adds just one set of one-hot columns."""
         if type(step) is not ContextualExpander or self._is_small or self.rows is None:
             return None
-        step.fit(self.train)
+        step = fresh_copy(step).fit(self.train)
         # Distances round alike only if the new columns come last.
         is_last = self.train.columns[-len(self.carried) :].isin(self.carried).all()
         if not is_last or not (n_categories := step._n_one_hot()):
             return None
         codes = [step._one_hot_codes(side) for side in (self.train, *self.tests)]
-        own = vars(replace(self, path=(*self.path, name), basis=(*self.basis, name)))
-        return _CodedSides(**own, plain=self, codes=codes, n_categories=n_categories)
+        own = replace(
+            self, path=(*self.path, "expand"), basis=(*self.basis, "expand"), weights=None
+        )
+        return _CodedSides(**vars(own), plain=self, codes=codes, n_categories=n_categories)
 
-    def without(self, dropped: list[str]) -> list[pd.DataFrame]:
-        """The training side, then the test sides."""
+    def _without(self, dropped: list[str]) -> list[pd.DataFrame]:
         seen = np.flatnonzero(~self.train.columns.isin(dropped)).tolist()
         return [columns_at(side, seen) for side in (self.train, *self.tests)]
 
@@ -78,7 +107,8 @@ class Sides:
         if not _are_finite(features):
             return None
         train, *tests = (np.ascontiguousarray(side, np.float64) for side in features or [])
-        search = SharedSearch(train) if self.gets_expanded and not self._is_small else None
+        is_shared = self.path in self.before_expanding and not self._is_small
+        search = SharedSearch(train) if is_shared else None
         return [CodedRows.of(train, search), *map(CodedRows.of, tests)]
 
     @property
@@ -86,10 +116,12 @@ class Sides:
         return bool(self.train.size < LEAST_CELLS)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "rows"}
+        # A worker makes its own rows, and is never sent a linear model.
+        state = {name: value for name, value in vars(self).items() if name != "rows"}
+        return state | {"linear_answers": {}}
 
     def _features(self) -> list[np.ndarray] | None:
-        sides = self.without(self.carried)
+        sides = self._without(self.carried)
         if not sides[0].shape[1] or any(map(unusual_columns, sides)):
             return None
         return [side.to_numpy() for side in sides]
@@ -107,10 +139,10 @@ class Sides:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _CodedSides(Sides):
+class _CodedSides(TableSides):
     """The tables are still those of `plain`: the expansion shows in `rows` alone."""
 
-    plain: Sides
+    plain: TableSides
     codes: list[np.ndarray]
     n_categories: int
 

@@ -1,21 +1,94 @@
-"""The estimator of each strategy, set up from an ablation's options."""
+"""The strategies that the engine runs: their order, their settings, and their blind twins."""
 
-from typing import Any
+import re
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone, is_classifier
 
-from ctxnorm.core.columns import named_by_text
+from ctxnorm.core.columns import as_list, named_by_text
 from ctxnorm.core.estimator_text import estimator_from_text, seeded
 from ctxnorm.core.roles import OUTCOME_INTERVALS, Problem, column_name
 from ctxnorm.core.target import class_named, needs_classes
 from ctxnorm.engine.options import Options
-from ctxnorm.engine.strategy_order import Strategies
+from ctxnorm.statistics.splitters import Split
+from ctxnorm.strategies.aligner import ContextualAligner
+from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.encoding import FeatureEncoder
+from ctxnorm.strategies.expander import ContextualExpander
 from ctxnorm.strategies.harmonizer import ContextualHarmonizer
+from ctxnorm.strategies.normalizer import ContextualNormalizer
 from ctxnorm.strategies.normalizing.regressors import REGRESSORS
-from ctxnorm.strategies.registry import build_strategy
-from ctxnorm.strategies.selector import RegressionSelector
+from ctxnorm.strategies.registry import BUILT_IN, build_strategy, built_in_name, load_plugin
+from ctxnorm.strategies.selector import ContextualSelector, RegressionSelector
+
+PAPER_STRATEGIES = ("normalize", "weight", "expand")
+#: These wrap the classifier, innermost first. All others transform the features.
+WRAPPERS = ("select", "adjust")
+MOST_STRATEGIES = 8
+
+
+class Strategies(NamedTuple):
+    names: list[str]  # in the order applied
+    plugins: dict[str, ContextualTransformer]
+    texts: dict[str, str]  # how the user wrote the built-in ones, with their arguments
+
+
+def choose_strategies(chosen: Any, *, has_covariates: bool = False) -> Strategies:
+    """The paper's three and whatever else is named; or, if any of the three is named, just those.
+
+    "none" counts as naming them: it leaves all three out.
+    """
+    built_in: dict[str, str] = {}
+    plugins: dict[str, ContextualTransformer] = {}
+    taken = {*BUILT_IN, "none", "auto"}
+    for item in as_list(chosen):
+        if name := "none" if str(item).strip().casefold() == "none" else built_in_name(item):
+            built_in[name] = item
+            continue
+        name, plugin = load_plugin(item)
+        if name in (*taken, *plugins) or not re.fullmatch(r"[\w.-]+", name):
+            raise _needs_name(name)
+        plugins[name] = plugin
+    if has_covariates and not any(
+        isinstance(each, ContextualHarmonizer) for each in plugins.values()
+    ):
+        built_in.setdefault("harmonize", "harmonize")
+    if not built_in.keys() & {*PAPER_STRATEGIES, "none"}:
+        built_in |= {name: name for name in PAPER_STRATEGIES}
+    names = [name for name in _order(plugins) if name in built_in or name in plugins]
+    if not 1 <= len(names) <= MOST_STRATEGIES:
+        raise ValueError(
+            f"An ablation takes 1 to {MOST_STRATEGIES} strategies, since each doubles the "
+            f"work; got {len(names)}."
+        )
+    return Strategies(names, plugins, built_in)
+
+
+def _needs_name(name: str) -> ValueError:
+    return ValueError(
+        f"A strategy needs a name of its own, of letters, digits and underscores; "
+        f"got {name!r}. Set `name` in its class."
+    )
+
+
+def _order(plugins: dict[str, ContextualTransformer]) -> list[str]:
+    def followers(leader: str | None) -> list[str]:
+        direct = [name for name, plugin in plugins.items() if plugin.after == leader]
+        return [name for first in direct for name in (first, *followers(first))]
+
+    order = followers(None)
+    for name in BUILT_IN:
+        if name not in WRAPPERS:
+            order += [name, *followers(name)]
+    for name, plugin in plugins.items():
+        if name not in order:
+            raise ValueError(
+                f"The strategy {name!r} is to run after {plugin.after!r}, which is not a "
+                "transforming strategy of this run that comes before it."
+            )
+    return [*order, *WRAPPERS]
 
 
 def default_unseen(unseen: str | None, baseline: Any) -> str:
@@ -133,3 +206,52 @@ def _baseline(problem: Problem, baseline: Any, strategies: Strategies) -> Any:
     rows = baseline[[column_name(baseline, name, "baseline's") for name in needed]]
     encoder = FeatureEncoder(roles.features, carried=roles.context).fit(problem.frame)
     return encoder.transform(rows.set_axis(needed, axis=1))
+
+
+def is_idle(strategy: BaseEstimator, problem: Problem, splits: list[Split]) -> bool:
+    """Whether it needs contexts from training, and no test row has one."""
+    roles = problem.roles
+    if roles.bins and roles.time in roles.context and not isinstance(strategy, ContextualExpander):
+        # Each split cuts its own intervals, and later rows join the last of them.
+        return False
+    return strategy.needs_known_contexts and not any(
+        np.isin(codes[split.test], codes[split.train]).any()
+        for codes in _contexts_of(strategy, problem)
+        for split in splits
+    )
+
+
+def has_one_context(strategy: BaseEstimator, problem: Problem) -> bool:
+    return not any(codes.any() for codes in _contexts_of(strategy, problem))
+
+
+def blinded(strategy: BaseEstimator, carried: list[str]) -> BaseEstimator | None:
+    """The strategy with every row in one context; None if it then does nothing."""
+    if type(strategy) in (ContextualExpander, ContextualHarmonizer) or isinstance(
+        strategy, ContextualSelector
+    ):
+        return None
+    if type(strategy) is ContextualAligner and strategy.method == "coral":
+        return None
+    blind = clone(strategy).set_params(context=None, bins=None)
+    if isinstance(blind, ContextualNormalizer) and blind.regressor is not None:
+        blind.set_params(regressor=None)
+    return blind if is_classifier(blind) else blind.set_params(passthrough=carried)
+
+
+def acts_alike(first: BaseEstimator, second: BaseEstimator) -> bool:
+    """Whether two built-in strategies give the same output where there is one context."""
+    if type(first) is not type(second):
+        return False
+    others = second.get_params(deep=False)
+    return all(
+        name in ("unseen", "keep_context", "by_context", "shrinkage")
+        or (type(value) is type(others[name]) and value == others[name])
+        for name, value in first.get_params(deep=False).items()
+    )
+
+
+def _contexts_of(strategy: BaseEstimator, problem: Problem) -> list[np.ndarray]:
+    if isinstance(strategy, ContextualExpander):
+        return [pd.factorize(problem.frame[name])[0] for name in problem.roles.expand]
+    return [problem.contexts.codes]

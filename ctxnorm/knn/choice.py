@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,17 +12,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.base import clone
+from sklearn.model_selection import GroupKFold, StratifiedKFold, check_cv
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import _safe_indexing  # Public, despite its name.
 
 from ctxnorm.classifiers.inputs import read_queries, read_training
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
 from ctxnorm.core.columns import as_list
 from ctxnorm.core.messages import check_count, printable
+from ctxnorm.core.out_of_fold import Recipe, out_of_fold, rows_of
 from ctxnorm.kernels.neighbors import Metric, NeighborBlock
 from ctxnorm.knn.drawing import add_legend, canvas, look
-from ctxnorm.knn.folds import make_folds
 from ctxnorm.report.style import BLACK, styled
+from ctxnorm.statistics.splitters import Split, check_splits
 
 _DEFAULT_MAX_K = 25
 
@@ -164,19 +167,18 @@ def choose_neighbors(
     checked = X if preprocessing is None else np.zeros((np.shape(X)[0], 1))
     _, classes, codes = read_training(NearestNeighborClassifier(), checked, y)
     labels = classes[codes]
-    folds = make_folds(X, labels, cv, groups, random_state)
+    folds = _folds(X, labels, cv, groups, random_state)
     ks = _candidates(k, min(len(train) for train, _ in folds))
 
-    correct = np.empty((len(folds), len(models), len(ks)), dtype=int)
-    for number, (train, test) in enumerate(folds):
-        known, held_out = _safe_indexing(X, train), _safe_indexing(X, test)
-        if preprocessing is not None:
-            step = clone(preprocessing)
-            known, held_out = step.fit_transform(known, labels[train]), step.transform(held_out)
-        correct[number] = [
-            _count_correct(model.fit(known, labels[train]), held_out, labels[test], ks)
-            for model in models.values()
+    steps = [] if preprocessing is None else [("preprocessing", preprocessing)]
+    recipes = [Recipe(model, steps, partial(_winners, ks=ks)) for model in models.values()]
+    answers = out_of_fold(recipes, folds, rows_of(X, labels))
+    correct = np.array(
+        [
+            [(own[number] == labels[test, None]).sum(axis=0) for own in answers]
+            for number, (_, test) in enumerate(folds)
         ]
+    )
 
     table = _tabulate(correct, np.array([len(test) for _, test in folds]), list(models), ks)
     leaders = table[table["correct"] == table["correct"].max()]
@@ -207,6 +209,26 @@ def _named(metric: Any) -> dict[str, Metric]:
     return named
 
 
+def _folds(X: Any, y: np.ndarray, cv: Any, groups: Any, random_state: int | None) -> list[Split]:
+    """Training and test positions, drawn once, since a splitter may shuffle anew on each call."""
+    if groups is not None:
+        groups = np.asarray(groups)
+        if groups.shape != y.shape:
+            raise ValueError(
+                f"groups needs one value for each of the {len(y)} rows; got shape {groups.shape}."
+            )
+        if pd.isna(groups).any():
+            raise ValueError(f"groups has no value in row {pd.isna(groups).argmax()}.")
+    if cv is None or isinstance(cv, Integral):
+        check_count("cv", cv, least=2)
+        kind = StratifiedKFold if groups is None else GroupKFold
+        cv = kind(cv, shuffle=True, random_state=random_state)
+    rows = np.arange(len(y))
+    folds = [Split(rows[train], rows[test]) for train, test in check_cv(cv).split(X, y, groups)]
+    check_splits(folds, rows, None if groups is None else pd.Categorical(groups))
+    return folds
+
+
 def _candidates(k: Any, available: int) -> list[int]:
     if k is None:
         return list(range(1, min(_DEFAULT_MAX_K, available) + 1))
@@ -222,16 +244,14 @@ def _candidates(k: Any, available: int) -> list[int]:
     return sorted({int(each) for each in values})
 
 
-def _count_correct(
-    model: NearestNeighborClassifier, X: Any, y: np.ndarray, ks: list[int]
-) -> np.ndarray:
-    """Correct rows for each k, from one search: a smaller k's voters are among the largest's."""
-    correct = np.zeros(len(ks), dtype=int)
-    for block in model._search(model._train, read_queries(model, X), ks[-1]):
+def _winners(model: NearestNeighborClassifier, X: Any, ks: list[int]) -> np.ndarray:
+    """The classes for each k, from one search: a smaller k's voters are among the largest's."""
+    queries = read_queries(model, X)
+    winners = np.empty((len(queries), len(ks)), dtype=np.intp)
+    for block in model._search(model._train, queries, ks[-1]):
         for position, k in enumerate(ks):
-            _, winners = model._vote(_narrowed(block, k))
-            correct[position] += (model.classes_[winners] == y[block.rows]).sum()
-    return correct
+            winners[block.rows, position] = model._vote(_narrowed(block, k))[1]
+    return np.asarray(model.classes_[winners])
 
 
 def _narrowed(block: NeighborBlock, k: int) -> NeighborBlock:

@@ -5,7 +5,7 @@ score's sampling error: exactly for a mean such as accuracy, and to first order 
 one interval and one paired test serve all measures.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from math import inf, isnan
@@ -27,6 +27,13 @@ class Answers(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Answers":
         return Answers(self.predicted[rows], None if self.scores is None else self.scores[rows])
+
+    @classmethod
+    def joined(cls, parts: Iterable["Answers"]) -> "Answers":
+        """The answers of several sets of rows, laid end to end."""
+        predicted, scores = zip(*parts, strict=True)
+        is_scored = all(each is not None for each in scores)
+        return cls(np.concatenate(predicted), np.concatenate(scores) if is_scored else None)
 
 
 class Balanced(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from ctxnorm.statistics.measures import MEASURES, Measure
+from ctxnorm.statistics.measures import MEASURES, Measure, balanced
 from ctxnorm.statistics.standard_errors import error_by_group
 
 ALPHA = 0.05
@@ -39,7 +39,7 @@ class Estimate(NamedTuple):
     p_value: float
 
 
-class Design:
+class PairedDesign:
     """How the test predictions came about, which decides how they may be tested.
 
     Every array has one entry for each test prediction, over all splits. The `values` that the
@@ -66,8 +66,7 @@ class Design:
         self.seed, self.measure = seed, measure
         # Balanced accuracy is the mean over classes; plain accuracy has a single stratum.
         self.strata = _renumbered(classes) if measure.is_balanced else np.zeros_like(rows)
-        sizes = np.bincount(self.strata)
-        self.weights = (len(rows) / len(sizes) / sizes)[self.strata]
+        self.weights = balanced(np.zeros(len(rows)), self.strata).weights
         by_row = MCNEMAR if measure.name == "accuracy" else BY_ROW
         #: The test that the verdict rests on, and each prediction's unit of independence in it.
         self.deciding = T_BY_ROW if groups is None else T_BY_GROUP
@@ -186,8 +185,7 @@ class Design:
         return max(by_unit, float(by_row))
 
     def _residuals(self, values: np.ndarray) -> np.ndarray:
-        means = np.bincount(self.strata, values) / np.bincount(self.strata)
-        return self.weights * (values - means[self.strata])
+        return balanced(values, self.strata).residuals
 
     def _split_scores(self, values: np.ndarray) -> np.ndarray:
         shape = (self.splits.max() + 1, self.strata.max() + 1)

@@ -4,7 +4,7 @@ import pytest
 from distributed import LocalCluster
 
 import ctxnorm
-from ctxnorm.engine.cluster import run_on_cluster
+from ctxnorm.core.workers import run_on_cluster
 from tests.jobs.compare.test_compare import METHODS, table
 
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ctxnorm import ablate
 from ctxnorm.classifiers.linear import LinearRegressionClassifier
-from ctxnorm.core.hashing import cell_hashes, row_hashes
+from ctxnorm.core.rows import cell_hashes, row_hashes
 
 pytestmark = pytest.mark.filterwarnings("ignore::ctxnorm.core.messages.ContextWarning")
 

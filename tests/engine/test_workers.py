@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 from joblib.parallel import LokyBackend
 
-from ctxnorm.engine.workers import run_in_workers
+from ctxnorm.core.workers import run_in_workers
 
 
 def answer(text, pause=0):

@@ -7,7 +7,8 @@ from scipy import stats
 from sklearn.model_selection import ShuffleSplit
 from statsmodels.stats.proportion import proportion_confint
 
-from ctxnorm.jobs.ablate.summary import Scores, compare_variants, strategy_effects
+from ctxnorm.engine.scoring import Scoreboard
+from ctxnorm.jobs.ablate.summary import compare_variants, strategy_effects
 from ctxnorm.statistics.measures import MEASURES, Answers
 from ctxnorm.statistics.paired_tests import (
     BY_GROUP,
@@ -17,14 +18,14 @@ from ctxnorm.statistics.paired_tests import (
     PAIRED_T,
     T_BY_GROUP,
     T_BY_ROW,
-    Design,
+    PairedDesign,
     holm,
     wilson_interval,
 )
 
 
 def design(n, *, splits=None, groups=None, classes=None, rows=None, ratio=0.5, seed=0, copies=None):
-    return Design(
+    return PairedDesign(
         rows=np.arange(n) if rows is None else rows,
         splits=np.zeros(n, dtype=int) if splits is None else splits,
         classes=np.zeros(n, dtype=int) if classes is None else classes,
@@ -162,7 +163,7 @@ def test_holm_by_hand():
 def hits(n, **correct):
     """Each variant is right on its first so many rows."""
     answers = {("nn", name): [Answers(np.arange(n) >= count)] for name, count in correct.items()}
-    return Scores(answers, np.zeros(n), design(n))
+    return Scoreboard(answers, np.zeros(n), design(n))
 
 
 def test_holms_family_leaves_out_controls_and_variants_that_cannot_act():
@@ -223,8 +224,8 @@ def test_a_slight_gain_on_every_row_is_no_evidence():
     answers = {("mlr", name): [Answers(truth * share)] for name, share in (("a", 1e-4), ("b", 0))}
     rows = np.arange(500)
     shared = {"splits": 0 * rows, "classes": 0 * rows, "test_to_train": 1, "seed": 0}
-    scores = Scores(
-        answers, truth, Design(rows=rows, groups=None, measure=MEASURES["mae"], **shared)
+    scores = Scoreboard(
+        answers, truth, PairedDesign(rows=rows, groups=None, measure=MEASURES["mae"], **shared)
     )
     assert scores.compare(("mlr", "a"), ("mlr", "b"), BY_ROW).p_value < 0.001
     assert scores.compare(("mlr", "a"), ("mlr", "b")).p_value > 0.5

@@ -11,8 +11,9 @@ from ctxnorm.engine.controls import (
     NONE,
     is_control,
 )
+from ctxnorm.engine.plan import Key
+from ctxnorm.engine.scoring import Scoreboard
 from ctxnorm.jobs.ablate.grid import Grid
-from ctxnorm.jobs.ablate.summary import Key, Scores
 from ctxnorm.jobs.ablate.verdict import (
     CANNOT_ACT,
     CONTEXT_SUFFICES,
@@ -43,14 +44,14 @@ class Answer(NamedTuple):
     variant: str
 
 
-def overall_answer(cases: list[Case], scores: Scores, grid: Grid) -> Answer:
+def overall_answer(cases: list[Case], scores: Scoreboard, grid: Grid) -> Answer:
     return _Weighing(cases, scores, grid).answer()
 
 
 class _Weighing:
     """Every claim here allows for the number of variants and classifiers that were looked at."""
 
-    def __init__(self, cases: list[Case], scores: Scores, grid: Grid) -> None:
+    def __init__(self, cases: list[Case], scores: Scoreboard, grid: Grid) -> None:
         self.cases, self.scores, self.grid, self.measure = cases, scores, grid, scores.measure
         self.rivals = contested(cases)
         self.alpha = ALPHA / max(len(self.rivals), 1)

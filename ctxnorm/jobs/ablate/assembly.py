@@ -1,10 +1,7 @@
 """One ablation, from a table and its options to the findings."""
 
-import hashlib
 import platform
-from collections import defaultdict
 from importlib.metadata import version
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,12 +11,10 @@ import ctxnorm
 from ctxnorm.core.cautions import warn_of_pitfalls
 from ctxnorm.core.messages import collect_warnings, warn
 from ctxnorm.core.roles import Problem, define_problem
-from ctxnorm.core.rows import cell_hashes, row_hashes
-from ctxnorm.engine.answers import joined
-from ctxnorm.engine.controls import AUTO, AUTO_BLIND
-from ctxnorm.engine.limits import check_size
+from ctxnorm.engine.controls import AUTO_BLIND
 from ctxnorm.engine.options import Options, Running
-from ctxnorm.engine.running import Outcome, run_grid
+from ctxnorm.engine.running import Outcome, check_size, describe_data, run_plan
+from ctxnorm.engine.scoring import Scoreboard, paired_design
 from ctxnorm.engine.splits import Split, make_splits
 from ctxnorm.engine.task import with_task
 from ctxnorm.jobs.ablate.answer import overall_answer
@@ -34,15 +29,11 @@ from ctxnorm.jobs.ablate.notes import (
 from ctxnorm.jobs.ablate.profiles import feature_profiles
 from ctxnorm.jobs.ablate.summary import (
     TEST_COLUMNS,
-    Key,
-    Scores,
     compare_variants,
-    paired_design,
     score_table,
     strategy_effects,
 )
 from ctxnorm.jobs.ablate.verdict import deciding_tests, judge, make_case
-from ctxnorm.statistics.measures import Answers
 from ctxnorm.strategies.checks import find_faults
 
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "statsmodels")
@@ -63,23 +54,22 @@ def run_ablation(frame: pd.DataFrame, options: Options, running: Running) -> tup
     # Before the work, so that the user can stop and mend the call.
     for message in warnings.values():
         warn(message)
-    outcomes = run_grid(problem, grid, splits, running)
-    for outcome in outcomes:
-        for topic, message in outcome.warnings.items():
-            if topic not in warnings:
-                warnings[topic] = message
-                warn(message)
-    return _findings(problem, grid, splits, outcomes, list(warnings.values())), grid
+    outcome = run_plan(problem, grid, splits, running)
+    for topic, message in outcome.warnings.items():
+        if topic not in warnings:
+            warnings[topic] = message
+            warn(message)
+    return _findings(problem, grid, splits, outcome, list(warnings.values())), grid
 
 
 def _findings(
-    problem: Problem, grid: Grid, splits: list[Split], outcomes: list[Outcome], warnings: list[str]
+    problem: Problem, grid: Grid, splits: list[Split], outcome: Outcome, warnings: list[str]
 ) -> Findings:
     options = grid.options
     tested = np.concatenate([split.test for split in splits])
     design, truth = paired_design(problem, splits, grid.measure, options)
-    scores = Scores(_gathered(outcomes, grid), truth, design)
-    caveats = Caveats(grid, outcomes)
+    scores = Scoreboard(outcome.answers, truth, design)
+    caveats = Caveats(grid, outcome)
     idle = {name for name, path in grid.variants.items() if set(path) & set(grid.idle)}
     tests = compare_variants(scores, idle)
     table = score_table(scores, tests)
@@ -118,24 +108,14 @@ def _findings(
         ),
         verdicts=judge(cases, scores, grid),
         predictions=_prediction_table(problem, grid, scores, tested),
-        weights=_mean_weights(outcomes, grid),
+        weights=_mean_weights(outcome, grid),
         profiles=feature_profiles(problem, grid),
         run=run,
     )
 
 
-def _gathered(outcomes: list[Outcome], grid: Grid) -> dict[Key, list[Answers]]:
-    parts = defaultdict(list)
-    for outcome in sorted(outcomes, key=lambda outcome: outcome.split):
-        for key, answers in outcome.answers.items():
-            parts[key].append(answers)
-    keys = list(product(grid.classifiers, grid.variants))
-    keys += [] if grid.auto is None else [(AUTO, AUTO), (AUTO, AUTO_BLIND)]
-    return {key: [joined(parts[*key, seed]) for seed in grid.seeds(key[0])] for key in keys}
-
-
 def _prediction_table(
-    problem: Problem, grid: Grid, scores: Scores, tested: np.ndarray
+    problem: Problem, grid: Grid, scores: Scoreboard, tested: np.ndarray
 ) -> pd.DataFrame:
     runs = {
         (*key, seed): answers
@@ -166,40 +146,17 @@ def _prediction_table(
         return table
     gaps = np.full((len(tested), len(problem.classes)), np.nan)
     graded = np.vstack([gaps if each.scores is None else each.scores for each in runs.values()])
-    # Scores that only draw curves need few digits, and would triple the file with all of them.
+    # Scoreboard that only draw curves need few digits, and would triple the file with all of them.
     graded = graded if grid.measure.needs else graded.round(4) + 0.0
     return pd.concat(
         [table, pd.DataFrame(graded, columns=score_columns(problem.classes.tolist()))], axis=1
     )
 
 
-def _mean_weights(outcomes: list[Outcome], grid: Grid) -> pd.DataFrame:
-    place = {variant: at for at, variant in enumerate(grid.tasks)}
-    weights = {
-        (outcome.variant, outcome.split): outcome.weights
-        for outcome in sorted(outcomes, key=lambda outcome: place[outcome.variant])
-        if outcome.weights is not None
-    }
-    stacked = pd.concat(weights, names=["variant", "split", "feature"])
+def _mean_weights(outcome: Outcome, grid: Grid) -> pd.DataFrame:
+    stacked = pd.concat(outcome.weights, names=["variant", "split", "feature"])
     by_feature = stacked.groupby(["variant", "feature"], sort=False)
     return by_feature.agg(weight="mean", weight_sd="std").reset_index()
-
-
-def describe_data(problem: Problem) -> dict[str, Any]:
-    roles = problem.roles
-    used = [roles.target, *roles.carried, *roles.features, *roles.group]
-    used = list(dict.fromkeys([*used, *filter(None, [roles.split, roles.time])]))
-    hashes = row_hashes(cell_hashes(problem.frame[used]))
-    return {
-        "sha256": hashlib.sha256(repr(used).encode() + hashes.tobytes()).hexdigest(),
-        "rows": len(problem.frame),
-        "target": roles.target,
-        "classes": [] if problem.classes is None else problem.classes.tolist(),
-        "context": roles.context,
-        "n_contexts": len(problem.contexts.categories),
-        "expand": roles.expand,
-        "features": roles.features,
-    }
 
 
 def library_versions() -> dict[str, str]:

@@ -2,6 +2,8 @@
 
 from itertools import product
 
+from ctxnorm.auto.classifier import AutoContextClassifier
+from ctxnorm.core.out_of_fold import Path
 from ctxnorm.core.roles import Problem
 from ctxnorm.engine.classifiers import columns_read
 from ctxnorm.engine.controls import (
@@ -18,10 +20,16 @@ from ctxnorm.engine.controls import (
     is_control,
 )
 from ctxnorm.engine.options import Options
-from ctxnorm.engine.plan import Path, Plan
-from ctxnorm.engine.strategy_order import choose_strategies
-from ctxnorm.engine.strategy_settings import for_outcome, strategy_estimators
-from ctxnorm.engine.twins import acts_alike, blinded, has_one_context, is_idle
+from ctxnorm.engine.plan import Plan
+from ctxnorm.engine.strategy_settings import (
+    acts_alike,
+    blinded,
+    choose_strategies,
+    for_outcome,
+    has_one_context,
+    is_idle,
+    strategy_estimators,
+)
 from ctxnorm.statistics.splitters import Split
 from ctxnorm.strategies.weighter import ContextualWeighter
 
@@ -34,7 +42,7 @@ class Grid(Plan):
     """Every on/off combination of the strategies, then the controls and the blind twins."""
 
     def __init__(self, problem: Problem, options: Options, splits: list[Split]) -> None:
-        super().__init__(problem, options)
+        super().__init__(problem, options, AutoContextClassifier)
         roles = problem.roles
         chosen = choose_strategies(options.strategy, has_covariates=bool(roles.covariates))
         self.strategies, self.plugins = chosen.names, chosen.plugins

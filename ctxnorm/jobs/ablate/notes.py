@@ -1,6 +1,6 @@
 """What a reader must know to take the table at its worth."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 from ctxnorm.core.messages import listed
 from ctxnorm.core.roles import Problem
@@ -16,7 +16,7 @@ from ctxnorm.statistics.paired_tests import (
     PAIRED_T,
     T_BY_GROUP,
     T_BY_ROW,
-    Design,
+    PairedDesign,
 )
 from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, WEIGHS_MIX
 
@@ -36,13 +36,8 @@ _ENOUGH_GROUPS = 8
 class Caveats:
     """Which strategies cannot act on these splits, and which look at unlabelled test rows."""
 
-    def __init__(self, grid: Grid, outcomes: list[Outcome]) -> None:
-        self.grid = grid
-        self.choices = [outcome.choices for outcome in outcomes if outcome.variant == AUTO]
-        self.statements: dict[tuple[str, str], set[str]] = defaultdict(set)
-        for outcome in outcomes:
-            for classifier, own in outcome.statements.items():
-                self.statements[classifier, outcome.variant] |= own
+    def __init__(self, grid: Grid, outcome: Outcome) -> None:
+        self.grid, self.choices, self.statements = grid, outcome.choices, outcome.statements
 
     def note(self, classifier: str, variant: str) -> str:
         idle = [name for name in self.grid.variants.get(variant, ()) if name in self.grid.idle]
@@ -124,7 +119,7 @@ def _of_time(problem: Problem) -> list[str]:
     ]
 
 
-def of_test(design: Design, n_copies: int) -> list[str]:
+def of_test(design: PairedDesign, n_copies: int) -> list[str]:
     unit = "rows" if design.n_groups is None else "groups"
     notes = [
         f"The verdict rests on the {TEST_NAMES[design.deciding]}, which asks whether these fitted "

@@ -1,11 +1,10 @@
 """From predictions to the table, the tests and the effects."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from ctxnorm.core.roles import Problem
 from ctxnorm.engine.controls import (
     AUTO,
     AUTO_BLIND,
@@ -15,14 +14,11 @@ from ctxnorm.engine.controls import (
     NONE,
     is_control,
 )
-from ctxnorm.engine.options import Options
-from ctxnorm.statistics.measures import MEASURES, REGRESS, Answers, Measure
-from ctxnorm.statistics.paired_tests import ALPHA, Design, Estimate, holm
-from ctxnorm.statistics.scorers import jackknife_terms
-from ctxnorm.statistics.splitters import Split
+from ctxnorm.engine.plan import Key
+from ctxnorm.engine.scoring import Scoreboard
+from ctxnorm.statistics.measures import MEASURES, REGRESS, balanced
+from ctxnorm.statistics.paired_tests import holm
 
-#: A classifier and a variant.
-Key = tuple[str, str]
 SYNERGY = "synergy"
 TEST_COLUMNS = [
     "classifier",
@@ -36,69 +32,12 @@ TEST_COLUMNS = [
 ]
 
 
-def paired_design(
-    problem: Problem, splits: list[Split], measure: Measure, options: Options
-) -> tuple[Design, np.ndarray]:
-    """How the splits' test rows may be tested, and their true answers."""
-    tested = np.concatenate([split.test for split in splits])
-    design = Design(
-        rows=tested,
-        splits=np.repeat(np.arange(len(splits)), [len(split.test) for split in splits]),
-        classes=problem.strata[tested],
-        groups=None if problem.groups is None else problem.groups.codes[tested],
-        copies=None if problem.copies is None else problem.copies[tested],
-        test_to_train=len(tested) / sum(len(split.train) for split in splits),
-        measure=measure,
-        seed=options.seed,
-    )
-    return design, (problem.y if problem.classes is None else problem.strata)[tested]
-
-
-class Scores:
-    """Every row's answers, one for each seed, and what the tested measure makes of them."""
-
-    def __init__(
-        self, answers: Mapping[Key, list[Answers]], truth: np.ndarray, design: Design
-    ) -> None:
-        self.truth, self.design, self.measure = truth, design, design.measure
-        self.answers: dict[Key, list[Answers]] = {}
-        self.terms: dict[Key, np.ndarray] = {}
-        for key, own in answers.items():
-            self.add(key, own)
-
-    def add(self, key: Key, answers: list[Answers]) -> None:
-        self.terms[key], self.answers[key] = np.array(list(map(self._terms, answers))), answers
-
-    def score(self, key: Key) -> float:
-        return self.design.score(self.terms[key].mean(axis=0))
-
-    def gains(self, key: Key, over: Key) -> np.ndarray:
-        """For each seed and prediction. Above 0 is better, whichever way the measure runs."""
-        ours, theirs = self.terms[key], self.terms[over]
-        gains = self.measure.sign * np.subtract(ours, theirs, dtype=np.float64)
-        # Two pipelines that differ only in their rounding must not seem to differ consistently.
-        is_rounding = np.abs(gains).max() <= 1e-9 * np.abs(ours).max()
-        return np.zeros_like(gains) if is_rounding else gains
-
-    def compare(
-        self, key: Key, over: Key, test: str | None = None, alpha: float = ALPHA
-    ) -> Estimate:
-        design, gains = self.design, self.gains(key, over)
-        floor = design.least_error(self.terms[key].mean(axis=0))
-        return design.compare_seeds(gains, test or design.deciding, alpha, floor)
-
-    def _terms(self, answers: Answers) -> np.ndarray:
-        if self.measure.is_opaque:
-            return jackknife_terms(self.measure, self.truth, answers, self.design.units)
-        return self.measure.terms(self.truth, answers)
-
-
 def name_of(over: Key, key: Key) -> str:
     """What one row of the table calls another."""
     return over[1] if over[0] == key[0] else ":".join(over)
 
 
-def compare_variants(scores: Scores, idle: set[str]) -> pd.DataFrame:
+def compare_variants(scores: Scoreboard, idle: set[str]) -> pd.DataFrame:
     """Each variant against `none` and `control:global`, under each test that the table shows.
 
     Holm's family is one classifier's strategy variants under one test and against one baseline.
@@ -123,7 +62,7 @@ def compare_variants(scores: Scores, idle: set[str]) -> pd.DataFrame:
     return tests.assign(p_holm=by_family.transform(lambda family: holm(family.to_numpy())))
 
 
-def score_table(scores: Scores, tests: pd.DataFrame) -> pd.DataFrame:
+def score_table(scores: Scoreboard, tests: pd.DataFrame) -> pd.DataFrame:
     """A row for each classifier and variant. Several seeds give their mean and deviation."""
     # Auto has no `none` of its own, and takes the first classifier's.
     is_first = tests["against"].isin([NONE, f"{next(iter(scores.terms))[0]}:{NONE}"])
@@ -160,7 +99,7 @@ def score_table(scores: Scores, tests: pd.DataFrame) -> pd.DataFrame:
     return table.astype({"correct": int}) if (table["correct"] % 1 == 0).all() else table
 
 
-def strategy_effects(scores: Scores, strategies: list[str]) -> pd.DataFrame:
+def strategy_effects(scores: Scoreboard, strategies: list[str]) -> pd.DataFrame:
     """The gain over `none` of each strategy alone and of all together, and their synergy.
 
     Synergy is the gain together less the sum of the gains alone.
@@ -180,7 +119,7 @@ def strategy_effects(scores: Scores, strategies: list[str]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["classifier", "effect", "difference", "ci_low", "ci_high"])
 
 
-def _counts(scores: Scores, key: Key) -> dict[str, float]:
+def _counts(scores: Scoreboard, key: Key) -> dict[str, float]:
     """The measures that a table holds whichever is tested."""
     truth, answers = scores.truth, scores.answers[key]
     if scores.measure.task == REGRESS:
@@ -188,12 +127,11 @@ def _counts(scores: Scores, key: Key) -> dict[str, float]:
             name: float(np.mean([MEASURES[name].score(truth, each) for each in answers]))
             for name in ("r2", "mae", "rmse")
         }
-    hits, sizes = np.array([each.predicted == truth for each in answers]), np.bincount(truth)
-    recalls = np.bincount(truth, hits.mean(axis=0))[sizes > 0] / sizes[sizes > 0]
+    hits = np.array([each.predicted == truth for each in answers])
     return {
         "correct": hits.sum() / len(hits),
         "accuracy": hits.mean(),
-        "balanced_accuracy": recalls.mean(),
+        "balanced_accuracy": balanced(hits.mean(axis=0), truth).value,
         "accuracy_sd": _deviation(hits.mean(axis=1)),
     }
 

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ctxnorm.engine.controls import AUTO, CONTEXT_ALONE, GLOBAL, MAJORITY, NONE
+from ctxnorm.engine.plan import Key
+from ctxnorm.engine.scoring import Scoreboard
 from ctxnorm.jobs.ablate.grid import Grid
-from ctxnorm.jobs.ablate.summary import TEST_COLUMNS, Key, Scores, name_of
+from ctxnorm.jobs.ablate.summary import TEST_COLUMNS, name_of
 from ctxnorm.statistics.paired_tests import ALPHA, Estimate, holm
 
 HELPED = "helped"
@@ -47,7 +49,7 @@ def p_of_gain(estimate: Estimate, sign: int = 1) -> float:
     return estimate.p_value if sign * estimate.value > 0 else 1.0
 
 
-def make_case(scores: Scores, key: Key, twin: str) -> Case:
+def make_case(scores: Scoreboard, key: Key, twin: str) -> Case:
     # Auto has no controls of its own, and must beat those of every classifier.
     rows = [over for over in scores.terms if over != key and key[0] in (over[0], AUTO)]
     starts = [over for over in rows if over[1] in (NONE, GLOBAL) and key[1] != NONE]
@@ -66,7 +68,7 @@ def _p_over_context(gain: Estimate) -> float:
     return min(2 * p_of_gain(gain), 1.0)
 
 
-def deciding_tests(cases: list[Case], scores: Scores) -> pd.DataFrame:
+def deciding_tests(cases: list[Case], scores: Scoreboard) -> pd.DataFrame:
     rows = [
         (*case.key, name_of(over, case.key), scores.design.deciding, *estimate)
         for case in cases
@@ -88,7 +90,7 @@ def corrected(cases: list[Case]) -> dict[Key, float]:
     return {case.key: float(p) for case, p in zip(rivals, p_values, strict=True)}
 
 
-def judge(cases: list[Case], scores: Scores, grid: Grid) -> pd.DataFrame:
+def judge(cases: list[Case], scores: Scoreboard, grid: Grid) -> pd.DataFrame:
     """A verdict, its reason, and the gain over the twin, for each judged variant."""
     by_key, p_holm = {case.key: case for case in cases}, corrected(cases)
     rows: list[tuple[Any, ...]] = []
@@ -113,7 +115,7 @@ def judge(cases: list[Case], scores: Scores, grid: Grid) -> pd.DataFrame:
     )
 
 
-def context_suffices(case: Case, scores: Scores, alpha: float = ALPHA) -> bool:
+def context_suffices(case: Case, scores: Scoreboard, alpha: float = ALPHA) -> bool:
     """Whether it beats its twin only by what the context alone already tells."""
     alone, majority = case.row(CONTEXT_ALONE), case.row(MAJORITY)
     return (
@@ -123,7 +125,7 @@ def context_suffices(case: Case, scores: Scores, alpha: float = ALPHA) -> bool:
     )
 
 
-def verdict_of(case: Case, scores: Scores) -> tuple[str, str]:
+def verdict_of(case: Case, scores: Scoreboard) -> tuple[str, str]:
     measure, noun, gain = scores.measure, _noun(case.key[1]), case.gains[case.twin]
 
     def figure(row: Key) -> str:

@@ -7,8 +7,10 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import RidgeClassifierCV, RidgeCV
 
+from ctxnorm.core.out_of_fold import Recipe, out_of_fold, rows_of
 from ctxnorm.jobs.audit.study import FEWEST_ROWS, Variable
-from ctxnorm.statistics.splitters import deal
+from ctxnorm.statistics.measures import balanced
+from ctxnorm.statistics.splitters import Split, deal
 
 LINEAR, TREES = "linear", "trees"
 FOLDS = 5
@@ -53,19 +55,19 @@ class Task:
             self.rows = _even_sample(variable.values)
             self._y = strata = np.unique(variable.values[self.rows], return_inverse=True)[1]
             self.chance = 1 / (int(strata.max()) + 1)
-        self._folds = deal(np.arange(len(strata)), strata, FOLDS)
+        folds = deal(np.arange(len(strata)), strata, FOLDS)
+        self._splits = [Split.testing(folds == fold) for fold in range(FOLDS)]
 
     @property
     def measure(self) -> str:
         return "r2" if self.is_numeric else "balanced_accuracy"
 
     def score(self, X: np.ndarray, model: str = LINEAR) -> Score:
-        X, y = X[self.rows], self._y
+        y, recipe = self._y, Recipe(self._model(model, X.shape[1]))
+        [parts] = out_of_fold([recipe], self._splits, rows_of(X[self.rows], y))
         predicted = np.empty_like(y)
-        for fold in range(FOLDS):
-            is_test = self._folds == fold
-            fitted = self._model(model, X.shape[1]).fit(X[~is_test], y[~is_test])
-            predicted[is_test] = fitted.predict(X[is_test])
+        for split, part in zip(self._splits, parts, strict=True):
+            predicted[split.test] = part
         return _r2(y, predicted) if self.is_numeric else _balanced_accuracy(y, predicted)
 
     def _model(self, name: str, n_features: int) -> Any:
@@ -90,14 +92,11 @@ def _even_sample(codes: np.ndarray) -> np.ndarray:
 
 
 def _balanced_accuracy(y: np.ndarray, predicted: np.ndarray) -> Score:
-    is_right, counts = predicted == y, np.bincount(y)
-    hits = np.bincount(y, is_right)
-    recalls = hits / counts
+    accuracy, counts = balanced(predicted == y, y), np.bincount(y)
     # With half a hit and half a miss more, so that four right of four is not taken as certain.
-    eased = (hits + 0.5) / (counts + 1)
+    eased = (accuracy.means * counts + 0.5) / (counts + 1)
     error = np.sqrt((eased * (1 - eased) / counts).sum()) / len(counts)
-    shares = (is_right - recalls[y]) / counts[y] / len(counts)
-    return Score(float(recalls.mean()), float(error), shares, 0.0)
+    return Score(accuracy.value, float(error), accuracy.residuals / len(y), 0.0)
 
 
 def _r2(y: np.ndarray, predicted: np.ndarray) -> Score:

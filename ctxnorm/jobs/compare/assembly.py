@@ -8,17 +8,16 @@ from typing import Any
 import pandas as pd
 
 from ctxnorm.core.messages import collect_warnings, listed, nearest_names, warn
-from ctxnorm.engine import fingerprints
-from ctxnorm.engine.limits import check_size
-from ctxnorm.engine.methods import Method, MethodPlan, check_settings, load_method
+from ctxnorm.engine.methods import SETTING_KEYS, Method, MethodPlan, check_settings
 from ctxnorm.engine.options import Running, json_value
-from ctxnorm.jobs.ablate.assembly import describe_data, library_versions
+from ctxnorm.engine.resuming import Fit, Pair, frame_fingerprint, run_methods
+from ctxnorm.engine.running import check_size, describe_data
+from ctxnorm.jobs.ablate.assembly import library_versions
 from ctxnorm.jobs.ablate.findings import FORMAT_VERSION
 from ctxnorm.jobs.compare.loading import SKEW_DRAWS, WHOLE, LoadedTable, load_table, with_settings
 from ctxnorm.jobs.compare.ranking import TEST_COLUMNS, Ranking, answer, rank_methods
-from ctxnorm.jobs.compare.running import Fit, Pair, run_all
 from ctxnorm.jobs.compare.scoring import SCORE_COLUMNS, score_table
-from ctxnorm.jobs.compare.suite import SETTING_KEYS, Suite
+from ctxnorm.jobs.compare.suite import Entry, Suite
 
 _COLUMNS_COMPARED = 50
 
@@ -37,16 +36,18 @@ def run_comparison(suite: Suite, running: Running, store: Path | None) -> dict[s
     methods, tables = [], {}
     for entry in suite.methods:
         with _noting(warnings, f"Method {entry.name!r}"):
-            methods.append(load_method(entry))
+            methods.append((entry, entry.method()))
     for entry in suite.tables:
-        check_settings(entry)
+        with entry.checking(SETTING_KEYS):
+            check_settings(entry.keys)
         with _noting(warnings, f"Table {entry.name!r}"):
             tables[entry.name] = load_table(entry)
     plans, refusals = _plans(tables, methods, running)
     # Before the work, so that the user can stop and mend the suite.
     for message in warnings:
         warn(message)
-    work = run_all(tables, plans, running, store)
+    splits = {name: [*map(own.work, range(len(own.splits)))] for name, own in tables.items()}
+    work = run_methods(plans, splits, running, store)
 
     rows, tests, times = list[Any](), list[Any](), list[Any]()
     for table in tables.values():
@@ -109,28 +110,28 @@ def _warnings_of_fits(table: str, fits: dict[str, list[Fit]]) -> list[str]:
 
 
 def _plans(
-    tables: dict[str, LoadedTable], methods: list[Method], running: Running
+    tables: dict[str, LoadedTable], methods: list[tuple[Entry, Method]], running: Running
 ) -> tuple[dict[Pair, MethodPlan], dict[Pair, Any]]:
     """A method that suits some tables fails on the others. One that suits none is a mistake."""
     plans, refusals = {}, {}
     for table in tables.values():
-        for method in methods:
+        for entry, method in methods:
             try:
                 # The table has given its warnings.
                 with collect_warnings():
                     plan = MethodPlan(method, *with_settings(table, **method.settings))
                 check_size(plan.problem, plan.strategies, len(table.splits), running)
-                plans[table.name, method.name] = plan
+                plans[table.name, entry.name] = plan
             except ValueError as error:
-                refusals[table.name, method.name] = str(error)
-    for method in methods:
-        if all((name, method.name) in refusals for name in tables):
+                refusals[table.name, entry.name] = str(error)
+    for entry, _ in methods:
+        if all((name, entry.name) in refusals for name in tables):
             table = next(iter(tables.values()))
-            cause = refusals[table.name, method.name]
-            inherited = tuple(key for key in SETTING_KEYS if key not in method.entry.keys)
+            cause = refusals[table.name, entry.name]
+            inherited = tuple(key for key in SETTING_KEYS if key not in entry.keys)
             if table.entry.keys_in(cause, inherited):
                 raise table.entry.mistake(inherited, cause)
-            raise method.entry.mistake(tuple(method.entry.keys), cause)
+            raise entry.mistake(tuple(entry.keys), cause)
     return plans, refusals
 
 
@@ -152,7 +153,7 @@ def _sharing_rows(tables: list[LoadedTable]) -> list[list[str]]:
         # A column of few values, or a count of the rows, could be the same by design.
         telling = [name for name, column in frame.items() if _is_telling(column)]
         parts = [[name] for name in telling] or [list(frame)]
-        marks = {fingerprints.of_frame(frame[part]) for part in parts}
+        marks = {frame_fingerprint(frame[part]) for part in parts}
         related = [group for group in groups if group[1] & marks]
         groups = [group for group in groups if group not in related]
         names = [name for group in related for name in group[0]]

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctxnorm.engine.answers import joined
-from ctxnorm.jobs.ablate.summary import Scores, paired_design
+from ctxnorm.engine.resuming import Fit
+from ctxnorm.engine.scoring import Scoreboard, paired_design
 from ctxnorm.jobs.compare.loading import LoadedTable
-from ctxnorm.jobs.compare.running import Fit
 from ctxnorm.statistics.measures import Answers
 from ctxnorm.statistics.paired_tests import holm
 
@@ -55,9 +54,9 @@ def score_table(
 
 def _scores(
     table: LoadedTable, mix: str, fits: Mapping[str, list[Fit] | str]
-) -> tuple[Scores, dict[str, str]]:
+) -> tuple[Scoreboard, dict[str, str]]:
     design, truth = paired_design(table.problem, table.splits_of(mix), table.measure, table.options)
-    scores = Scores({}, truth, design)
+    scores = Scoreboard({}, truth, design)
     failures = {name: own for name, own in fits.items() if isinstance(own, str)}
     for name, own in fits.items():
         if not isinstance(own, str):
@@ -70,13 +69,15 @@ def _scores(
 
 def _answers(table: LoadedTable, mix: str, fits: list[Fit]) -> list[Answers]:
     return [
-        joined([fit.answers[seed].take(table.positions(mix, n)) for n, fit in enumerate(fits)])
+        Answers.joined(
+            fit.answers[seed].take(table.positions(mix, n)) for n, fit in enumerate(fits)
+        )
         for seed in range(len(fits[0].answers))
     ]
 
 
 def _details(
-    table: LoadedTable, mix: str, scores: Scores, name: str, baseline: str
+    table: LoadedTable, mix: str, scores: Scoreboard, name: str, baseline: str
 ) -> dict[str, Any]:
     key, over = (name, ""), (baseline, "")
     terms = scores.terms[key].mean(axis=0)

@@ -9,24 +9,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ctxnorm.auto.classifier import AutoContextClassifier
 from ctxnorm.core.columns import as_list
 from ctxnorm.core.messages import listed, nearest_names
+from ctxnorm.engine.methods import PART_KEYS, SETTING_KEYS, Method, SettingError, blaming_key
 from ctxnorm.engine.options import Options
 from ctxnorm.tables import Reading
 
 READING_KEYS = tuple(field.name for field in fields(Reading))
 SOURCE_KEYS = ("file", "dataset", "frame")
-#: What a method is made of.
-_OWN_KEYS = ("strategy", "classifier", "pipeline")
-#: Settings of a method. On a table, they hold for every method that does not set them.
-SETTING_KEYS = (
-    *("classifier_seeds", "k", "metric", "same_class_mix"),
-    *("method", "regressor", "shrinkage", "baseline", "unseen"),
-)
-OPTION_KEYS = tuple(field.name for field in fields(Options) if field.name not in _OWN_KEYS)
+# On a table, the settings of a method hold for every method that does not set them.
+OPTION_KEYS = tuple(field.name for field in fields(Options) if field.name not in PART_KEYS)
 _KEYS = {
     "table": (*SOURCE_KEYS, *OPTION_KEYS, "train", "skew", *READING_KEYS),
-    "method": (*_OWN_KEYS, *SETTING_KEYS),
+    "method": (*PART_KEYS, *SETTING_KEYS),
 }
 _TEXTS = ("file", "dataset", "samples", "sep", "decimal", "encoding", "sheet")
 _SWITCHES = {f.name for f in (*fields(Options), *fields(Reading)) if isinstance(f.default, bool)}
@@ -61,17 +57,20 @@ class Entry:
     def checking(self, key: str | tuple[str, ...]) -> Iterator[None]:
         """Name this entry and key in whatever goes wrong."""
         try:
-            yield
+            with blaming_key(key):
+                yield
         except SuiteError:
             raise
-        except OSError as error:
-            cause = f"{error.filename}: {error.strerror}." if error.filename else error
-            raise self.mistake(key, cause) from error
-        except (ValueError, TypeError, AttributeError) as error:
-            raise self.mistake(key, error) from error
+        except SettingError as error:
+            raise self.mistake(error.key, error) from error
+
+    def method(self) -> Method:
+        """What a [[method]] describes."""
+        with self.checking(PART_KEYS):
+            return Method.load(self.keys, AutoContextClassifier, self.folder)
 
 
-class SuiteError(ValueError):
+class SuiteError(SettingError):
     """A mistake that names its entry."""
 
 

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from ctxnorm.classifiers.scores import gives_probabilities
+from ctxnorm.auto.classifier import AutoContextClassifier
 from ctxnorm.core.cautions import warn_of_pitfalls
 from ctxnorm.core.columns import Columns, as_list, named_by_text
 from ctxnorm.core.contexts import Bins, bin_counts
@@ -21,14 +20,11 @@ from ctxnorm.core.messages import Stages, check_choice, collect_warnings, listed
 from ctxnorm.core.names import folded
 from ctxnorm.core.roles import Problem, column_name, define_problem
 from ctxnorm.core.target import refuse_measurement
-from ctxnorm.engine.answers import ask
-from ctxnorm.engine.classifiers import columns_read
-from ctxnorm.engine.limits import check_size
-from ctxnorm.engine.methods import MethodPlan, load_method
+from ctxnorm.engine.classifiers import ask, columns_read
+from ctxnorm.engine.methods import Method, MethodPlan
 from ctxnorm.engine.options import Options, Running
-from ctxnorm.engine.running import Engine
+from ctxnorm.engine.running import check_size, fit_pipeline
 from ctxnorm.engine.task import with_task
-from ctxnorm.jobs.compare.suite import Entry, SuiteError
 from ctxnorm.jobs.predict.result import PredictionResult
 from ctxnorm.jobs.predict.validation import validated_decisions
 from ctxnorm.report import words
@@ -159,19 +155,6 @@ def predict(
     return result
 
 
-class _Flags(Entry):
-    """A method from the command line, whose mistakes have no entry to name."""
-
-    def mistake(self, key: str | tuple[str, ...], cause: Any) -> ValueError:
-        return SuiteError(str(cause))
-
-
-class _Plan(MethodPlan):
-    def _lacks_scores(self, model: BaseEstimator) -> bool:
-        """The file gets probabilities, whatever the measure."""
-        return not gives_probabilities(model)
-
-
 class Predictor:
     """The steps of one prediction: `read_training`, `match`, then `classify`.
 
@@ -185,7 +168,7 @@ class Predictor:
         """`given` holds the other keywords of `predict`."""
         check_choice("task (--task)", given.get("task") or CLASSIFY, [CLASSIFY])
         keys = {"classifier": classifier, "strategy": strategy}
-        self._method = load_method(_Flags("method", "", keys))
+        self._method = Method.load(keys, AutoContextClassifier)
         self._options = Options(**given | self._method.settings)
         steps = [*as_list(strategy), classifier]
         self._name = ", then ".join(" ".join(str(step).split()) for step in steps)
@@ -224,7 +207,7 @@ class Predictor:
         self, rows: pd.DataFrame, header: Sequence[str], progress: Stages | None
     ) -> PredictionResult:
         """Train, validate, and answer for the matched rows of a table with this `header`."""
-        plan = _Plan(self._method, self.problem, self._options)
+        plan = MethodPlan(self._method, self.problem, self._options, needs_probabilities=True)
         if plan.auto is not None and plan.strategies:
             raise ValueError(
                 "auto chooses its own steps: leave strategy (--strategy) out, or name a classifier."
@@ -233,10 +216,8 @@ class Predictor:
         progress = progress or (lambda stage, done, total: None)
 
         progress("training", 0, None)
-        pipeline, engine = plan.pipeline(plan.variant, None), Engine.of(self.problem, plan)
-        units = {"classify__groups": engine.groups, "classify__times": engine.times}
-        pipeline.fit(engine.frame, engine.y, **({} if plan.auto is None else units))
-        index, rows = rows.index, rows[engine.frame.columns].reset_index(drop=True)
+        pipeline = fit_pipeline(self.problem, plan)
+        index, rows = rows.index, rows[self.problem.inputs.columns].reset_index(drop=True)
         with disclosures() as statements:
             answers = ask(pipeline, rows, self.problem.classes, with_scores=True)
 

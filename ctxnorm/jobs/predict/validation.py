@@ -8,13 +8,13 @@ import pandas as pd
 
 from ctxnorm.core.contexts import ContextEncoder
 from ctxnorm.core.messages import collect_warnings, warn
+from ctxnorm.core.out_of_fold import FoldError
 from ctxnorm.core.roles import Problem, define_problem
-from ctxnorm.engine.answers import joined
 from ctxnorm.engine.methods import MethodPlan
 from ctxnorm.engine.options import Options, Running
-from ctxnorm.engine.running import VariantError, run_grid
+from ctxnorm.engine.running import run_plan
+from ctxnorm.engine.scoring import Scoreboard, paired_design
 from ctxnorm.engine.splits import make_splits
-from ctxnorm.jobs.ablate.summary import Scores, paired_design
 from ctxnorm.report import words
 from ctxnorm.statistics.splitters import Split
 
@@ -39,7 +39,7 @@ def _validate(plan: MethodPlan, kind: str) -> dict[str, Any]:
         with collect_warnings():
             return _scored(plan, kind) | {"validated": True}
     except ValueError as error:
-        cause = error.reason if isinstance(error, VariantError) else error
+        cause = error.reason if isinstance(error, FoldError) else error
         warn(f"The accuracy in {kind} contexts was not validated. {cause}")
         return {"validated": False, "accuracy": np.nan, "reason": str(cause)}
 
@@ -50,10 +50,10 @@ def _scored(plan: MethodPlan, kind: str) -> dict[str, Any]:
         problem, splits = _contexts_held_out(problem, options)
     else:
         splits = make_splits(problem, options)
-    outcomes = sorted(run_grid(problem, plan, splits, Running()), key=lambda each: each.split)
-    answers = joined([own for outcome in outcomes for own in outcome.answers.values()])
+    [key] = plan.keys
+    [answers] = run_plan(problem, plan, splits, Running()).answers[key]
     design, truth = paired_design(problem, splits, measure, options)
-    terms = Scores({("", ""): [answers]}, truth, design).terms["", ""][0]
+    terms = Scoreboard({key: [answers]}, truth, design).terms[key][0]
     score, low, high = map(measure.shown, (design.score(terms), *design.score_interval(terms)))
     held = "contexts" if kind == "new" else "groups" if problem.roles.group else "rows"
     later = "" if problem.timeline is None else "later "

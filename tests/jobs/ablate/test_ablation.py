@@ -216,7 +216,8 @@ def test_shared_steps_are_fitted_once_a_split(monkeypatch):
     # Normalizers: by context, global, shuffled, and to warn of gaps.
     # Weighters: raw, normalized, global, blind.
     assert fits == {NearestNeighborImputer: 2, ContextualNormalizer: 7, ContextualWeighter: 8}
-    assert progress == [(done, 28) for done in range(1, 29)]
+    # On each of two folds: 12 variants with two classifiers, two without features, and the gaps.
+    assert progress == [(done, 54) for done in range(1, 55)]
 
 
 @pytest.mark.parametrize("case", ["vowel_case", "hepatitis_case"])

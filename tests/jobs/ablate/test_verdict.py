@@ -9,10 +9,10 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from ctxnorm import ContextualAdjuster, ContextualNormalizer, ContextWarning, ablate
 from ctxnorm.datasets import load_penguins
-from ctxnorm.jobs.ablate.summary import Scores
+from ctxnorm.engine.scoring import Scoreboard
 from ctxnorm.jobs.ablate.verdict import make_case, verdict_of
 from ctxnorm.statistics.measures import Answers
-from ctxnorm.statistics.paired_tests import Design
+from ctxnorm.statistics.paired_tests import PairedDesign
 
 CALIBRATION = runpy.run_path(str(Path(__file__).parents[3] / "experiments" / "calibration.py"))
 SCENARIOS = {scenario.name: scenario for scenario in CALIBRATION["SCENARIOS"]}
@@ -40,9 +40,11 @@ ROWS = ["weight", "twin", "none", "control:global", "control:majority", "control
 )
 def test_the_rule(correct, expected):
     rows, zeros = np.arange(100), np.zeros(100, dtype=int)
-    design = Design(rows=rows, splits=zeros, classes=zeros, groups=None, test_to_train=1, seed=0)
+    design = PairedDesign(
+        rows=rows, splits=zeros, classes=zeros, groups=None, test_to_train=1, seed=0
+    )
     answers = {("nn", name): [Answers(rows >= n)] for name, n in zip(ROWS, correct, strict=True)}
-    scores = Scores(answers, zeros, design)
+    scores = Scoreboard(answers, zeros, design)
     verdict, reason = verdict_of(make_case(scores, ("nn", "weight"), "twin"), scores)
     assert verdict == expected
     assert f"{correct[0]}.0%" in reason
