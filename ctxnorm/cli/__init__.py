@@ -46,10 +46,11 @@ for _command in (
     *(normalize, harmonize, apply, audit, diagnose, report),
 ):
     app.command()(_command)
+_parser = typer.main.get_command(app)
 
 
 def main() -> None:
     write_utf8()
     with rare_collections(), orderly_termination(), plain_messages():
         # On Windows, Click would turn --na "*" or --ignore "Metadata_*" into names of files.
-        app(prog_name="ctxnorm", windows_expand_args=False)
+        _parser(prog_name="ctxnorm", windows_expand_args=False)
