@@ -8,8 +8,8 @@ from sklearn.pipeline import Pipeline
 from ctxnorm.auto import constants
 from ctxnorm.auto.candidates import LOGGED, Candidate
 from ctxnorm.auto.folds import LabelledRows
+from ctxnorm.strategies.accumulator import UNLABELLED
 from ctxnorm.strategies.adjusting.class_shifts import ClassShifts
-from ctxnorm.strategies.row_memory import UNLABELLED
 
 
 class Calibrator:

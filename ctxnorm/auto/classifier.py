@@ -7,12 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_consistent_length
 
 from ctxnorm.auto.calibration import Calibrator
 from ctxnorm.auto.constants import BUDGETS, FEWEST_CONTEXTS_TO_VALIDATE
 from ctxnorm.auto.leaderboard import COLUMNS
-from ctxnorm.auto.streams import Stream, as_stranger
 from ctxnorm.auto.training import Training
 from ctxnorm.auto.validation import check_candidates
 from ctxnorm.classifiers.fitting import whole_or_unfitted
@@ -21,12 +19,16 @@ from ctxnorm.core.columns import Columns
 from ctxnorm.core.containers import inner_output
 from ctxnorm.core.contexts import UNSEEN, Bins, rows_by_context
 from ctxnorm.core.messages import check_choice, collect_warnings, listed, warn
-from ctxnorm.migrations.auto import upgrade_auto
-from ctxnorm.strategies.base import warn_of_second_adapt
+from ctxnorm.migrations.auto import give_pipelines, upgraded_auto
+from ctxnorm.strategies.accumulator import (
+    UNLABELLED,
+    Rows,
+    take_rows,
+    warn_of_second_adapt,
+)
 from ctxnorm.strategies.disclosure import disclosures
 from ctxnorm.strategies.gate import ContextualGate
-from ctxnorm.strategies.row_memory import UNLABELLED, check_forget, class_codes, labels_with_gaps
-from ctxnorm.strategies.wrapper import ContextualWrapper, adapt_steps, take_rows
+from ctxnorm.strategies.wrapper import ContextualWrapper, adapt_steps
 
 NOT_VALIDATED = (
     f"The answers in new contexts are not validated, which takes {FEWEST_CONTEXTS_TO_VALIDATE} "
@@ -184,10 +186,7 @@ class AutoContextClassifier(ContextualWrapper):
             raise ValueError(f"same_class_mix must be True or False; got {self.same_class_mix!r}.")
         check_candidates({} if self.candidates is None else self.candidates)
         training = Training(self, X, y, groups, times)
-        self._training_rows = np.bincount(training.rows.contexts)
         self._preparation = training.preparation
-        self._streams: dict[int, Stream] = {}
-        self._updated: frozenset[int] = frozenset()
         # What the candidates warn of or use is weighed by validation, and most are discarded.
         with collect_warnings(), disclosures():
             boards = training.leaderboards()
@@ -229,8 +228,7 @@ class AutoContextClassifier(ContextualWrapper):
         if (rows := self._can_be_learned(codes)).any():
             adapt_steps(self.pipelines_["new"], take_rows(self._as_fitted(frame), rows))
             self._encoder.add(new[np.unique(codes[rows]) - len(self._encoder)])
-            # So that `update` can go on from these rows.
-            self._remember(frame[rows], self._encoder.encode(frame[rows]).codes, None, 0.0)
+            self._remember_adapted(Rows.of(frame[rows], self._encoder.encode(frame[rows]).codes))
         return self
 
     @inner_output()
@@ -259,18 +257,12 @@ class AutoContextClassifier(ContextualWrapper):
         -------
         self
         """
-        frame = self._read_queries(X)
-        check_forget(forget)
-        check_consistent_length(frame, y)
-        labels = None if y is None else class_codes(labels_with_gaps(y), self.classes_)
+        rows, new = self._read_later_rows(X, y, forget)
         # A cell that cannot be read would otherwise spoil every later answer.
-        self._preparation.measured(self._as_fitted(frame))
-        codes, new = self._encoder.encode(frame)
-        self._remember(frame, codes, labels, float(forget))
-        self._encoder.add(new)
-        self._updated |= set(codes.tolist())
-        trained = codes[codes < len(self._training_rows)]
-        if len(trained) and not forget and (labels is None or (labels == UNLABELLED).all()):
+        self._preparation.measured(self._as_fitted(rows.X))
+        self._remember(rows, new, forget)
+        trained = rows.codes[rows.codes < len(self._training_rows)]
+        if len(trained) and not forget and (rows.classes == UNLABELLED).all():
             warn(
                 f"Context {listed(self.contexts_[np.unique(trained)])} is known from training, so "
                 "unlabelled rows change little or nothing. If it drifts, pass forget.",
@@ -363,16 +355,8 @@ class AutoContextClassifier(ContextualWrapper):
         return tags
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        upgrade_auto(self)
-
-    def _remember(self, frame: pd.DataFrame, codes: np.ndarray, labels: Any, forget: float) -> None:
-        streams, sizes = dict(self._streams), dict(enumerate(self._training_rows))
-        for code, rows in rows_by_context(codes).items():
-            stream = streams.get(code) or Stream.after(sizes.get(code, 0))
-            own = None if labels is None else labels[rows]
-            streams[code] = stream.added(frame.iloc[rows], own, forget)
-        self._streams = streams
+        super().__setstate__(upgraded_auto(state))
+        give_pipelines(self)
 
     def _routes(self, X: Any) -> Iterator[Route]:
         frame = self._read_queries(X)
@@ -390,17 +374,17 @@ class AutoContextClassifier(ContextualWrapper):
             yield Route(kind, rows, take_rows(table, rows))
         for code in np.unique(codes[is_updated]).tolist():
             rows = np.flatnonzero(codes == code)
-            yield self._route_of_stream(self._streams[code], frame, rows, kinds[rows[0]] == "known")
+            yield self._route_of_stream(code, frame, rows, kinds[rows[0]] == "known")
 
     def _route_of_stream(
-        self, stream: Stream, frame: pd.DataFrame, rows: np.ndarray, is_known: bool
+        self, code: int, frame: pd.DataFrame, rows: np.ndarray, is_known: bool
     ) -> Route:
-        table, labels, asked = stream.pooled(frame.iloc[rows])
+        table, labels, asked = self._kept.memory(code).joined(frame.iloc[rows])
         kind = "new" if len(table) >= self._fewest_rows["new"] else "fallback"
-        if is_known and not stream.has_drifted:
+        if is_known and self._is_as_trained(code):
             kind = "known"
         elif kind == "new":
-            table = as_stranger(table, self._encoder)
+            table = self._as_stranger(table)
         return Route(kind, rows, self._as_fitted(table), asked, labels)
 
     @inner_output()

@@ -29,7 +29,7 @@ from ctxnorm.core.rows import content_order
 from ctxnorm.core.times import ordinal_times
 from ctxnorm.statistics.measures import CLASSIFY, Measure
 from ctxnorm.statistics.scorers import check_scoring, choose_measure
-from ctxnorm.strategies.wrapper import take_rows
+from ctxnorm.strategies.accumulator import take_rows
 
 #: An entrant, and the sharpness that validation found for it.
 Pick = tuple[Entrant, float]

@@ -4,10 +4,14 @@ from copy import copy, deepcopy
 from typing import Any, NamedTuple, NoReturn
 
 from ctxnorm.core.messages import collect_warnings
+from ctxnorm.strategies.accumulator import (
+    KeptRows,
+    RowMemory,
+)
 
 
 class Model:
-    """Stands in for the parts of a released auto, which `upgrade_auto` turns into pipelines."""
+    """Stands in for the parts of a released auto, which `give_pipelines` turns into pipelines."""
 
 
 Preparation = Correction = Model
@@ -25,19 +29,39 @@ class NeverLearned:
         raise ValueError("This model is from an earlier release: fit it again to use update.")
 
 
-def upgrade_auto(auto: Any) -> None:
-    """Give an auto that was just loaded all that its release lacked."""
-    lacking: dict[str, Any] = {"candidates": None, "scoring": None, "budget": "full"}
-    if "_training_rows" in vars(auto):
-        lacking |= dict.fromkeys(("_preparation", "_calibrator"), NeverLearned())
-        lacking |= {"_streams": {}, "_updated": frozenset(), "_is_validated": True}
-    vars(auto).update(lacking | vars(auto))
-    if "_models" in vars(auto):
-        _give_pipelines(auto)
+class Stream(NamedTuple):
+    """A context's later rows in the second pickles. `memory` holds their keys in `table`."""
+
+    memory: Any
+    table: Any
+    trained: float
+    later: float
+    has_forgotten: bool
+
+    def upgraded(self, n_training_rows: int) -> RowMemory:
+        keys, *rest = self.memory[:6]
+        rows = self.table.loc[keys[:, 0]].reset_index(drop=True)
+        fading = self.trained / n_training_rows if n_training_rows else 1 - self.has_forgotten
+        return RowMemory._make([rows, *rest, self.later, fading])
 
 
-def _give_pipelines(auto: Any) -> None:
-    """Turn the models of the first pickles into pipelines that hold what they learned."""
+def upgraded_auto(state: dict[str, Any]) -> dict[str, Any]:
+    """The state of a pickled `AutoContextClassifier`, with all that its release lacked."""
+    state = {"candidates": None, "scoring": None, "budget": "full"} | state
+    if "_training_rows" not in state or "_kept" in state:
+        return state
+    sizes = dict(enumerate(state["_training_rows"]))
+    streams = state.pop("_streams", {})
+    memories = {code: stream.upgraded(sizes.get(code, 0)) for code, stream in streams.items()}
+    lacking = {"_preparation": NeverLearned(), "_calibrator": NeverLearned()}
+    later = {"_kept": KeptRows(memories=memories), "_updated": frozenset(), "_is_validated": True}
+    return lacking | later | state
+
+
+def give_pipelines(auto: Any) -> None:
+    """Give an auto of the first pickles, just loaded, pipelines that hold what it learned."""
+    if "_models" not in vars(auto):
+        return
     models, adapted, imputer = (vars(auto).pop(key) for key in ("_models", "_adapted", "_imputer"))
     auto._fewest_rows = {kind: model.fewest_rows for kind, model in models.items()}
     with collect_warnings():
@@ -90,7 +114,7 @@ def _restore_adjuster(adjuster: Any, model: Any, encoder: Any, factors: list[Any
     if "select" in model.preparation.steps:
         learners, columns = {model.learner.pooled_, *model.learner.estimators_}, vars(fresh.pooled_)
         fresh.pooled_, fresh.estimators_ = model.learner.pooled_, model.learner.estimators_
-        fresh._encoder = copy(encoder)
+        fresh._encoder, fresh._kept = copy(encoder), KeptRows(n_lost=len(encoder))
     else:
         adjuster.estimator_, columns = model.learner, vars(fresh)
     # They were fitted on arrays, and on the classes' codes.
@@ -101,6 +125,7 @@ def _restore_adjuster(adjuster: Any, model: Any, encoder: Any, factors: list[Any
     adjuster.sharpness, adjuster.smoothing = old.sharpness, old.neighbors
     adjuster._sharpness, adjuster.mix_, adjuster._prior = old.sharpness, old.mix, old.mix
     adjuster._encoder, adjuster._factors = encoder, np.array(factors)
+    adjuster._kept = KeptRows(n_lost=len(encoder))
     if adjuster.method != "known":
         adjuster._factors[: len(old.known)] = np.nan
 

@@ -22,8 +22,16 @@ from ctxnorm.core.contexts import UNSEEN, Bins
 from ctxnorm.core.messages import check_choice, check_count, listed, quoted, warn
 from ctxnorm.core.out_of_fold import Recipe, Sides, out_of_fold
 from ctxnorm.core.rows import content_order
+from ctxnorm.kernels.moments import Moments
 from ctxnorm.migrations.wrappers import upgraded_adjuster
 from ctxnorm.statistics.splitters import Split, deal
+from ctxnorm.strategies.accumulator import (
+    UNLABELLED,
+    KeptMoments,
+    Rows,
+    take_rows,
+    warn_of_second_adapt,
+)
 from ctxnorm.strategies.adjusting.class_shares import (
     class_counts,
     corrected,
@@ -34,9 +42,8 @@ from ctxnorm.strategies.adjusting.class_shares import (
 )
 from ctxnorm.strategies.adjusting.class_shifts import ClassShifts, Placement
 from ctxnorm.strategies.adjusting.smoothing import neighbors_by_mix, smoothed
-from ctxnorm.strategies.base import warn_of_second_adapt
 from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclose
-from ctxnorm.strategies.wrapper import ContextualWrapper, FitArguments, take_rows
+from ctxnorm.strategies.wrapper import ContextualWrapper, FitArguments
 
 METHODS = ("known", "em", "match", "none")
 _CALIBRATION_FOLDS = 3
@@ -79,7 +86,8 @@ class ContextualAdjuster(ContextualWrapper):
         "auto" takes as many as a class has further rows there in the training mix, up to ten.
     unseen : {"global", "estimate", "error"}, optional
         A new context stays uncorrected, is estimated from its rows (by EM for "known"), or is an
-        error. By default "global" for "known", and otherwise "estimate". See also `adapt`.
+        error. By default "global" for "known", and otherwise "estimate". See also `adapt`
+        and `update`.
     keep_context : bool
         Hand the context columns on to `estimator`.
     passthrough : str, int or list of these, optional
@@ -224,7 +232,7 @@ class ContextualAdjuster(ContextualWrapper):
         frame = self._read_queries(X)
         codes, new = self._encoder.encode(frame)
         scores, features = self._evidence(frame)
-        probabilities = self._probabilities(scores, features, codes)
+        probabilities = self._probabilities(scores, features, codes, len(self._factors))
         warn_of_second_adapt(self._encoder, codes[np.isin(codes, self._adapted)], 0)
         factors = self._with_new(len(new), np.nan)
         was_open = np.isnan(factors[:, 0])
@@ -232,6 +240,52 @@ class ContextualAdjuster(ContextualWrapper):
         self._placements = {**self._placements, **placements}
         self._adapted += tuple(np.flatnonzero(was_open & ~np.isnan(self._factors[:, 0])))
         self._encoder.add(new)
+        if self.method != "none":
+            self._remember_adapted(Rows.of(frame, codes).taken(was_open[codes]))
+        return self
+
+    def update(self, X: Any, y: Any = None, forget: float = 0.0) -> Self:
+        """Add rows to their contexts as they arrive, and fix those contexts' corrections anew.
+
+        The correction is what `adapt` would find on a sample of at most 1,000 remembered rows, in
+        which a labelled row keeps its class. It is fixed once the context has `min_rows` of them.
+        With `method` "known", a training context instead adds its labelled rows to its class
+        counts, exactly, and ignores the others. The classifier stays as it is.
+
+        A context that `shares` names is refused. A refused call changes nothing.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            With the columns of `fit`.
+        y : array of shape (n_rows,), optional
+            Classes of the training rows, with None or NaN for a row that has none.
+        forget : float
+            From 0 up to but not including 1. Each row multiplies the weight of its context's
+            earlier rows by ``1 - forget``, so that about ``1 / forget`` rows are remembered.
+
+        Returns
+        -------
+        self
+        """
+        rows, new = self._read_later_rows(X, y, forget)
+        stated = np.intersect1d(rows.codes, self._stated).astype(np.intp)
+        if len(stated):
+            raise ValueError(
+                f"The shares of {listed(self.contexts_[stated])} are given, so update cannot "
+                "change them: leave those rows out, or the context out of shares."
+            )
+        # A cell that cannot be read would otherwise spoil every later update.
+        self._evidence(rows.X)
+        self._factors = self._with_new(len(new), np.nan)
+        is_counted = (rows.codes < len(self._training_rows)) & (self.method == "known")
+        if self.method == "none" or is_counted.all():
+            self._encoder.add(new)
+        else:
+            self._remember(rows.taken(~is_counted), new, forget)
+            self._estimate_again(np.unique(rows.codes[~is_counted]))
+        if is_counted.any():
+            self._count_classes(rows.taken(is_counted), float(forget))
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -311,6 +365,8 @@ class ContextualAdjuster(ContextualWrapper):
         # The codes of the contexts that later rows have fixed, and where their classes lie.
         self._adapted: tuple[int, ...] = ()
         self._placements: dict[int, Placement] = {}
+        # Those of the contexts that `shares` names.
+        self._stated: tuple[int, ...] = ()
         # A row of NaN marks a context whose factors come from the rows of each call.
         self._factors = np.full(counts.shape, np.nan)
         if self.method == "known":
@@ -319,9 +375,48 @@ class ContextualAdjuster(ContextualWrapper):
             rows = fitted_pseudo_rows(own) if self.shrinkage == "auto" else float(self.shrinkage)
             self._factors[:] = 1
             self._factors[counted] = shrunk_shares(own, self.mix_, rows) / self.mix_
+            self._pseudo_rows, self._counted = rows, _as_moments(counts)
+
+    def _count_classes(self, rows: Rows, forget: float) -> None:
+        """Add the labelled rows of training contexts to their known shares."""
+        labelled = rows.taken(rows.classes != UNLABELLED)
+        present = np.unique(labelled.codes)
+        if len(present):
+            indicators = np.eye(len(self.mix_))[labelled.classes]
+            self._counted = self._counted.added(Rows.of(indicators, labelled.codes), forget)
+            moments = self._counted.of_contexts(present)
+            shares = shrunk_shares(moments.count * moments.mean, self.mix_, self._pseudo_rows)
+            self._factors[present] = shares / self.mix_
+        unchanged = np.setdiff1d(rows.codes, present)
+        if len(unchanged):
+            warn(
+                f"Context {listed(self.contexts_[unchanged])} has its class shares from training, "
+                "so unlabelled rows change nothing. Pass y, or fit with method='em'.",
+                topic="update of a training context",
+            )
+
+    def _estimate_again(self, present: np.ndarray) -> None:
+        """From their remembered rows, for those of these contexts that have enough."""
+        sizes = np.array([self._kept.memory(code).n_remembered for code in present])
+        present = present[sizes >= self._fewest_rows()]
+        if not len(present):
+            return
+        table, inner, labels = self._kept.of_contexts(present)
+        codes, (scores, features) = present[inner], self._evidence(table)
+        probabilities = self._probabilities(scores, features, codes, len(self._training_rows))
+        has_label = labels != UNLABELLED
+        probabilities[has_label] = np.eye(len(self.mix_))[labels[has_label]]
+        factors = self._factors.copy()
+        factors[present] = np.nan
+        self._factors, placements = self._estimated(factors, probabilities, features, codes, labels)
+        self._placements = self._placements | placements
+        self._adapted = tuple({*self._adapted, *present.tolist()})
+
+    def _fewest_rows(self) -> int:
+        return self.min_rows or len(self.mix_)
 
     def _corrected(self, scores: np.ndarray, features: Any, codes: np.ndarray) -> np.ndarray:
-        probabilities = self._probabilities(scores, features, codes)
+        probabilities = self._probabilities(scores, features, codes, len(self._factors))
         n_new = max(codes.max() + 1 - len(self._factors), 0)
         factors = self._with_new(n_new, np.nan if self._unseen() == "estimate" else 1.0)
         factors, placements = self._estimated(factors, probabilities, features, codes)
@@ -390,18 +485,24 @@ class ContextualAdjuster(ContextualWrapper):
             )
         self._factors = self._with_new(len(new), np.nan)
         self._encoder.add(new)
-        self._factors[self.contexts_.get_indexer(table.index)] = shares / self.mix_
+        codes = self.contexts_.get_indexer(table.index)
+        self._factors[codes], self._stated = shares / self.mix_, tuple(codes.tolist())
 
     def _with_new(self, count: int, fill: float) -> np.ndarray:
         return np.vstack([self._factors, np.full((count, len(self.mix_)), fill)])
 
     def _estimated(
-        self, factors: np.ndarray, probabilities: np.ndarray, features: Any, codes: np.ndarray
+        self,
+        factors: np.ndarray,
+        probabilities: np.ndarray,
+        features: Any,
+        codes: np.ndarray,
+        labels: np.ndarray | None = None,
     ) -> tuple[np.ndarray, dict[int, Placement]]:
         """The factors, with the open ones estimated from these rows; or those contexts' shifts."""
         sizes = np.bincount(codes, minlength=len(factors))
         is_open = np.isnan(factors[:, 0]) & (sizes > 0) & (self.method != "none")
-        is_enough = sizes >= (self.min_rows or len(self.mix_))
+        is_enough = sizes >= self._fewest_rows()
         if (is_open & ~is_enough).any():
             warn(
                 f"{(is_open & ~is_enough).sum()} of the contexts have fewer rows in this call than "
@@ -416,7 +517,11 @@ class ContextualAdjuster(ContextualWrapper):
                 disclose(ASSUMES_MIX)
             if self._shifts is not None:
                 placement = self._shifts.place(
-                    features[rows], probabilities[rows], inner, match=self.assumes_class_mix
+                    features[rows],
+                    probabilities[rows],
+                    inner,
+                    match=self.assumes_class_mix,
+                    labels=None if labels is None else labels[rows],
                 )
                 factors[chosen] = 1
                 return factors, {code: placement.of_context(at) for at, code in enumerate(chosen)}
@@ -444,15 +549,27 @@ class ContextualAdjuster(ContextualWrapper):
             raise ValueError("shifts needs features without gaps: put an imputer first.")
         return features.astype(np.float64, copy=False) if self.shifts else features
 
-    def _probabilities(self, scores: np.ndarray, features: Any, codes: np.ndarray) -> np.ndarray:
+    def _probabilities(
+        self, scores: np.ndarray, features: Any, codes: np.ndarray, n_known: int
+    ) -> np.ndarray:
+        """Smoothed if asked; in the first `n_known` contexts only with `smooth_known`."""
         logs = log_softmax(self._sharpness * scores, axis=1)
         logs = np.where(np.isinf(logs), logs, np.maximum(logs, _LOWEST_LOG))
-        if self.smoothing and (rows := (codes >= len(self._factors)) | self.smooth_known).any():
+        if self.smoothing and (rows := (codes >= n_known) | self.smooth_known).any():
             disclose(USES_ALL_ROWS if self.smooth_known else USES_NEW_ROWS)
             is_auto = self.smoothing == "auto"
             k = neighbors_by_mix(codes[rows], self.mix_) if is_auto else self.smoothing
             logs[rows] = smoothed(logs[rows], features[rows], codes[rows], k)
         return np.asarray(softmax(logs, axis=1))
+
+
+def _as_moments(counts: np.ndarray) -> KeptMoments:
+    """Class counts as the moments of a column of 0 and 1 for each class. Its mean is the share."""
+    totals = np.broadcast_to(counts.sum(axis=1, keepdims=True), counts.shape).copy()
+    shares = counts / np.where(totals > 0, totals, 1)
+    return KeptMoments(
+        Moments(totals, shares, counts * (1 - shares), np.ones(counts.shape[1]), 0.0)
+    )
 
 
 def _are_hard(scores: np.ndarray) -> bool:

@@ -1,8 +1,8 @@
 """Choosing, for each context, between a safe classifier and one that trusts the class mix."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Real
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,9 @@ from ctxnorm.classifiers.scores import probabilities_of
 from ctxnorm.core.columns import Columns, feature_matrix
 from ctxnorm.core.contexts import Bins
 from ctxnorm.core.messages import listed
+from ctxnorm.strategies.accumulator import (
+    Rows,
+)
 from ctxnorm.strategies.adjusting.class_shares import membership
 from ctxnorm.strategies.disclosure import (
     USES_ALL_ROWS,
@@ -33,6 +36,18 @@ SIGNS = ("agreement", "safe_gap", "bold_gap", "bold_doubt", "strain", "spread", 
 _FLOOR = 0.01
 # In deviations, beyond which a feature counts no further. It keeps a wild cell from deciding.
 _FARTHEST = 5.0
+
+
+class _Look(NamedTuple):
+    """What the gate sees in the rows of a call."""
+
+    #: A row for each of their contexts, and those contexts' codes.
+    signs: pd.DataFrame
+    present: np.ndarray
+    #: For each row: its context's place among those, and the two classifiers' probabilities.
+    inner: np.ndarray
+    safe: np.ndarray
+    bold: np.ndarray
 
 
 class ContextualGate(ContextualWrapper):
@@ -112,7 +127,7 @@ class ContextualGate(ContextualWrapper):
         self._signs = MixSigns(self._measurements(frame), contexts, classes)
         table, labels = self._as_fitted(frame), self.classes_[classes]
         self.safe_, self.bold_ = (clone(each).fit(table, labels) for each in (self.safe, self.bold))
-        self._n_trained, self._fixed = len(self._encoder), np.full(len(self._encoder), np.nan)
+        self._fixed = np.full(len(self._encoder), np.nan)
         return self
 
     def adapt(self, X: Any) -> Self:
@@ -130,11 +145,42 @@ class ContextualGate(ContextualWrapper):
         self
         """
         frame = self._read_queries(X)
-        new, trust = self._encoder.encode(frame).new, self.trust(X).to_numpy()
+        (codes, new), trust = self._encoder.encode(frame), self.trust(X).to_numpy()
         for model in (self.safe_, self.bold_):
             adapt_steps(model, self._as_fitted(frame))
         self._fixed = np.append(self._fixed, trust[len(trust) - len(new) :])
+        self._remember_adapted(Rows.of(frame, codes).taken(codes >= len(self._encoder)))
         self._encoder.add(new)
+        return self
+
+    def update(self, X: Any, y: Any = None, forget: float = 0.0) -> Self:
+        """Remember rows of a context as they arrive, so that later answers in it draw on them.
+
+        Later rows are judged and classified together with a sample of at most 1,000 remembered
+        ones, as if all had come in one call. The two classifiers stay as they are, so they must be
+        able to answer in a new context. To them a training context stays itself, until `forget`
+        has left its training rows less weight than its later ones. A refused call changes nothing.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            With the columns of `fit`.
+        y : array of shape (n_rows,), optional
+            Not used: the gate decides from unlabelled rows.
+        forget : float
+            From 0 up to but not including 1. Each row multiplies the weight of its context's
+            earlier rows by ``1 - forget``, so that about ``1 / forget`` rows are remembered.
+
+        Returns
+        -------
+        self
+        """
+        rows, new = self._read_later_rows(X, None, forget)
+        # A cell that cannot be read would otherwise spoil every later answer.
+        self._measurements(rows.X)
+        self._remember(rows, new, forget)
+        self._fixed = np.append(self._fixed, np.full(len(new), np.nan))
+        self._fixed[rows.codes] = np.nan
         return self
 
     def signs(self, X: Any) -> pd.DataFrame:
@@ -155,7 +201,7 @@ class ContextualGate(ContextualWrapper):
             is the log-variance of the features that tell classes apart. `distance` is how far
             the mean lies from every mix of the class means, in deviations within a class.
         """
-        return self._looked_at(X, SIGNS)[0]
+        return self._looked_at(X, SIGNS).signs
 
     def trust(self, X: Any) -> pd.Series:
         """How far each context of X is trusted to suit the bold answer, from 0 to 1.
@@ -187,8 +233,8 @@ class ContextualGate(ContextualWrapper):
             With columns as `classes_`.
         """
         signs, present, inner, safe, bold = self._looked_at(X, self._weights())
-        if present[0] < self._n_trained or present[-1] >= len(self._fixed):
-            disclose(USES_ALL_ROWS if present[0] < self._n_trained else USES_NEW_ROWS)
+        if np.isnan(self._fixed_trust(present)).any():
+            disclose(USES_ALL_ROWS if present[0] < len(self._training_rows) else USES_NEW_ROWS)
             disclose(WEIGHS_MIX)
         return gated(self._trust(signs, present)[inner], safe, bold)
 
@@ -216,10 +262,34 @@ class ContextualGate(ContextualWrapper):
             raise ValueError("ContextualGate needs features without gaps (NaN): impute them first.")
         return features.astype(np.float64, copy=False)
 
-    def _looked_at(self, X: Any, wanted: Any) -> tuple[pd.DataFrame, Any, Any, Any, Any]:
-        """The contexts' signs and codes, each row's place among them, and the two answers."""
+    def _looked_at(self, X: Any, wanted: Any) -> _Look:
         frame = self._read_queries(X)
         codes, new = self._encoder.encode(frame)
+        present, inner = np.unique(codes, return_inverse=True)
+        safe, bold = np.empty((2, len(frame), len(self.classes_)))
+        signs = []
+        for rows, table, contexts, asked in self._calls(frame, codes):
+            own, *answers = self._signs_and_answers(table, contexts, wanted)
+            safe[rows], bold[rows] = (each[asked] for each in answers)
+            signs.append(own)
+        named = pd.concat(signs).sort_index().set_axis(self._names(present, new))
+        return _Look(named, present, inner, safe, bold)
+
+    def _calls(self, frame: pd.DataFrame, codes: np.ndarray) -> Iterator[tuple[Any, ...]]:
+        """Rows that are answered together; a table with its contexts, and their places in that."""
+        is_plain = ~np.isin(codes, list(self._updated))
+        if is_plain.any():
+            yield is_plain, frame[is_plain], codes[is_plain], slice(None)
+        for code in np.unique(codes[~is_plain]).tolist():
+            table, _, asked = self._kept.memory(code).joined(frame[codes == code])
+            if not self._is_as_trained(code):
+                table = self._as_stranger(table)
+            yield codes == code, table, np.full(len(table), code), asked
+
+    def _signs_and_answers(
+        self, frame: pd.DataFrame, codes: np.ndarray, wanted: Any
+    ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+        """The signs by the code of their context, and the safe and the bold probabilities."""
         present, inner = np.unique(codes, return_inverse=True)
         features, table = self._measurements(frame), self._as_fitted(frame)
         safe = probabilities_of(self.safe_, table, self.classes_)
@@ -229,11 +299,15 @@ class ContextualGate(ContextualWrapper):
         signs = self._signs.of(features, inner, safe, bold)
         if "distance" in wanted:
             signs["distance"] = self._signs.distances(features, inner)
-        return signs.set_axis(self._names(present, new)), present, inner, safe, bold
+        return signs.set_axis(present), safe, bold
 
     def _trust(self, signs: pd.DataFrame, present: np.ndarray) -> np.ndarray:
-        fixed = np.append(self._fixed, np.nan)[np.minimum(present, len(self._fixed))]
+        fixed = self._fixed_trust(present)
         return np.where(np.isnan(fixed), trust_of(signs, self._weights()), fixed)
+
+    def _fixed_trust(self, present: np.ndarray) -> np.ndarray:
+        """What `adapt` has decided for these contexts, or NaN."""
+        return np.append(self._fixed, np.nan)[np.minimum(present, len(self._fixed))]
 
 
 def trust_of(signs: pd.DataFrame, weights: Mapping[str, float]) -> np.ndarray:

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import RegressorMixin, clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_consistent_length
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.inputs import read_outcomes
@@ -16,7 +18,14 @@ from ctxnorm.classifiers.scores import scores_for_classes
 from ctxnorm.core.columns import Columns
 from ctxnorm.core.contexts import UNSEEN, Bins, rows_by_context
 from ctxnorm.core.messages import check_choice, check_count, listed, warn
-from ctxnorm.strategies.wrapper import ContextualWrapper, FitArguments, take_rows
+from ctxnorm.core.rows import content_order
+from ctxnorm.strategies.accumulator import (
+    Rows,
+    class_codes,
+    labels_with_gaps,
+    take_rows,
+)
+from ctxnorm.strategies.wrapper import ContextualWrapper, FitArguments
 
 
 class ContextualSelector(ContextualWrapper):
@@ -33,7 +42,7 @@ class ContextualSelector(ContextualWrapper):
         See `ContextualTransformer`.
     unseen : {"global", "estimate", "error"}
         A new context gets the pooled classifier, or an error. Its rows have no classes to fit, so
-        "estimate" is taken as "global".
+        "estimate" is taken as "global". `update` takes labelled rows of it.
     min_rows : int
         The fewest training rows that earn a context its own classifier.
     keep_context : bool
@@ -121,6 +130,77 @@ class ContextualSelector(ContextualWrapper):
             )
         return self
 
+    def adapt(self, X: Any) -> Self:
+        """Take up the new contexts of unlabelled rows, so that ``unseen="error"`` accepts them.
+
+        Such rows cannot fit a model, so these contexts get the pooled one until `update` brings
+        labelled rows of them.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            With the columns of `fit`.
+
+        Returns
+        -------
+        self
+        """
+        frame = self._read_queries(X)
+        self._take_up(self._encoder.encode(frame).new)
+        return self
+
+    def update(self, X: Any, y: Any = None, forget: float = 0.0) -> Self:
+        """Add labelled rows to their contexts as they arrive, and fit those contexts' models anew.
+
+        A context's model is fitted on a sample of at most 1,000 remembered rows, once there are
+        `min_rows` of them. The pooled model stays as it is, and a refused call changes nothing.
+
+        The training rows are not kept. A context that has a model of its own from them therefore
+        keeps it, until `forget` has left them less weight than its later rows.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            With the columns of `fit`.
+        y : array of shape (n_rows,), optional
+            As in `fit`, with None or NaN for a row that has none. Such a row is treated as by
+            `adapt`, and causes no forgetting.
+        forget : float
+            From 0 up to but not including 1. Each row multiplies the weight of its context's
+            earlier rows by ``1 - forget``, so that about ``1 / forget`` rows are remembered.
+
+        Returns
+        -------
+        self
+        """
+        rows, new = self._read_later_rows(X, None, forget)
+        check_consistent_length(rows.X, y)
+        labels = np.full(len(rows.X), None) if y is None else labels_with_gaps(y)
+        has_label = ~pd.isna(labels)
+        if not has_label.any():
+            self._take_up(new)
+            return self
+        frame, codes, _ = rows.taken(has_label)
+        # A cell that cannot be read would otherwise spoil every later update.
+        self.pooled_.predict(self._handed_on(frame))
+        # The target is kept as a last column, since an outcome is no class code.
+        targets = pd.Series(self._later_targets(labels[has_label]), index=frame.index)
+        table = pd.concat([frame, targets], axis=1, ignore_index=True)
+        self._kept = self._kept.added(Rows.of(table, codes), float(forget))
+        self._take_up(new)
+        present = np.unique(codes)
+        stays = np.array([self._keeps_its_model(code) for code in present])
+        for code in present[~stays]:
+            self.estimators_[code] = self._fit_remembered(code, frame.columns)
+        self._updated |= set(present[~stays].tolist())
+        if stays.any() and not forget:
+            warn(
+                f"Context {listed(self.contexts_[present[stays]])} keeps its {self._kind} from "
+                "training. To use these rows, fit again with them; if it drifts, pass forget.",
+                topic="update of a training context",
+            )
+        return self
+
     def predict(self, X: Any) -> np.ndarray:
         """Each row's answer from its context's model."""
         n_rows, routes = self._routes(X)
@@ -151,11 +231,32 @@ class ContextualSelector(ContextualWrapper):
     def _labels(self, targets: np.ndarray) -> np.ndarray:
         return self.classes_[targets]
 
+    def _later_targets(self, y: np.ndarray) -> np.ndarray:
+        return class_codes(y, self.classes_)
+
     def _answer_type(self) -> np.dtype:
         return self.classes_.dtype
 
     def _constant(self) -> Any:
         return DummyClassifier()
+
+    def _take_up(self, new: pd.Index) -> None:
+        self._encoder.add(new)
+        self.estimators_ = [*self.estimators_, *[self.pooled_] * len(new)]
+
+    def _keeps_its_model(self, code: int) -> bool:
+        """Whether it has one of its own from training, which later rows do not outweigh."""
+        is_own = self.estimators_[code] is not self.pooled_ and code not in self._updated
+        return is_own and self._is_as_trained(code)
+
+    def _fit_remembered(self, code: int, columns: pd.Index) -> Any:
+        table = self._kept.memory(code).sample
+        # So that it does not matter how the rows were split over calls.
+        table = table.iloc[content_order(table)]
+        features = self._handed_on(table.iloc[:, :-1].set_axis(columns, axis=1))
+        labels = self._labels(table.iloc[:, -1].to_numpy())
+        arguments = FitArguments({}, len(table))
+        return self._fit_context(features, labels, arguments, np.arange(len(table)))
 
     def _fit_context(
         self, features: Any, labels: np.ndarray, arguments: FitArguments, rows: np.ndarray
@@ -228,6 +329,9 @@ class RegressionSelector(RegressorMixin, ContextualSelector):
 
     def _labels(self, targets: np.ndarray) -> np.ndarray:
         return targets
+
+    def _later_targets(self, y: np.ndarray) -> np.ndarray:
+        return read_outcomes(self, y, len(y))
 
     def _answer_type(self) -> np.dtype:
         return np.dtype(np.float64)

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from ctxnorm.classifiers.inputs import read_classes
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
@@ -16,10 +16,22 @@ from ctxnorm.core.columns import Columns, as_frame, locate
 from ctxnorm.core.containers import as_array
 from ctxnorm.core.contexts import Bins, ContextEncoder
 from ctxnorm.core.messages import listed
+from ctxnorm.migrations.wrappers import upgraded_wrapper
+from ctxnorm.strategies.accumulator import (
+    KeptRows,
+    Rows,
+    check_forget,
+    class_codes,
+    labels_with_gaps,
+)
 
 
 class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
-    """Reads the context, and hands the other columns to the wrapped classifier."""
+    """Reads the context, and hands the other columns to the wrapped classifier.
+
+    Rows that arrive after `fit` are kept as the user gave them, since a wrapped classifier may
+    read any column. Of the training rows, only their number in each context is kept.
+    """
 
     # As in `ContextualTransformer`.
     assumes_class_mix: Any = False
@@ -40,6 +52,9 @@ class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         tags.input_tags.allow_nan = get_tags(self._wrapped()).input_tags.allow_nan
         return tags
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgraded_wrapper(state))
+
     def _wrapped(self) -> Any:
         return NearestNeighborClassifier() if self.estimator is None else self.estimator
 
@@ -58,6 +73,9 @@ class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 f"Context {listed(continuous)} looks continuous: {len(frame)} rows make "
                 f"{len(self._encoder)} contexts. Cut it into intervals with bins, such as bins=5."
             )
+        self._training_rows, self._kept = np.bincount(contexts), KeptRows()
+        # The codes of the contexts that `update` has seen.
+        self._updated: frozenset[int] = frozenset()
         return frame, contexts, targets
 
     def _read_targets(self, y: Any, n_rows: int) -> np.ndarray:
@@ -68,6 +86,51 @@ class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def _read_queries(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self)
         return as_frame(self, X, reset=False)
+
+    def _read_later_rows(self, X: Any, y: Any, forget: Any) -> tuple[Rows, pd.Index]:
+        """Check the arguments of `update`. Returns the rows, and the contexts that are new."""
+        frame = self._read_queries(X)
+        check_forget(forget)
+        check_consistent_length(frame, y)
+        codes, new = self._encoder.encode(frame)
+        lost = np.unique(codes[self._kept.lost(codes)])
+        if len(lost):
+            raise ValueError(
+                f"This model has kept nothing of the earlier rows of {listed(self.contexts_[lost])}"
+                ": fit it again to update that context."
+            )
+        classes = None if y is None else class_codes(labels_with_gaps(y), self.classes_)
+        return Rows.of(frame, codes, classes), new
+
+    def _remember(self, rows: Rows, new: pd.Index, forget: float) -> None:
+        """Keep the rows of `update`, once nothing can refuse them any more."""
+        self._kept = self._kept.added(rows, float(forget))
+        self._updated |= set(rows.codes.tolist())
+        self._encoder.add(new)
+
+    def _remember_adapted(self, rows: Rows) -> None:
+        """Keep the rows from which `adapt` has learned, so that `update` can go on from them."""
+        is_first = ~np.isin(rows.codes, list(self._updated))
+        if is_first.any():
+            self._kept = self._kept.started(rows.taken(is_first))
+        if not is_first.all():
+            self._kept = self._kept.added(rows.taken(~is_first))
+
+    def _is_as_trained(self, code: int) -> bool:
+        """Whether a context is from training, and forgetting has not let later rows outweigh it."""
+        sizes = self._training_rows
+        return code < len(sizes) and not self._kept.memory(code).outweighs(sizes[code])
+
+    def _as_stranger(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The rows of one context, under a name that no step has learned, if one can be made."""
+        encoder = self._encoder
+        for level, at in enumerate(encoder.positions):
+            name = None if at in encoder.edges else _beyond(encoder.known.get_level_values(level))
+            if name is not None:
+                table = table.copy(deep=False)
+                table.isetitem(at, pd.Index([name] * len(table)))
+                break
+        return table
 
     def _as_fitted(self, frame: pd.DataFrame) -> Any:
         """The table in the form that `fit` was given: a DataFrame, or an array."""
@@ -125,5 +188,11 @@ def adapt_steps(model: Any, X: Any) -> None:
         adapt_steps(last, X)
 
 
-def take_rows(X: Any, rows: np.ndarray) -> Any:
-    return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
+def _beyond(known: pd.Index) -> Any:
+    """A value of the same kind that is none of these, or None."""
+    if known.dtype.kind in "iuf":
+        return 2 * max(abs(value) for value in known.tolist()) + 1
+    if known.dtype.kind in "mM":
+        return known.max() + pd.Timedelta(days=1)
+    names = [value for value in known.tolist() if isinstance(value, str)]
+    return max(names, key=len) + "'" if names else None

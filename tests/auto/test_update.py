@@ -88,7 +88,8 @@ def test_labels_of_one_class_rule_out_no_other(model):
     ],
 )
 def test_a_refused_call_changes_nothing(model, change, message):
+    size = len(pickle.dumps(model))
     with pytest.raises(ValueError, match=message):
         model.update(**{"X": stranger()[0]} | change)
     assert model.contexts_.tolist() == list(range(8))
-    assert not model._streams
+    assert len(pickle.dumps(model)) == size

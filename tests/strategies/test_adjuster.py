@@ -1,3 +1,6 @@
+import pickle
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,11 +17,16 @@ from ctxnorm import (
     ContextualAdjuster,
     ContextualSelector,
     ContextWarning,
+    Discriminant,
     LinearRegressionClassifier,
     NearestNeighborClassifier,
 )
 from ctxnorm.classifiers.scores import fit_sharpness
-from ctxnorm.strategies.adjusting.class_shares import fitted_pseudo_rows
+from ctxnorm.strategies.adjusting.class_shares import (
+    corrected,
+    fitted_pseudo_rows,
+    matching_factors,
+)
 from ctxnorm.strategies.adjusting.smoothing import mutual_neighbors, neighbors_by_mix
 from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclosures
 
@@ -225,3 +233,85 @@ def test_an_ignored_second_adapt_warns(names):
     model.adapt(rows := two_sites(*names)[0])
     with pytest.warns(ContextWarning, match="earlier call of adapt"):
         model.adapt(rows)
+
+
+def later(site, p):
+    return pd.DataFrame({"site": site, "p": p})
+
+
+def test_update_adds_labelled_rows_to_the_known_shares():
+    # Site a has 3 and 1. With 0 and 4 more it has 3 and 5; halved four times first, 3/16 and 65/16.
+    rows, y = later("a", [0.5] * 4), [1] * 4
+    assert second(told().update(rows, y), ["a", "b"], 0.5) == pytest.approx([5 / 8, 3 / 4])
+    assert second(told().update(rows, y, forget=0.5), ["a"], 0.5) == pytest.approx([65 / 68])
+    shrunk = told(shrinkage=2).update(rows[:1], [1]).update(rows, [1, None, 1, 1])
+    assert second(shrunk, ["a"], 0.5) == pytest.approx([6 / 10])
+    with pytest.warns(ContextWarning, match="'a' has its class shares from training"):
+        assert second(told().update(rows), ["a"], 0.5) == pytest.approx([1 / 4])
+
+
+@pytest.mark.parametrize("first", ["update", "adapt"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"method": "known"},
+        {"method": "match"},
+        {"method": "em", "smoothing": 3, "smooth_known": False},
+        {"method": "em", "shifts": True},
+    ],
+    ids=str,
+)
+def test_rows_in_parts_correct_as_one_adapt_does(settings, first):
+    model = ContextualAdjuster(Discriminant(), context="site", **settings)
+    model.fit(*sample({"a": 0.4, "b": 0.6}, 100, seed=0))
+    rows = sample({"c": 0.2, "d": 0.7}, 80, seed=1)[0]
+    expected = deepcopy(model).adapt(rows).predict_proba(rows)
+    getattr(model, first)(rows[:30]).update(rows[30:31]).update(rows[:30:-1])
+    model = pickle.loads(pickle.dumps(model)).set_params(unseen="error")
+    np.testing.assert_allclose(model.predict_proba(rows), expected, atol=1e-6)
+    np.testing.assert_allclose(model.predict_proba(rows[:1]), expected[:1], atol=1e-6)
+
+
+def test_update_holds_labelled_rows_to_their_class():
+    # Rows at even odds say nothing, so the likeliest shares are those of the labelled rows.
+    model = told(method="em").update(later("c", [0.5] * 8), [1, 1, 1, 0, *[None] * 4])
+    assert second(model, ["c"], 0.5) == pytest.approx([0.75], abs=1e-6)
+
+
+def test_update_waits_for_enough_rows_and_can_forget():
+    model = told(method="match").update(later("c", [0.9]))
+    assert second(model.update(later("c", [0.5])), ["c"], 0.9) == pytest.approx([0.75], abs=1e-6)
+    model.update(later("c", [0.2] * 40), forget=0.5)
+    assert second(model, ["c"], 0.2) == pytest.approx([0.5], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"X": later(["b", "c"], 0.5)}, "shares of 'b' are given"),
+        ({"y": [0, 7]}, "y holds 7"),
+        ({"forget": 1}, "forget must be"),
+    ],
+)
+def test_a_refused_update_changes_nothing(change, message):
+    model = told(shares={"b": {0: 0.5, 1: 0.5}})
+    with pytest.raises(ValueError, match=message):
+        model.update(**{"X": later(["a", "c"], 0.5), "y": [1, 1]} | change)
+    assert model.contexts_.tolist() == ["a", "b"]
+    assert second(model, ["a"], 0.5) == pytest.approx([0.25])
+
+
+@pytest.mark.parametrize("faint", [0.0, 5e-324, 1e-310, 1e-300, 1e-100])
+def test_matching_where_probabilities_underflow(faint):
+    # In the first context the third class is ruled out, or all but; the second is ordinary.
+    first = [[0.9, 0.1, faint], [0.5, 0.5, faint]]
+    probabilities = np.array([*first, [0.9, 0.05, 0.05], [0.2, 0.4, 0.4]])
+    codes, mix = np.array([0, 0, 1, 1]), np.full(3, 1 / 3)
+    answers = corrected(probabilities, matching_factors(probabilities, codes, mix)[codes])
+    np.testing.assert_allclose(answers[2:].mean(axis=0), mix, atol=1e-6)
+    np.testing.assert_allclose(answers.sum(axis=1), 1)
+    # The two other classes are matched to each other in any case: their odds of 9 and 1 become
+    # 3 and 1/3. The faint one gets its share unless it has underflowed.
+    np.testing.assert_allclose(answers[:2, 0] / answers[:2, 1], [3, 1 / 3], rtol=0.2)
+    assert answers[:2, 0].sum() == pytest.approx(answers[:2, 1].sum(), abs=1e-6)
+    assert answers[:2, 2].mean() == pytest.approx(1 / 3 if faint >= 1e-300 else 0, abs=1e-6)

@@ -53,3 +53,31 @@ def test_adapt_fixes_the_decision_for_single_rows():
 def test_bad_weights_are_refused(weights):
     with pytest.raises(ValueError, match="weights must give numbers for some of 'bias'"):
         gate(weights=weights)
+
+
+@pytest.mark.parametrize("first", ["update", "adapt"])
+def test_rows_in_parts_give_the_answer_of_one_call(first):
+    # The first rows alone would pass for a skewed context that has not moved.
+    x = np.repeat([10.0, 20], 40) + np.random.default_rng(0).normal(size=80)
+    new, others = site("moved", x, 1), pd.concat([site("a", [-1, 9], 5), site("z", [9, 11], 5)])
+    rows = pd.concat([others, new])
+    expected, trust = gate().predict_proba(rows), gate().trust(rows)
+    model = getattr(gate(), first)(new[:40])
+    assert model.trust(new[:1])["moved"] < 0.5 < trust["moved"]
+    model.update(new[40:41]).update(new[:40:-1])
+    assert_allclose(model.predict_proba(rows), expected, atol=1e-9)
+    assert_allclose(model.predict_proba(new[:1]), expected[20:21], atol=1e-9)
+    assert model.trust(rows).to_dict() == pytest.approx(trust.to_dict())
+
+
+def test_forgetting_lets_a_training_context_drift():
+    drifted = site("a", [19, 21, 29, 31], 25)
+    assert gate().update(drifted).predict(drifted[:4]).tolist() == [1, 1, 1, 1]
+    assert gate().update(drifted, forget=0.05).predict(drifted[:4]).tolist() == [0, 0, 1, 1]
+
+
+def test_a_refused_update_changes_nothing():
+    model = gate()
+    with pytest.raises(ValueError, match="without gaps"):
+        model.update(site("b", [1, np.nan]))
+    assert model.contexts_.tolist() == ["a"]

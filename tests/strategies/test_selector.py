@@ -2,15 +2,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from ctxnorm import (
     ContextualAdjuster,
     ContextualSelector,
     ContextWarning,
+    Discriminant,
     LinearRegressionClassifier,
     NearestNeighborClassifier,
 )
+from ctxnorm.strategies.selector import RegressionSelector
 
 
 def sample(n=120, seed=0):
@@ -77,3 +79,49 @@ def test_a_continuous_context_needs_bins():
         ContextualSelector(context="noise").fit(X[["x", "noise"]], y)
     model = ContextualSelector(context="noise", bins=3).fit(X[["x", "noise"]], y)
     assert len(model.estimators_) == 3
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame.copy, np.array])
+@pytest.mark.parametrize(
+    ("kind", "inner"), [(ContextualSelector, Discriminant()), (RegressionSelector, Ridge())]
+)
+def test_labelled_rows_in_parts_give_a_new_context_the_model_of_a_fit(kind, inner, form):
+    (X, y), (east, labels) = sample(), sample(40, seed=1)
+    east = east.assign(site="east")
+    whole = kind(inner, context=0).fit(form(pd.concat([X, east])), np.append(y, labels))
+    model, east = kind(inner, context=0).fit(form(X), y), form(east)
+    model.update(east[:2], labels[:2])
+    assert model.estimators_[2] is model.pooled_
+    model.update(east[:25], [None, np.nan, *labels[2:25]]).update(east[:24:-1], labels[:24:-1])
+    for rows in (east, form(X)):
+        found, expected = (
+            getattr(each, "predict_proba", each.predict)(rows) for each in (model, whole)
+        )
+        np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_adapt_takes_up_a_new_context_with_the_pooled_classifier():
+    X, y = sample()
+    model, east = ContextualSelector(context="site").fit(X, y), X.assign(site="east", x=-X["x"])
+    expected = model.predict(east)
+    model.set_params(unseen="error").adapt(east)
+    assert model.contexts_.tolist() == ["north", "south", "east"]
+    assert (model.predict(east) == expected).all()
+
+
+def test_a_training_context_keeps_its_classifier_until_it_is_outweighed():
+    X, y = sample()
+    model, north = ContextualSelector(Discriminant(), context="site").fit(X, y), X[::2]
+    with pytest.warns(ContextWarning, match="'north' keeps its classifier from training"):
+        assert model.update(north[:5], 1 - y[:10:2]).score(X, y) > 0.95
+    model.update(north, 1 - y[::2], forget=0.05)
+    assert model.score(north, 1 - y[::2]) > 0.95
+    assert model.score(X[1::2], y[1::2]) > 0.95
+
+
+@pytest.mark.parametrize(("x", "label", "message"), [(0, 7, "y holds 7"), (np.nan, 1, "NaN")])
+def test_a_refused_update_changes_nothing(x, label, message):
+    model = ContextualSelector(context="site").fit(*sample())
+    with pytest.raises(ValueError, match=message):
+        model.update(pd.DataFrame({"site": ["east"], "x": x, "noise": 0}), [label])
+    assert len(model.contexts_) == len(model.estimators_) == 2
