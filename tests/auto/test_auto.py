@@ -63,14 +63,14 @@ def test_a_context_that_tells_nothing_is_left_out():
 def test_it_does_not_normalize_the_classes_away():
     penguins = load_penguins().drop(columns=["sex", "year"]).sample(frac=1, random_state=0)
     X, y = penguins.drop(columns="species"), penguins["species"]
-    assert AutoContextClassifier("island").fit(X[:240], y[:240]).score(X[240:], y[240:]) > 0.96
+    assert quick("island").fit(X[:240], y[:240]).score(X[240:], y[240:]) > 0.96
 
 
 def test_known_contexts_may_reverse_what_a_feature_means():
     random = np.random.default_rng(0)
     site, y = random.integers(2, size=(2, 300))
     X = pd.DataFrame({"site": site, "x": (site ^ y) + random.normal(0, 0.2, 300)})
-    model = AutoContextClassifier("site").fit(X[:200], y[:200])
+    model = quick("site").fit(X[:200], y[:200])
     assert model.score(X[200:], y[200:]) > 0.95
     assert_allclose(model.predict_proba(X[200:201]), model.predict_proba(X[200:])[:1])
 

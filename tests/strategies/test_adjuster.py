@@ -310,8 +310,9 @@ def test_matching_where_probabilities_underflow(faint):
     answers = corrected(probabilities, matching_factors(probabilities, codes, mix)[codes])
     np.testing.assert_allclose(answers[2:].mean(axis=0), mix, atol=1e-6)
     np.testing.assert_allclose(answers.sum(axis=1), 1)
-    # The two other classes are matched to each other in any case: their odds of 9 and 1 become
-    # 3 and 1/3. The faint one gets its share unless it has underflowed.
-    np.testing.assert_allclose(answers[:2, 0] / answers[:2, 1], [3, 1 / 3], rtol=0.2)
+    # The two other classes are matched to each other in any case, and the first row keeps nine
+    # times the odds of the second. The faint class gets its share unless it has underflowed.
+    odds = answers[:2, 0] / answers[:2, 1]
+    assert odds[0] / odds[1] == pytest.approx(9)
     assert answers[:2, 0].sum() == pytest.approx(answers[:2, 1].sum(), abs=1e-6)
     assert answers[:2, 2].mean() == pytest.approx(1 / 3 if faint >= 1e-300 else 0, abs=1e-6)

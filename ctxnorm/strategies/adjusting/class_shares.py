@@ -63,6 +63,8 @@ def matching_factors(
 ) -> np.ndarray:
     """Scale columns and rows in turn, until each context's probabilities average to the mix."""
     sizes, (n_rows, width) = np.bincount(codes), probabilities.shape
+    # No factor could raise a probability that has all but underflowed, so it counts as zero.
+    probabilities = np.where(probabilities < _TINY, 0, probabilities)
     # A column for each class and context. Its two products with a vector are a round's whole work.
     columns = codes[:, None] + len(sizes) * np.arange(width)
     cells = sparse.csr_array(
