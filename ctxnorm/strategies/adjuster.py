@@ -131,6 +131,14 @@ class ContextualAdjuster(ContextualWrapper):
     [[0.75, 0.25], [0.25, 0.75]]
     """
 
+    #: By context and class. A row of NaN marks a context whose factors come from each call's rows.
+    _factors: np.ndarray
+    _shifts: ClassShifts | None
+    #: The codes of the contexts that later rows have fixed, and where their classes lie.
+    _adapted: tuple[int, ...]
+    _placements: dict[int, Placement]
+    #: The codes of the contexts that `shares` names.
+    _stated: tuple[int, ...]
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"sample_weight": None}
 
     def __init__(
@@ -361,13 +369,7 @@ class ContextualAdjuster(ContextualWrapper):
                 f"{listed(self.classes_[self.mix_ == 0])}: leave those rows out."
             )
         self._sharpness, self._prior = self.sharpness or 1.0, self.mix_
-        self._shifts: ClassShifts | None = None
-        # The codes of the contexts that later rows have fixed, and where their classes lie.
-        self._adapted: tuple[int, ...] = ()
-        self._placements: dict[int, Placement] = {}
-        # Those of the contexts that `shares` names.
-        self._stated: tuple[int, ...] = ()
-        # A row of NaN marks a context whose factors come from the rows of each call.
+        self._shifts, self._adapted, self._placements, self._stated = None, (), {}, ()
         self._factors = np.full(counts.shape, np.nan)
         if self.method == "known":
             # A context whose rows have no weight stays uncorrected.
