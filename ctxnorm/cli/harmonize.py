@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from ctxnorm.cli import flags
-from ctxnorm.cli.arguments import check_outputs, pop_flags, takes
+from ctxnorm.cli.arguments import check_outputs, pop_flags, pop_reading, takes
 from ctxnorm.cli.terminal import say, say_corrected, stages
 
 _HARMONIZER = [
     flags.flag("reference", "LABEL", "Map onto this context, whose rows stay unchanged."),
-    flags.flag("mean_only", None, "Remove the shifts, and leave the spreads.", bool, False),
+    flags.switch("mean_only", "Remove the shifts, and leave the spreads."),
     flags.UNSEEN,
 ]
 
@@ -30,10 +30,9 @@ _HARMONIZER = [
 def harmonize(file: Path, out: Path, **given: Any) -> None:
     """Write the table again without the context's effect, keeping the covariates' (ComBat)."""
     from ctxnorm.jobs.correct.harmonize import harmonize_file
-    from ctxnorm.tables import Reading
 
     check_outputs(file, out, given)
-    reading, harmonizer = Reading(**pop_flags(given, flags.READING)), pop_flags(given, _HARMONIZER)
+    reading, harmonizer = pop_reading(given), pop_flags(given, _HARMONIZER)
     with stages() as progress:
         model = harmonize_file(
             file, out, reading, harmonizer=harmonizer, progress=progress, **given

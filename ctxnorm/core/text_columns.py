@@ -49,6 +49,7 @@ def looks_continuous(column: pd.Series, *, assume: bool = False) -> bool:
 
 
 def too_many_categories(column: pd.Series) -> bool:
+    """Whether its values repeat too little to be classes or categories."""
     return bool(column.nunique() > max(20, len(column) / 2))
 
 
@@ -94,11 +95,10 @@ def row_ids(frame: pd.DataFrame, names: list[str], *, trusts_order: bool = True)
         return ~(repeats.any(axis=0) | has_gaps | (values % 1 > 0).any(axis=0))
 
     suspects = screened(frame, names, spaced_rows(len(frame)), may_be)
-    return [name for name in suspects if looks_like_row_id(frame[name], trusts_order=trusts_order)]
+    return [name for name in suspects if _looks_like_row_id(frame[name], trusts_order)]
 
 
-def looks_like_row_id(column: pd.Series, *, trusts_order: bool = True) -> bool:
-    """The rule of `row_ids`, for one column."""
+def _looks_like_row_id(column: pd.Series, trusts_order: bool) -> bool:
     if len(column) < FEWEST_ROWS_TO_JUDGE or not is_number_column(column) or has_fractions(column):
         return False
     return bool(

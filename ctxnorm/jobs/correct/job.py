@@ -35,6 +35,8 @@ _BYTES_PER_CELL = 40
 
 @dataclass(frozen=True)
 class Job:
+    """A file that is being corrected, whose rows reach a strategy one chunk at a time."""
+
     table: Table
     source: Path
     out: Path

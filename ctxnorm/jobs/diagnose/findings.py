@@ -39,6 +39,7 @@ class FoundRoles(NamedTuple):
 
 
 def find_roles(sample: Sample, declared: list[str], seed: int) -> FoundRoles:
+    """Run the searches in turn. The `declared` contexts are examined whatever their role."""
     random = np.random.default_rng(seed)
     alone = search_alone(sample, random)
     table = pd.DataFrame(

@@ -187,6 +187,8 @@ def _are_ids(context: pd.Series) -> bool:
 
 @dataclass(frozen=True)
 class Sample:
+    """The examined columns by name, with the code of each row's class and of its group."""
+
     variables: dict[str, RankedColumn]
     classes: np.ndarray
     groups: np.ndarray | None

@@ -37,6 +37,8 @@ _MOST_LINES = 10
 
 
 class Budget(NamedTuple):
+    """How many of each a search can afford."""
+
     rows: int
     draws: int
     partners: int
