@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
 
 from ctxnorm.auto.classifier import AutoContextClassifier
 from ctxnorm.core.cautions import warn_of_pitfalls
@@ -25,8 +24,8 @@ from ctxnorm.engine.methods import Method, MethodPlan
 from ctxnorm.engine.options import Options, Running
 from ctxnorm.engine.running import check_size, fit_pipeline
 from ctxnorm.engine.task import with_task
+from ctxnorm.jobs.predict.decisions import decisions_for
 from ctxnorm.jobs.predict.result import PredictionResult
-from ctxnorm.jobs.predict.validation import validated_decisions
 from ctxnorm.report import words
 from ctxnorm.statistics.measures import CLASSIFY, Answers
 from ctxnorm.statistics.splitters import Split
@@ -222,7 +221,7 @@ class Predictor:
             answers = ask(pipeline, rows, self.problem.classes, with_scores=True)
 
         progress("validating", 0, None)
-        decisions = self._decisions(plan, pipeline, rows)
+        decisions = decisions_for(rows, plan, pipeline, self._name)
         predictions = _predictions(self.problem, answers, header).set_axis(index)
         run = {
             "data": {
@@ -236,17 +235,6 @@ class Predictor:
             "notes": _notes(plan, decisions, sorted(statements), header),
         }
         return PredictionResult(predictions, decisions, run)
-
-    def _decisions(self, plan: MethodPlan, pipeline: Pipeline, rows: pd.DataFrame) -> pd.DataFrame:
-        if plan.auto is None:
-            decisions = validated_decisions(plan, rows)
-            decisions = decisions.assign(pipeline=self._name, choice=self._name)
-        else:
-            decisions = pipeline[-1].decisions(pipeline[:-1].transform(rows))
-            decisions["choice"] = decisions["kind"].map(pipeline[-1].choice_)
-        decisions["context"] = [_context_name(each) for each in decisions["context"]]
-        order = ["context", "rows", "kind", "choice", "pipeline", "validated", "accuracy"]
-        return decisions[[*order, "trust", "reason"]]
 
 
 @contextmanager
@@ -304,11 +292,6 @@ def _answer_names(problem: Problem, header: Sequence[str]) -> list[str]:
     names = next(each for each in numbered if taken.isdisjoint(map(folded, each)))
     warn(f"Column {listed(clashing)} is there already, so the classes are put in {names[0]!r}.")
     return names
-
-
-def _context_name(context: Any) -> str:
-    values = context if isinstance(context, tuple) else (context,)
-    return " / ".join(plain_text(pd.Series(values, dtype=object)))
 
 
 def _notes(

@@ -1,12 +1,14 @@
-"""How accurate a named classifier is, in the kinds of context that the new rows have."""
+"""What answers in each context of the new rows, and how accurate it is in that kind of context."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
 from ctxnorm.core.contexts import ContextEncoder
+from ctxnorm.core.labels import plain_text
 from ctxnorm.core.messages import collect_warnings, warn
 from ctxnorm.core.out_of_fold import FoldError
 from ctxnorm.core.roles import Problem, define_problem
@@ -18,9 +20,37 @@ from ctxnorm.engine.splits import make_splits
 from ctxnorm.report import words
 from ctxnorm.statistics.splitters import Split
 
+_ORDER = (
+    "context",
+    "rows",
+    "kind",
+    "choice",
+    "pipeline",
+    "validated",
+    "accuracy",
+    "trust",
+    "reason",
+)
 
-def validated_decisions(plan: MethodPlan, new: pd.DataFrame) -> pd.DataFrame:
-    """A row for each context of the new rows, as in `AutoContextClassifier.decisions`."""
+
+def decisions_for(new: pd.DataFrame, plan: MethodPlan, fitted: Pipeline, name: str) -> pd.DataFrame:
+    """A row for each context of the new rows. `name` is the method's, unless auto chose one."""
+    if plan.auto is None:
+        decisions = _validated_decisions(plan, new).assign(pipeline=name, choice=name)
+    else:
+        decisions = fitted[-1].decisions(fitted[:-1].transform(new))
+        decisions["choice"] = decisions["kind"].map(fitted[-1].choice_)
+    decisions["context"] = [_context_name(each) for each in decisions["context"]]
+    return decisions[list(_ORDER)]
+
+
+def _context_name(context: Any) -> str:
+    values = context if isinstance(context, tuple) else (context,)
+    return " / ".join(plain_text(pd.Series(values, dtype=object)))
+
+
+def _validated_decisions(plan: MethodPlan, new: pd.DataFrame) -> pd.DataFrame:
+    """As `AutoContextClassifier.decisions`, for a method that has not validated itself."""
     train, roles = plan.problem.frame[plan.roles.context], plan.roles
     encoder = ContextEncoder(train, range(train.shape[1]), roles.bins)
     encoder.learn(train)
@@ -58,7 +88,7 @@ def _scored(plan: MethodPlan, kind: str) -> dict[str, Any]:
     held = "contexts" if kind == "new" else "groups" if problem.roles.group else "rows"
     later = "" if problem.timeline is None else "later "
     reason = (
-        f"With {later}{held} of the training file held out, in {len(splits)} folds, "
+        f"With {later}{held} of the training table held out, in {len(splits)} folds, "
         f"{words.short_name(measure)} is {score} (95% interval {low} to {high})."
     )
     return {"accuracy": np.mean(answers.predicted == truth), "reason": reason}
@@ -67,7 +97,7 @@ def _scored(plan: MethodPlan, kind: str) -> dict[str, Any]:
 def _contexts_held_out(problem: Problem, options: Options) -> tuple[Problem, list[Split]]:
     roles, frame = problem.roles, problem.frame
     if len(problem.contexts.categories) < 2:
-        raise ValueError("The training file has one context, so none can be held out.")
+        raise ValueError("The training table has one context, so none can be held out.")
     apart = replace(options, holdout_contexts=True, group=None, features=roles.features)
     held = define_problem(frame, apart)
     splits = make_splits(held, apart)
