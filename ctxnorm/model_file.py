@@ -17,13 +17,13 @@ from ctxnorm.core.contexts import ContextEncoder
 from ctxnorm.core.messages import quoted
 from ctxnorm.core.staging import staged
 from ctxnorm.kernels.moments import Moments
-from ctxnorm.strategies.aligner import ContextualAligner
-from ctxnorm.strategies.aligning.covariance import Covariance
-from ctxnorm.strategies.base import EstimateList
-from ctxnorm.strategies.evidence import KeptMoments, KeptRows
+from ctxnorm.migrations.strategies import upgrade_strategy
+from ctxnorm.strategies.accumulator import KeptMoments, KeptRows
+from ctxnorm.strategies.aligner import ContextualAligner, Covariance
 from ctxnorm.strategies.harmonizer import ContextualHarmonizer
 from ctxnorm.strategies.harmonizing.corrections import Corrections, Standard
 from ctxnorm.strategies.harmonizing.covariates import Covariate
+from ctxnorm.strategies.hooks import EstimateList
 from ctxnorm.strategies.normalizer import FORMS, ContextualNormalizer
 from ctxnorm.strategies.normalizing import (
     mixed_model,
@@ -38,7 +38,7 @@ from ctxnorm.strategies.normalizing.baseline import is_label
 __all__ = ["load_model", "save_model"]
 
 FORMAT = "ctxnorm model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Model = ContextualAligner | ContextualHarmonizer | ContextualNormalizer
 _MODELS = (ContextualAligner, ContextualHarmonizer, ContextualNormalizer)
 # All that a file can make. These names, and the attributes of these classes, are the format.
@@ -115,6 +115,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
             if record.pop("sha256") != _digest(record):
                 raise ValueError
             if isinstance(model := _decoded(record["model"]), _MODELS):
+                upgrade_strategy(model)
                 return model
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         is_newer = False
@@ -150,9 +151,9 @@ def model_bytes(model: Any) -> bytes:
             # The rows have done their work, and may be patients'.
             model = copy(model)
             model.baseline = pd.DataFrame()
-    if isinstance(model._evidence, KeptRows):
+    if isinstance(model._accumulator, KeptRows):
         model = copy(model)
-        model._evidence = None
+        model._accumulator = None
     record = {
         "format": FORMAT,
         "version": FORMAT_VERSION,

@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 
 from ctxnorm import ContextualNormalizer, ContextualTransformer, ContextualWeighter
@@ -7,22 +6,24 @@ from ctxnorm.testing import check_strategy
 
 
 class Sound(ContextualTransformer):
-    def fit_arrays(self, X, context, y):
-        self.means_ = pd.DataFrame(X).groupby(context).mean().to_numpy()
+    def estimate_context(self, X):
+        return X.mean(axis=0)
 
-    def transform_arrays(self, X, context):
-        return X - self.means_[context]
+    def transform_context(self, X, estimate):
+        return X - estimate
 
 
 class UsesTestRows(Sound):
-    def transform_arrays(self, X, context):
-        return X - pd.DataFrame(X).groupby(context).transform("mean").to_numpy()
+    def transform_context(self, X, estimate):
+        return X - X.mean(axis=0)
 
 
 class Remembers(Sound):
-    def transform_arrays(self, X, context):
-        output = X - self.means_[context]
-        self.means_ = (self.means_ + X.mean(axis=0)) / 2
+    level_ = 0.0
+
+    def transform(self, X):
+        output = super().transform(X) - self.level_
+        self.level_ = X["x1"].mean()
         return output
 
 
@@ -32,24 +33,23 @@ class AddsItsClass(Sound):
 
 
 class TakesFirstRow(Sound):
-    def fit_arrays(self, X, context, y):
-        self.means_ = X[np.unique(context, return_index=True)[1]]
+    def estimate_context(self, X):
+        return X[0]
 
 
 class CountsRows(Sound):
-    def transform_arrays(self, X, context):
+    def transform_context(self, X, estimate):
         return X + np.arange(len(X))[:, None]
 
 
 class WritesFeatures(Sound):
-    def transform_arrays(self, X, context):
-        X -= self.means_[context]
+    def transform_context(self, X, estimate):
+        X -= estimate
         return X
 
 
 class SortsClasses(Sound):
-    def fit_arrays(self, X, context, y):
-        super().fit_arrays(X, context, y)
+    def fit_reference(self, X, context, y):
         y.sort()
 
 
@@ -61,26 +61,26 @@ class WritesTable(Sound):
 
 
 class DividesByNoSpread(Sound):
-    def fit_arrays(self, X, context, y):
-        self.spread_ = pd.DataFrame(X).groupby(context).std().to_numpy()
+    def estimate_context(self, X):
+        return X.std(axis=0)
 
-    def transform_arrays(self, X, context):
-        return X / self.spread_[context]
+    def transform_context(self, X, estimate):
+        return X / estimate
 
 
 class TakesLogarithms(Sound):
-    def transform_arrays(self, X, context):
+    def transform_context(self, X, estimate):
         return np.log(X)
 
 
 class Unseeded(Sound):
-    def fit_arrays(self, X, context, y):
-        self.means_ = np.random.default_rng().normal(size=(self.n_contexts_, X.shape[1]))
+    def estimate_context(self, X):
+        return np.random.default_rng().normal(size=X.shape[1])
 
 
-class DropsFeature(Sound):
-    def transform_arrays(self, X, context):
-        return X[:, 1:]
+class DropsRow(Sound):
+    def transform_context(self, X, estimate):
+        return X[1:]
 
 
 @pytest.mark.parametrize("strategy", [Sound, Sound(), ContextualNormalizer, ContextualWeighter])
@@ -102,7 +102,7 @@ def test_a_sound_strategy_passes(strategy):
         (DividesByNoSpread, "NaN output: a constant feature"),
         (TakesLogarithms, "NaN output: zero and negative"),
         (Unseeded, "chance"),
-        (DropsFeature, "error: .* shape"),
+        (DropsRow, "error: .* shape"),
     ],
 )
 def test_a_broken_strategy_is_told_its_one_fault(strategy, fault):

@@ -1,39 +1,36 @@
 """The contract of a strategy: three hooks, and what the base class makes of them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.utils.validation import check_consistent_length
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.core.columns import Columns
-from ctxnorm.core.contexts import Bins, ContextEncoder, rows_by_context
-from ctxnorm.core.messages import collect_warnings, listed, warn
-from ctxnorm.migrations.strategies import upgraded_strategy
+from ctxnorm.core.contexts import Bins
+from ctxnorm.core.messages import collect_warnings, listed
+from ctxnorm.kernels.moments import Moments
+from ctxnorm.migrations.strategies import upgrade_strategy
+from ctxnorm.strategies.accumulator import (
+    CAPACITY,
+    Accumulator,
+    KeptRows,
+    Rows,
+    check_forget,
+    warn_of_second_adapt,
+)
 from ctxnorm.strategies.disclosure import USES_ALL_ROWS, USES_NEW_ROWS, disclose
-from ctxnorm.strategies.evidence import Evidence, KeptRows, Rows
-from ctxnorm.strategies.row_memory import CAPACITY, check_forget
+from ctxnorm.strategies.hooks import (
+    HOOKS,
+    AllContexts,
+    EstimateList,
+    ThroughHooks,
+    refuse_withdrawn_hooks,
+)
 from ctxnorm.strategies.table_transformer import TableTransformer
-
-CONTEXT_HOOKS = ("fit_reference", "estimate_context", "transform_context")
-_ALL_HOOKS = (*CONTEXT_HOOKS, "fit_arrays", "transform_arrays")
-
-
-class EstimateList(tuple[Any, ...]):
-    """One estimate for each context. A built-in strategy may keep a table with these methods."""
-
-    def of_context(self, code: int) -> Any:
-        return self[code]
-
-    def of_contexts(self, codes: np.ndarray) -> "EstimateList":
-        return EstimateList(self[code] for code in codes)
-
-    def extended(self, more: "EstimateList") -> "EstimateList":
-        return EstimateList(self + more)
 
 
 class ContextualTransformer(TableTransformer):
@@ -106,15 +103,10 @@ class ContextualTransformer(TableTransformer):
     memory_rows: int = CAPACITY
     """How many rows of each context are kept for `update`, where it needs rows."""
 
-    # Marks a class whose hooks its own faster paths may stand in for. Not inherited.
-    _is_built_in = True
-    _context_estimates: Any = EstimateList()
-    _pooled_estimate: Any = None
-    # Under overridden array hooks, which keep the training contexts to themselves.
-    _later_estimates = EstimateList()
-    _n_adapted = 0
-    # None until rows are kept, and in a model from an earlier release or from a file.
-    _evidence: Evidence | None = None
+    # A built-in strategy's worker, which stands in for the hooks of the class that names it.
+    _all_contexts: ClassVar[type[AllContexts]] = AllContexts
+    # None where no rows are kept, or where a built-in strategy holds their moments itself.
+    _accumulator: Accumulator | None
 
     def __init__(
         self,
@@ -174,29 +166,6 @@ class ContextualTransformer(TableTransformer):
         """
         raise NotImplementedError(f"{type(self).__name__} must define transform_context.")
 
-    def fit_arrays(self, X: np.ndarray, context: np.ndarray, y: np.ndarray | None) -> None:
-        """Fit all training contexts at once, with the arguments of `fit_reference`.
-
-        A strategy may override this and `transform_arrays` in place of the three hooks. A new
-        context then gets a fresh copy, fitted on its rows alone; or, with `needs_labels`, on all
-        training rows as one context.
-        """
-        self.fit_reference(X, context, y)
-        # A built-in strategy has estimated the training contexts along with the reference.
-        is_done = self._context_estimates and not self._overrides("estimate_context")
-        if not is_done:
-            self._context_estimates = _each(self.estimate_context, X, context, self.n_contexts_)
-
-    def transform_arrays(self, X: np.ndarray, context: np.ndarray) -> np.ndarray:
-        """Transform rows of any known contexts at once. An override must keep the shape of X."""
-        estimates = self._context_estimates
-        if not (isinstance(estimates, EstimateList) or self._overrides("transform_context")):
-            return estimates.apply(X, context)
-        return self._gathered(
-            (rows, self.transform_context(_take(X, rows), estimates.of_context(code)))
-            for code, rows in rows_by_context(context).items()
-        )
-
     @whole_or_unfitted
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the training rows.
@@ -213,7 +182,7 @@ class ContextualTransformer(TableTransformer):
         self
         """
         frame = self._learn_columns(X)
-        self._fit_frame(frame, self._labels(y, frame))
+        self._worker().fit(frame, self._labels(y, frame))
         return self
 
     def transform(self, X: Any) -> Any:
@@ -249,19 +218,20 @@ class ContextualTransformer(TableTransformer):
         -------
         self
         """
-        frame = self._checked(X)
-        if not (self._reads_new_rows() or self._overrides()):
+        frame, worker = self._checked(X), self._worker()
+        # Hooks are always given an estimate, even one that no row bears on.
+        if not (worker.reads_new_rows or worker.overridden):
             return self
         codes, new = self._encoder.encode(frame)
         warn_of_second_adapt(self._encoder, codes, self.n_contexts_ - self._n_adapted)
         if len(new):
-            rows = Rows.of(self._hook_input(frame, codes), codes)
-            self._add_estimates(self._estimate_new(rows.X, codes, new))
-            if self._keeps_evidence():
-                self._evidence = self._kept_evidence().started(
-                    rows.taken(codes >= self.n_contexts_)
-                )
-            self._add_adapted(new)
+            rows = Rows.of(self._hook_input(frame, codes), codes).taken(codes >= self.n_contexts_)
+            # From all the rows, of which the accumulator may keep only a sample.
+            evidence = Rows.of(rows.X, rows.codes - self.n_contexts_)
+            estimates = worker.estimate(evidence, new)
+            if worker.reads_new_rows:
+                self._remember(rows)
+            self._renew(np.unique(rows.codes), new, estimates, evidence)
         return self
 
     def update(self, X: Any, y: Any = None, forget: float = 0.0) -> Self:
@@ -295,225 +265,120 @@ class ContextualTransformer(TableTransformer):
         frame = self._checked(X)
         check_forget(forget)
         check_consistent_length(frame, y)
-        if self._reads_new_rows():
-            frame, classes = self._update_source(frame, y)
-            if len(frame):
-                self.__dict__.update(vars(copy(self)._add_update(frame, classes, float(forget))))
-        elif self._overrides() and len(self._encoder.encode(frame).new):
+        worker = self._worker()
+        if not worker.reads_new_rows:
             with collect_warnings():
-                self.adapt(X)
+                return self.adapt(X)
+        frame, y = self._update_source(frame, y)
+        classes = worker.class_codes(y)
+        if not len(frame):
+            return self
+        codes, new = self._encoder.encode(frame)
+        met = np.unique(codes)
+        self._check_can_update(met[met < self.n_contexts_])
+        rows = Rows.of(self._hook_input(frame, codes), codes, classes)
+        accumulator = self._accumulated().added(rows, float(forget))
+        evidence = accumulator.of_contexts(met)
+        known = self._encoder.known
+        estimates = worker.estimate(evidence, (known.append(new) if len(new) else known)[met])
+        self._accumulator = accumulator
+        self._renew(met, new, estimates, evidence)
         return self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(upgraded_strategy(state))
+        super().__setstate__(state)
+        upgrade_strategy(self)
 
-    def _overrides(self, *hooks: str) -> bool:
-        """Whether a subclass has redefined one of these hooks; by default, any."""
-        own = type(self)
-        built_in = next(kind for kind in own.__mro__ if "_is_built_in" in vars(kind))
-        return any(
-            getattr(own, hook) is not getattr(built_in, hook) for hook in hooks or _ALL_HOOKS
+    def _worker(self) -> AllContexts:
+        """A built-in strategy's own worker, unless a subclass has overridden one of its hooks."""
+        kind = type(self)
+        built_in = next(each for each in kind.__mro__ if "_all_contexts" in vars(each))
+        overridden = frozenset(
+            hook for hook in HOOKS if getattr(kind, hook) is not getattr(built_in, hook)
         )
-
-    def _refits(self) -> bool:
-        return self._overrides("fit_arrays") and not self._overrides("estimate_context")
-
-    def _reads_new_rows(self) -> bool:
-        """Whether a new context's estimate comes from its own rows."""
-        return not self.needs_labels if self._refits() else self._overrides("estimate_context")
+        worker = self._all_contexts(self)
+        return ThroughHooks(worker, overridden) if overridden else worker
 
     def _learn_columns(self, X: Any) -> pd.DataFrame:
-        self._context_estimates = self._later_estimates = EstimateList()
-        self._pooled_estimate, self._n_adapted, self._evidence = None, 0, None
+        refuse_withdrawn_hooks(type(self))
+        self._context_estimates: Any = EstimateList()
+        self._pooled_estimate: Any = None
+        self._n_adapted = 0
+        self._accumulator = KeptRows(self.memory_rows)
         return super()._learn_columns(X)
 
-    def _fit_frame(self, frame: pd.DataFrame, y: np.ndarray | None) -> None:
-        self._fit_hooks(self._matrix(frame), self._learn_contexts(frame), y)
-
-    def _fit_hooks(self, X: np.ndarray, codes: np.ndarray, y: np.ndarray | None) -> None:
-        self.fit_arrays(X, codes, y)
-        if self._pooled_estimate is None or self._overrides("estimate_context", "fit_arrays"):
-            is_needed = self.unseen == "global" or (self._refits() and self.needs_labels)
-            self._pooled_estimate = EstimateList([self._estimate(X, y)]) if is_needed else None
-        if self._overrides("transform_context") and not self._overrides("transform_arrays"):
-            rows = np.flatnonzero(codes == codes[0])
-            width = self.transform_arrays(_take(X, rows), codes[rows]).shape[1]
-            self._new_width = None if width == X.shape[1] else width
-        if self._keeps_evidence() and not self._overrides("fit_arrays"):
-            self._evidence = KeptRows(self.memory_rows).started(Rows.of(X, codes, self._coded(y)))
-
-    def _keeps_evidence(self) -> bool:
-        return self._reads_new_rows()
-
-    def _kept_evidence(self) -> Evidence:
-        return self._evidence or KeptRows(self.memory_rows, n_lost=self.n_contexts_)
-
-    def _coded(self, y: Any) -> np.ndarray | None:
-        """The classes as codes, if they bear on a context's estimate."""
-        return None
-
-    def _update_source(self, frame: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, np.ndarray | None]:
-        """The rows that `update` learns from, and their classes."""
-        return frame, self._coded(y)
-
-    def _add_update(self, frame: pd.DataFrame, classes: np.ndarray | None, forget: float) -> Self:
-        codes, new = self._encoder.encode(frame)
-        evidence, met = self._kept_evidence(), np.unique(codes)
-        known = met[met < self.n_contexts_]
-        self._check_can_update(known, evidence.lost(known))
-        self._evidence = evidence.added(
-            Rows.of(self._hook_input(frame, codes), codes, classes), forget
-        )
-        self._encoder = copy(self._encoder)
-        # Where each context's estimate stands, once the renewed ones follow the present ones.
-        places = np.arange(self.n_contexts_ + len(new))
-        places[met] = self.n_contexts_ + np.arange(len(met))
-        self._add_adapted(new)
-        self._renew(self._evidence, met, places)
-        return self
-
-    def _check_can_update(self, known: np.ndarray, is_lost: np.ndarray) -> None:
-        if is_lost.any():
-            cause = (
-                f"{type(self).__name__}.fit_arrays keeps what it learned of it to itself"
-                if self._overrides("fit_arrays")
-                else "a model file, or a pickle of an earlier release, lacks its earlier rows"
-            )
-            raise ValueError(
-                f"Context {listed(self._encoder.labels()[known[is_lost]])} cannot be updated, "
-                f"since {cause}: fit again, or give the rows a new context."
-            )
-
-    def _renew(self, evidence: Evidence, met: np.ndarray, places: np.ndarray) -> None:
-        self._add_estimates(self._estimate_again(evidence, met))
-        if self._overrides("fit_arrays"):
-            n_trained = self.n_contexts_ - self._n_adapted
-            self._later_estimates = self._later_estimates.of_contexts(
-                places[n_trained:] - n_trained
-            )
-        else:
-            self._context_estimates = self._context_estimates.of_contexts(places)
-
-    def _estimate_again(self, evidence: Evidence, met: np.ndarray) -> Any:
-        assert isinstance(evidence, KeptRows)
-        X, codes, _ = evidence.of_contexts(met)
-        return self._estimate_new(X, codes + self.n_contexts_, self._encoder.known[met])
+    def _training_rows(
+        self, frame: pd.DataFrame, y: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """Learn the contexts, and return the arguments of `fit_reference`."""
+        return self._matrix(frame), self._learn_contexts(frame), y
 
     def _hook_input(self, frame: pd.DataFrame, codes: np.ndarray) -> np.ndarray:
+        """A table's features as the hooks see them."""
         return self._matrix(frame)
 
+    def _hook_output(self, frame: pd.DataFrame, values: np.ndarray) -> np.ndarray:
+        """The output, from what `transform_context` made of the table."""
+        return values
+
     def _transform_frame(self, frame: pd.DataFrame) -> np.ndarray:
-        return self._transform_encoded(frame, *self._encoder.encode(frame))
+        return self._worker().transform(frame)
 
-    def _transform_encoded(
-        self, frame: pd.DataFrame, codes: np.ndarray, new: pd.Index
-    ) -> np.ndarray:
-        X = self._hook_input(frame, codes)
-        if len(new) and self.unseen == "estimate":
-            if self._reads_new_rows():
-                disclose(USES_NEW_ROWS)
-            return copy(self)._add_estimates(self._estimate_new(X, codes, new))._run(X, codes)
-        model, codes = self._pooling(codes, new)
-        return model._run(X, codes)
+    def _estimates_for(
+        self, codes: np.ndarray, new: pd.Index, input_of: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, Any]:
+        """Codes and estimates that serve all rows of a call, with new contexts as `unseen` says.
 
-    def _pooling(self, codes: np.ndarray, new: pd.Index) -> tuple[Self, np.ndarray]:
-        """A strategy and codes under which all new contexts share the pooled estimate."""
+        `input_of` gives the hooks' input for the rows that a mask marks.
+        """
         if not len(new):
-            return self, codes
+            return codes, self._context_estimates
         if self.unseen == "error":
             raise self._encoder.unseen_error(new)
-        if self._pooled_estimate is None:
-            raise ValueError(f"unseen={self.unseen!r} was set after fitting: call fit again.")
-        return copy(self)._add_estimates(self._pooled_estimate), np.minimum(codes, self.n_contexts_)
-
-    def _estimate(self, X: np.ndarray, y: np.ndarray | None = None) -> Any:
-        if not self._refits():
-            return self.estimate_context(X)
-        fresh = clone(self)
-        fresh.n_contexts_ = 1
-        fresh.fit_arrays(X, one_context(X), y)
-        return fresh
-
-    def _estimate_new(self, X: np.ndarray, codes: np.ndarray, new: pd.Index) -> Any:
-        if self._refits() and self.needs_labels:
+        if self.unseen == "global":
             if self._pooled_estimate is None:
-                raise ValueError("New contexts need the fit on all rows: call fit again.")
-            return EstimateList(self._pooled_estimate * len(new))
-        is_new = codes >= self.n_contexts_
-        return _each(self._estimate, X[is_new], codes[is_new] - self.n_contexts_, len(new))
+                raise ValueError(f"unseen={self.unseen!r} was set after fitting: call fit again.")
+            estimates = self._context_estimates.extended(self._pooled_estimate)
+            return np.minimum(codes, self.n_contexts_), estimates
+        worker, is_new = self._worker(), codes >= self.n_contexts_
+        if worker.reads_new_rows:
+            disclose(USES_NEW_ROWS)
+        rows = Rows.of(input_of(is_new), codes[is_new].astype(np.intp) - self.n_contexts_)
+        return codes, self._context_estimates.extended(worker.estimate(rows, new))
 
-    def _add_estimates(self, more: Any) -> Self:
-        if self._overrides("fit_arrays"):
-            self._later_estimates = self._later_estimates.extended(more)
-        else:
-            self._context_estimates = self._context_estimates.extended(more)
-        return self
+    def _accumulated(self) -> Accumulator:
+        """What is kept of each context's rows. Without an accumulator, they are all lost."""
+        return self._accumulator or KeptRows(self.memory_rows, n_lost=self.n_contexts_)
 
-    def _add_adapted(self, new: pd.Index) -> None:
-        self._encoder.add(new)
-        self.n_contexts_, self._n_adapted = len(self._encoder), self._n_adapted + len(new)
+    def _remember(self, rows: Rows) -> None:
+        """Keep the first rows of some contexts for `update`."""
+        self._accumulator = self._accumulated().started(rows)
 
-    def _run(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        if self._later_estimates:
-            later = np.maximum(codes - (self.n_contexts_ - self._n_adapted), -1)
-            output = self._gathered(
-                (rows, self._run_part(_take(X, rows), codes[rows], at))
-                for at, rows in rows_by_context(later).items()
-            )
-        else:
-            output = np.asarray(self.transform_arrays(X, codes))
-        self._check_shape(output, len(X), self._new_width or X.shape[1])
-        return output.astype(X.dtype, copy=np.may_share_memory(output, X))
+    def _update_source(self, frame: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, Any]:
+        """The rows that `update` learns from, and their classes."""
+        return frame, y
 
-    def _run_part(self, X: np.ndarray, codes: np.ndarray, later: int) -> np.ndarray:
-        if later < 0:
-            return self.transform_arrays(X, codes)
-        if self._refits():
-            return self._later_estimates[later].transform_arrays(X, one_context(X))
-        return self.transform_context(X, self._later_estimates[later])
-
-    def _gathered(self, parts: Iterable[tuple[np.ndarray, Any]]) -> np.ndarray:
-        """One array in the rows' own order, from pairs of positions and their output."""
-        rows, outputs = zip(*((rows, np.asarray(part)) for rows, part in parts), strict=True)
-        for own, output in zip(rows, outputs, strict=True):
-            self._check_shape(output, len(own), max(outputs[0].shape[1:], default=1) or 1)
-        return np.concatenate(outputs)[np.argsort(np.concatenate(rows))]
-
-    def _check_shape(self, output: np.ndarray, *shape: int) -> None:
-        if output.shape != shape:
-            hook = (
-                "transform_arrays" if self._overrides("transform_arrays") else "transform_context"
-            )
+    def _check_can_update(self, known: np.ndarray) -> None:
+        lost = known[self._accumulated().lost(known)]
+        if len(lost):
             raise ValueError(
-                f"{type(self).__name__}.{hook} must return an array of shape {shape}; "
-                f"got {output.shape}."
+                f"Context {listed(self._encoder.labels()[lost])} cannot be updated, since its "
+                "earlier rows were not kept, as in a model file: fit again, or give the rows a new "
+                "context."
             )
 
+    def _renew(
+        self, met: np.ndarray, new: pd.Index, estimates: Any, evidence: Rows | Moments
+    ) -> np.ndarray:
+        """Add the `new` contexts, and give those with the codes `met` their `estimates`.
 
-def warn_of_second_adapt(encoder: ContextEncoder, codes: np.ndarray, n_trained: int) -> None:
-    """Warn of rows whose context is known, but not from training."""
-    if len(again := np.unique(codes[(codes >= n_trained) & (codes < len(encoder))])):
-        warn(
-            f"Context {listed(encoder.labels()[again])} was learned by an earlier call of adapt, "
-            "so these rows of it are ignored. To use all its rows, fit again and adapt once."
-        )
-
-
-def one_context(X: np.ndarray) -> np.ndarray:
-    return np.zeros(len(X), dtype=np.intp)
-
-
-def _each(
-    estimate: Callable[[np.ndarray], Any], X: np.ndarray, codes: np.ndarray, n_contexts: int
-) -> EstimateList:
-    """A context without rows, as a baseline can leave one, is estimated from all."""
-    rows = rows_by_context(codes)
-    return EstimateList(
-        estimate(_take(X, rows[at]) if at in rows else X) for at in range(n_contexts)
-    )
-
-
-def _take(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    part = X[rows]
-    part.flags.writeable = False
-    return part
+        Returns each context's place among the earlier contexts followed by those that were met.
+        """
+        places = np.arange(self.n_contexts_ + len(new))
+        places[met] = self.n_contexts_ + np.arange(len(met))
+        self._context_estimates = self._context_estimates.extended(estimates).of_contexts(places)
+        self._encoder = copy(self._encoder)
+        self._encoder.add(new)
+        self.n_contexts_ = len(self._encoder)
+        self._n_adapted += len(new)
+        return places

@@ -141,7 +141,8 @@ def _treats_new_contexts_alike(probe: _Probe) -> str | None:
     with disclosures() as statements:
         renamed = _output(probe.fitted(), rows.assign(context=9))
     # A built-in strategy may tell a training context's effect from its classes with their labels.
-    has_help = probe.strategy.needs_labels and not probe.strategy._overrides("estimate_context")
+    has_own_estimates = "estimate_context" in probe.strategy._worker().overridden
+    has_help = probe.strategy.needs_labels and not has_own_estimates
     if (
         USES_NEW_ROWS in statements
         and not has_help
@@ -149,8 +150,8 @@ def _treats_new_contexts_alike(probe: _Probe) -> str | None:
     ):
         return (
             "new contexts: a training context comes out differently under a new name, so what "
-            "was learned in training does not reach new contexts. Learn it in fit_reference, and "
-            "write estimate_context and transform_context in place of the array hooks."
+            "was learned in training does not reach new contexts. Learn what all contexts share "
+            "in fit_reference, and let estimate_context treat every context alike."
         )
     return None
 

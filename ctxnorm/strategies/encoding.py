@@ -12,6 +12,7 @@ from ctxnorm.core.columns import columns_at, named_by_text, unusual_columns
 from ctxnorm.core.labels import as_text
 from ctxnorm.core.messages import listed
 from ctxnorm.core.text_columns import text_columns
+from ctxnorm.migrations.strategies import upgrade_strategy
 
 _YES_NO = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0}
 
@@ -23,9 +24,6 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
     value. A gap stays a gap. A value that training did not have is equally far from all others.
     `text` names features that are text in the whole table, which some of its rows may not show.
     """
-
-    # What a pickle gets that is older than the argument.
-    text: Sequence[str] = ()
 
     def __init__(
         self, features: list[str], *, carried: list[str], text: Sequence[str] = ()
@@ -63,6 +61,10 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):
         table = pd.concat([pd.DataFrame(features, X.index, copy=False), X[self.carried]], axis=1)
         # Every later step selects columns, which is slow among Arrow-backed names.
         return table.set_axis(pd.Index([*names, *self.carried], dtype=object), axis=1)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        upgrade_strategy(self)
 
     def _chosen(self, X: pd.DataFrame) -> pd.DataFrame:
         X = named_by_text(pd.DataFrame(X).infer_objects() if isinstance(X, np.ndarray) else X)

@@ -8,20 +8,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.core.columns import Columns, as_frame, as_list, columns_at, input_names, locate
-from ctxnorm.core.contexts import (
-    Bins,
-    ContextEncoder,
-    continuous_values,
-    has_fractions,
-    is_number_column,
-    nearly_all_distinct,
-)
+from ctxnorm.core.contexts import Bins, ContextEncoder, continuous_values
 from ctxnorm.core.messages import check_choice, listed
+from ctxnorm.core.text_columns import looks_continuous
 from ctxnorm.kernels.moments import grouped_moments
-from ctxnorm.strategies.base import CONTEXT_HOOKS, ContextualTransformer
+from ctxnorm.strategies.base import ContextualTransformer
+from ctxnorm.strategies.hooks import refuse_withdrawn_hooks
 from ctxnorm.strategies.normalizing.scales import Pool
-
-_MOST_CATEGORY_NUMBERS = 20
 
 
 class ContextualExpander(ContextualTransformer):
@@ -68,9 +61,6 @@ class ContextualExpander(ContextualTransformer):
     name = "expand"
     after = "weight"
     assumes_class_mix = False
-    joint = False
-    _is_built_in = True
-    _joint_encoder: ContextEncoder | None = None
 
     def __init__(
         self,
@@ -98,14 +88,16 @@ class ContextualExpander(ContextualTransformer):
     @whole_or_unfitted
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the categories, or the scale, of each context column."""
-        if self._overrides(*CONTEXT_HOOKS):
+        refuse_withdrawn_hooks(type(self))
+        if self._worker().overridden:
             raise TypeError(
                 "The hooks act on features, which ContextualExpander leaves alone: subclass "
                 "ContextualTransformer, and put the two in a pipeline."
             )
         check_choice("unseen", self.unseen, ("global", "error"))
         frame = as_frame(self, X, reset=True)
-        positions, self._joint_encoder = locate(frame, self.context, argument="context"), None
+        positions = locate(frame, self.context, argument="context")
+        self._joint_encoder: ContextEncoder | None = None
         if self.joint:
             self._joint_encoder = ContextEncoder(frame, positions, self.bins)
             self._joint_encoder.learn(frame)
@@ -183,17 +175,6 @@ class ContextualExpander(ContextualTransformer):
         if isinstance(self.continuous, str) and self.continuous == "auto":
             return looks_continuous(frame.iloc[:, position], assume=self.scale)
         return position in locate(frame, self.continuous, argument="continuous")
-
-
-def looks_continuous(column: pd.Series, *, assume: bool = False) -> bool:
-    """Whether a column is a measurement rather than a set of category codes."""
-    if not is_number_column(column):
-        return False
-    counts = column.value_counts()
-    has_rare_values = len(counts) > _MOST_CATEGORY_NUMBERS and counts.min() == 1
-    return len(counts) > 2 and bool(
-        assume or has_rare_values or has_fractions(column) or nearly_all_distinct(column)
-    )
 
 
 class _Number:

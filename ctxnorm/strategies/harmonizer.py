@@ -1,6 +1,5 @@
 """Removing a context's effect while the covariates keep theirs: ComBat, for any rows."""
 
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -10,18 +9,59 @@ from sklearn.utils.validation import check_is_fitted
 from ctxnorm.core.columns import Columns, locate
 from ctxnorm.core.contexts import Bins
 from ctxnorm.core.messages import listed, nearest_names, quoted, warn
+from ctxnorm.core.target import target_as_covariate
 from ctxnorm.kernels.moments import Moments
-from ctxnorm.strategies.base import ContextualTransformer, one_context
-from ctxnorm.strategies.disclosure import USES_NEW_ROWS, disclose
-from ctxnorm.strategies.evidence import Evidence, KeptMoments
+from ctxnorm.strategies.accumulator import KeptMoments, Rows
+from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.harmonizing.corrections import Corrections, Standard, corrections, pooled
 from ctxnorm.strategies.harmonizing.covariates import (
     Covariate,
+    Residuals,
     design_matrix,
+    fit_effects,
+    in_blocks,
     is_recoding,
     refuse_confounded,
 )
-from ctxnorm.strategies.harmonizing.effects import Residuals, fit_effects, in_blocks
+from ctxnorm.strategies.hooks import AllContexts, one_context
+
+
+class _HarmonizeAll(AllContexts):
+    """Harmonizes all contexts at once, and never holds a table less the covariates' effects."""
+
+    strategy: "ContextualHarmonizer"
+    reads_new_rows = True
+
+    def fit(self, frame: pd.DataFrame, y: np.ndarray | None) -> None:
+        residuals = self.strategy._fit_covariates(frame, y)[1]
+        self.strategy._fit_residuals(residuals)
+        unit = np.ones(residuals.mean.shape[1])
+        self.strategy._accumulator = KeptMoments(Moments(*residuals, unit, 0.0))
+
+    def estimate(self, evidence: Rows | Moments, keys: pd.Index) -> Corrections:
+        if isinstance(evidence, Moments):
+            count, mean, squares, unit, _ = evidence
+            own, sizes = Residuals(count, mean, squares * unit**2), count.max(axis=1)
+        else:
+            own, sizes = _described(evidence.X, evidence.codes), np.bincount(evidence.codes)
+        self.strategy._warn_of_single_rows(sizes, keys)
+        return self.strategy._corrections(own)
+
+    def transform(self, frame: pd.DataFrame) -> np.ndarray:
+        model, slopes = self.strategy, self.strategy._slopes
+        X, design = model._matrix(frame), design_matrix(model._covariates, frame)
+        codes, estimates = model._estimates_for(
+            *model._encoder.encode(frame), lambda rows: X[rows] - design[rows] @ slopes
+        )
+        output = np.empty_like(X)
+
+        def correct(block: slice) -> None:
+            values = np.array(X[:, block], dtype=np.float64, order="C")
+            values += estimates.change(values - design @ slopes[:, block], codes, block)
+            output[:, block] = values
+
+        in_blocks(correct, X.shape)
+        return output
 
 
 class ContextualHarmonizer(ContextualTransformer):
@@ -83,7 +123,7 @@ class ContextualHarmonizer(ContextualTransformer):
 
     name = "harmonize"
     after = None
-    _is_built_in = True
+    _all_contexts = _HarmonizeAll
 
     def __init__(
         self,
@@ -156,21 +196,26 @@ class ContextualHarmonizer(ContextualTransformer):
         self._features = [at for at in self._features if at not in positions]
         return frame
 
-    def _fit_frame(self, frame: pd.DataFrame, y: np.ndarray | None) -> None:
+    def _training_rows(
+        self, frame: pd.DataFrame, y: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        codes = self._fit_covariates(frame, y)[0]
+        return self._hook_input(frame, codes), codes, y
+
+    def _fit_covariates(
+        self, frame: pd.DataFrame, y: np.ndarray | None
+    ) -> tuple[np.ndarray, Residuals]:
+        """Learn the contexts and the covariates' effects. Returns the codes, and what is left."""
         self._refuse_target(frame, y)
         X, codes = self._matrix(frame), self._learn_contexts(frame)
         refuse_confounded(self._covariates, frame, codes, self._encoder.names)
         self._reference = self._reference_code(codes)
         self._warn_of_single_rows(np.bincount(codes), self._encoder.known)
         self._slopes, residuals = fit_effects(X, design_matrix(self._covariates, frame), codes)
-        if self._overrides():
-            self._fit_hooks(self._hook_input(frame, codes), codes, y)
-        else:
-            self._fit_residuals(residuals)
-            self._evidence = KeptMoments(Moments(*residuals, np.ones(X.shape[1]), 0.0))
+        return codes, residuals
 
     def _fit_residuals(self, own: Residuals) -> None:
-        reference = getattr(self, "_reference", None)
+        reference = self._reference
         self._standard = Standard.of(own, reference)
         self._context_estimates = self._corrections(own)
         whole = corrections(pooled(own), self._standard, mean_only=True, empirical_bayes=False)
@@ -188,60 +233,17 @@ class ContextualHarmonizer(ContextualTransformer):
             self._matrix(frame) - design_matrix(self._covariates, frame) @ self._slopes
         )
 
-    def _reads_new_rows(self) -> bool:
-        return True
+    def _hook_output(self, frame: pd.DataFrame, values: np.ndarray) -> np.ndarray:
+        effects = design_matrix(self._covariates, frame) @ self._slopes
+        return np.asarray(values + effects, self._matrix(frame).dtype)
 
-    def _estimate_new(self, X: np.ndarray, codes: np.ndarray, new: pd.Index) -> Any:
-        is_new = codes >= self.n_contexts_
-        self._warn_of_single_rows(np.bincount(codes[is_new] - self.n_contexts_), new)
-        if self._overrides("estimate_context", "fit_arrays"):
-            return super()._estimate_new(X, codes, new)
-        return self._corrections(_described(X[is_new], codes[is_new] - self.n_contexts_))
-
-    def _kept_evidence(self) -> Evidence:
-        if self._evidence is None and not self._overrides():
-            none = np.empty((0, len(self._features)))
-            lost = KeptMoments(Moments(none, none, none, np.ones(len(self._features)), 0.0))
-            return lost.padded(self.n_contexts_)
-        return super()._kept_evidence()
-
-    def _check_can_update(self, known: np.ndarray, is_lost: np.ndarray) -> None:
+    def _check_can_update(self, known: np.ndarray) -> None:
         if self._reference is not None and self._reference in known:
             raise ValueError(
                 f"The reference {quoted(self.reference)} cannot be updated, since all contexts are "
                 "mapped onto it: leave its rows out, or fit again."
             )
-        super()._check_can_update(known, is_lost)
-
-    def _estimate_again(self, evidence: Evidence, met: np.ndarray) -> Any:
-        if not isinstance(evidence, KeptMoments):
-            return super()._estimate_again(evidence, met)
-        count, mean, squares, unit, _ = evidence.of_contexts(met)
-        self._warn_of_single_rows(count.max(axis=1), self._encoder.known[met])
-        return self._corrections(Residuals(count, mean, squares * unit**2))
-
-    def _transform_frame(self, frame: pd.DataFrame) -> np.ndarray:
-        X, design = self._matrix(frame), design_matrix(self._covariates, frame)
-        if self._overrides():
-            return np.asarray(super()._transform_frame(frame) + design @ self._slopes, X.dtype)
-        codes, new = self._encoder.encode(frame)
-        if len(new) and self.unseen == "estimate":
-            disclose(USES_NEW_ROWS)
-            rows = codes >= self.n_contexts_
-            more = self._estimate_new(X[rows] - design[rows] @ self._slopes, codes[rows], new)
-            model = copy(self)._add_estimates(more)
-        else:
-            model, codes = self._pooling(codes, new)
-        output = np.empty_like(X)
-
-        def correct(block: slice) -> None:
-            values = np.array(X[:, block], dtype=np.float64, order="C")
-            rest = values - design @ self._slopes[:, block]
-            values += model._context_estimates.change(rest, codes, block)
-            output[:, block] = values
-
-        in_blocks(correct, X.shape)
-        return output
+        super()._check_can_update(known)
 
     def _reference_code(self, codes: np.ndarray) -> int | None:
         if self.reference is None:
@@ -274,14 +276,6 @@ class ContextualHarmonizer(ContextualTransformer):
                 "row's own: such a row is only shifted, and loses some of what is its own.",
                 topic="harmonized single rows",
             )
-
-
-def target_as_covariate(name: Any) -> ValueError:
-    return ValueError(
-        f"The covariate {quoted(name)} is the target, or a recoding of it. Harmonizing would "
-        "write each test row's own answer into its features, and a score on them would leak: "
-        "leave it out."
-    )
 
 
 def _described(X: np.ndarray, codes: np.ndarray) -> Residuals:

@@ -10,6 +10,7 @@ from ctxnorm.core.messages import listed, warn
 from ctxnorm.kernels.donors import donor_values
 from ctxnorm.kernels.neighbors import NeighborIndex
 from ctxnorm.strategies.base import ContextualTransformer
+from ctxnorm.strategies.hooks import AllContexts
 
 
 class NearestNeighborImputer(ContextualTransformer):
@@ -40,7 +41,7 @@ class NearestNeighborImputer(ContextualTransformer):
     """
 
     assumes_class_mix = False
-    _is_built_in = True
+    _all_contexts = AllContexts
 
     def __init__(self, passthrough: Columns = None) -> None:
         self.passthrough = passthrough
@@ -63,16 +64,14 @@ class NearestNeighborImputer(ContextualTransformer):
             filled[gappy] = np.where(np.isnan(rows), np.nan_to_num(values), rows)
         return filled
 
-    def _fit_frame(self, frame: pd.DataFrame, y: np.ndarray | None) -> None:
-        super()._fit_frame(frame, y)
-        if (is_empty := np.isnan(self._low)).any():
-            empty = frame.columns[self._features][is_empty]
+    def _training_rows(
+        self, frame: pd.DataFrame, y: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        X, codes, y = super()._training_rows(frame, y)
+        empty = frame.columns[self._features][np.isnan(X).all(axis=0)]
+        if len(empty):
             warn(f"No training row has a value of {listed(empty)}; its gaps are filled with 0.")
-
-    def _transform_frame(self, frame: pd.DataFrame) -> np.ndarray:
-        if self._overrides():
-            return super()._transform_frame(frame)
-        return self.transform_context(self._matrix(frame), None)
+        return X, codes, y
 
     @cached_property
     def _index(self) -> NeighborIndex:

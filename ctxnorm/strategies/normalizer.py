@@ -1,5 +1,6 @@
 """Strategy 1: contextual normalization."""
 
+from collections.abc import Callable, Iterable
 from copy import copy
 from functools import reduce
 from numbers import Real
@@ -7,17 +8,36 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
-from ctxnorm.core.columns import Columns
+from ctxnorm.core.columns import Columns, as_frame
 from ctxnorm.core.contexts import Bins, ContextEncoder, context_numbers
 from ctxnorm.core.messages import check_choice, listed, warn
-from ctxnorm.kernels.moments import grouped_moments
-from ctxnorm.strategies.base import EstimateList, one_context
-from ctxnorm.strategies.evidence import Evidence, KeptRows
+from ctxnorm.kernels.features import Features, LooseColumns
+from ctxnorm.kernels.moments import Moments, grouped_moments
+from ctxnorm.strategies.accumulator import (
+    Accumulator,
+    KeptMoments,
+    Rows,
+    labels_with_gaps,
+    warn_of_second_adapt,
+)
+from ctxnorm.strategies.base import ContextualTransformer
+from ctxnorm.strategies.hooks import AllContexts, EstimateList, one_context
 from ctxnorm.strategies.normalizing import baseline as baselines
-from ctxnorm.strategies.normalizing.forms import Form, Learned, MinMax, Robust, Statistics
+from ctxnorm.strategies.normalizing.forms import (
+    Center,
+    Form,
+    Learned,
+    MinMax,
+    Robust,
+    Statistics,
+    ZScore,
+    widest_range,
+    without_strays,
+)
 from ctxnorm.strategies.normalizing.mixture import Mixture
 from ctxnorm.strategies.normalizing.quantiles import Quantile
 from ctxnorm.strategies.normalizing.regression import (
@@ -25,16 +45,15 @@ from ctxnorm.strategies.normalizing.regression import (
     check_regression_settings,
     number_positions,
 )
-from ctxnorm.strategies.normalizing.regressors import REGRESSORS, choose_regressor
+from ctxnorm.strategies.normalizing.regressors import choose_regressor
 from ctxnorm.strategies.normalizing.scales import Scales
 from ctxnorm.strategies.normalizing.shrinkage import check_shrinkage
-from ctxnorm.strategies.normalizing.streaming import MOMENT_FORMS, MomentNormalizer
-from ctxnorm.strategies.normalizing.support import Support
-from ctxnorm.strategies.normalizing.wild_cells import widest_range, without_strays
-from ctxnorm.strategies.row_memory import labels_with_gaps
+from ctxnorm.strategies.normalizing.support import Support, value_counts
 
-__all__ = ["FORMS", "REGRESSORS", "ContextualNormalizer"]
+__all__ = ["FORMS", "ContextualNormalizer"]
 
+#: The forms that need nothing but counts, means and squares.
+MOMENT_FORMS: dict[str, type[ZScore]] = {"zscore": ZScore, "center": Center}
 #: The form behind each value of `method`.
 FORMS: dict[str, type[Form]] = {
     **MOMENT_FORMS,
@@ -54,7 +73,55 @@ class _Source(NamedTuple):
     y: np.ndarray | None
 
 
-class ContextualNormalizer(MomentNormalizer):
+class _NormalizeAll(AllContexts):
+    """Normalizes all contexts at once, and reads a large table where it lies if the form allows."""
+
+    strategy: "ContextualNormalizer"
+    reads_new_rows = True
+
+    def fit(self, frame: pd.DataFrame, y: np.ndarray | None) -> None:
+        if self.strategy._uses_moments():
+            self.strategy._fit_features(frame, self.strategy._features_in_place(frame))
+        else:
+            super().fit(frame, y)
+
+    def class_codes(self, y: Any) -> np.ndarray | None:
+        form = self.strategy._form
+        if y is None or not isinstance(form, Mixture):
+            return None
+        return form.coded(labels_with_gaps(y))
+
+    def estimate(self, evidence: Rows | Moments, keys: pd.Index) -> Statistics:
+        statistics, count = self.strategy._learned(evidence, len(keys))
+        self.strategy._warn_of_sizes(count, keys)
+        return statistics
+
+    def transform(self, frame: pd.DataFrame) -> np.ndarray:
+        model = self.strategy
+        is_table = model._regression is None and isinstance(model._context_estimates, Scales)
+        codes, new = model._encoder.encode(frame, narrow=is_table)
+        X = model._features_in_place(frame) if is_table else model._hook_input(frame, codes)
+
+        def input_of(rows: np.ndarray) -> np.ndarray:
+            return (model._matrix(frame) if isinstance(X, LooseColumns) else X)[rows]
+
+        served, statistics = model._estimates_for(codes, new, input_of)
+        scores = model._hook_output(frame, statistics.apply(X, served))
+        model._warn_of_scores(frame, codes, scores)
+        return scores
+
+
+def _merges(model: "ContextualNormalizer") -> bool:
+    if model.bins is not None or not model._uses_moments():
+        raise AttributeError(
+            f"Only the methods {listed(MOMENT_FORMS)} can learn chunk by chunk, and only without "
+            "bins, a regressor, a baseline, ignore_wild_cells or overridden hooks. Call fit on "
+            "all rows."
+        )
+    return True
+
+
+class ContextualNormalizer(ContextualTransformer):
     """Standardize each feature within its context: ``(x - mean(c)) / sd(c)``, or another form.
 
     With ``unseen="estimate"``, the output for a row of a new context depends on the other rows
@@ -138,13 +205,8 @@ class ContextualNormalizer(MomentNormalizer):
 
     name = "normalize"
     after = None
-    clip: float | None = None
-    _is_built_in = True
+    _all_contexts = _NormalizeAll
     _continuous_remedies = "bins, such as bins=5, or set a regressor, such as 'linear'"
-    _regression: ContextRegression | None = None
-    # For a feature that has no spread among the baseline rows.
-    _spare_scale: np.ndarray | float = 0.0
-    _widest: np.ndarray | None = None
 
     def __init__(
         self,
@@ -195,17 +257,15 @@ class ContextualNormalizer(MomentNormalizer):
             self._context_estimates = Scales.neutral(self.n_contexts_, X.shape[1])
             self._pooled_estimate = Scales.neutral(1, X.shape[1])
             return
-        self._form = FORMS[self.method](self.shrinkage, self._spare_scale)
+        self._form: Form = FORMS[self.method](self.shrinkage, self._spare_scale)
         self._context_estimates, count = self._form.fit(X, context, self.n_contexts_, y)
-        # A copy that is refitted to a new context has no table, and so no names to warn with.
-        if hasattr(self, "_encoder"):
-            self._warn_of_sizes(count, self._encoder.known)
+        self._warn_of_sizes(count, self._encoder.known)
         self._pooled_estimate = self._form.overall
         self._widest = widest_range(X, context) if self.ignore_wild_cells else None
 
     def estimate_context(self, X: np.ndarray) -> Statistics:
         """One context's statistics. For most methods, a named tuple of `location` and `scale`."""
-        return self._estimate_at_once(X, one_context(X), 1).statistics
+        return self._learned(Rows.of(X, one_context(X)), 1).statistics
 
     def transform_context(self, X: np.ndarray, estimate: Statistics) -> np.ndarray:
         """Normalize rows with one context's statistics."""
@@ -214,23 +274,74 @@ class ContextualNormalizer(MomentNormalizer):
     @whole_or_unfitted
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """`fit`, then `transform`, reading the columns and contexts once where that can be."""
-        if not self._uses_moments() or self._overrides("fit", "transform"):
+        # A subclass may have a `fit` or a `transform` of its own.
+        if type(self) is not ContextualNormalizer or not self._uses_moments():
             return self.fit(X, y).transform(X)
         frame = self._learn_columns(X)
         features = self._features_in_place(frame)
         codes = self._fit_features(frame, features)
-        return self._output(X, frame, self._clipped(self._table().apply(features, codes)))
+        scores = self._context_estimates.apply(features, codes)
+        return self._output(X, frame, self._hook_output(frame, scores))
+
+    @available_if(_merges)
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add rows to those of earlier calls and of `fit`, as if `fit` had seen them all.
+
+        Only for "zscore" and "center" without `bins`, `regressor` or `baseline`. What `adapt`
+        and `update` added is forgotten. Since later rows may fill a context, the warning of one-row
+        contexts and the error for a continuous one wait until the normalizer is next used.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        if not hasattr(self, "n_contexts_"):
+            return self._start_with(X)
+        earlier = KeptMoments(self._moment_form().moments())
+        return self._add_training_rows(as_frame(self, X, reset=False), earlier)
 
     def adapt(self, X: Any) -> Self:
         """As `ContextualTransformer.adapt`. With separate baseline rows, pass new such rows."""
         check_is_fitted(self)
         baselines.refuse_label(self.baseline, "adapt")
-        before = copy(self._encoder)
-        super().adapt(X)
-        if (n_new := len(self._encoder) - len(before)) > 0:
+        return super().adapt(X)
+
+    @available_if(_merges)
+    def adapt_in_chunks(self, chunks: Iterable[Any]) -> Self:
+        """`adapt` to the rows of all chunks together, holding one chunk at a time.
+
+        Parameters
+        ----------
+        chunks : iterable of DataFrame or array-like
+            Each with the columns of `fit`.
+
+        Returns
+        -------
+        self
+        """
+        check_is_fitted(self)
+        self._moment_form()
+        encoder, later = copy(self._encoder), KeptMoments.empty(len(self._features))
+        for X in chunks:
             frame = self._checked(X)
-            codes = before.encode(frame).codes - len(before)
-            self._add_support(_counts(self._matrix(frame)[codes >= 0], codes[codes >= 0], n_new))
+            codes = encoder.learn(frame)
+            warn_of_second_adapt(self._encoder, codes, self.n_contexts_ - self._n_adapted)
+            is_new = codes >= self.n_contexts_
+            if is_new.any():
+                rows = Rows.of(self._matrix(frame), codes - self.n_contexts_)
+                later = later.added(rows.taken(is_new))
+        if later.n_contexts:
+            met, earlier = np.arange(self.n_contexts_, len(encoder)), self._accumulated()
+            assert isinstance(earlier, KeptMoments)
+            estimates = self._worker().estimate(later.moments, encoder.known[met])
+            self._accumulator = earlier.extended(later)
+            self._renew(met, encoder.known[met], estimates, later.moments)
         return self
 
     def inverse_transform(self, X: Any) -> Any:
@@ -245,7 +356,7 @@ class ContextualNormalizer(MomentNormalizer):
         -------
         DataFrame or ndarray of shape (n_rows, n_columns)
         """
-        if self._overrides("transform_context", "transform_arrays", "fit_arrays"):
+        if "transform_context" in self._worker().overridden:
             raise ValueError("inverse_transform cannot undo a hook that a subclass overrides.")
         if len(self.get_feature_names_out()) < self.n_features_in_:
             raise ValueError("inverse_transform needs the context columns: set keep_context=True.")
@@ -256,21 +367,17 @@ class ContextualNormalizer(MomentNormalizer):
                 f"The statistics of the new context {listed(self._encoder.labels(new))} were "
                 "not kept: call adapt on its original rows first."
             )
-        model, codes = self._pooling(codes, new)
-        values = model._statistics().invert(self._matrix(frame), codes)
+        scores = self._matrix(frame)
+        codes, estimates = self._estimates_for(codes, new, lambda rows: scores[rows])
+        values = _as_one_table(estimates).invert(scores, codes)
         if self._regression is not None:
             values = self._regression.scales(frame, codes).invert(values, np.arange(len(frame)))
         return self._output(X, frame, values, inverse=True)
 
-    def _statistics(self) -> Any:
-        estimates = self._context_estimates
-        if estimates and isinstance(estimates, EstimateList):
-            return reduce(lambda first, more: first.extended(more), estimates)
-        return estimates
-
     def _table(self) -> Scales:
         check_is_fitted(self)
-        if self._regression is not None or not isinstance(table := self._statistics(), Scales):
+        table = _as_one_table(self._context_estimates)
+        if self._regression is not None or not isinstance(table, Scales):
             raise AttributeError(
                 "There is no location_ or scale_ for each context with a regressor or with "
                 "a method that does more than shift and divide."
@@ -290,8 +397,15 @@ class ContextualNormalizer(MomentNormalizer):
             check_regression_settings(self.method, self.bins, self.shrinkage)
 
     def _learn_columns(self, X: Any) -> pd.DataFrame:
+        self._check_parameters()
         frame = super()._learn_columns(X)
-        self._regression, self._spare_scale, self._widest = None, 0.0, None
+        self._n_rows, self._has_moments = 0, False
+        # What `partial_fit` leaves to be looked at: the counts, and the columns' types.
+        self._unchecked: tuple[np.ndarray, pd.Series] | None = None
+        self._regression: ContextRegression | None = None
+        # For a feature that has no spread among the baseline rows.
+        self._spare_scale: np.ndarray | float = 0.0
+        self._widest = None
         self._numbers: list[int] = []
         if self.regressor is not None:
             context = self._encoder.positions
@@ -301,17 +415,78 @@ class ContextualNormalizer(MomentNormalizer):
             self._encoder = ContextEncoder(frame, [at for at in context if at not in self._numbers])
         return frame
 
-    def _fit_frame(self, frame: pd.DataFrame, y: np.ndarray | None) -> None:
-        if self._uses_moments():
-            self._fit_features(frame, self._features_in_place(frame))
-            return
+    def _checked(self, X: Any) -> pd.DataFrame:
+        frame = super()._checked(X)
+        self._check_chunks()
+        return frame
+
+    def _check_chunks(self) -> None:
+        """What `fit` says of the training contexts, once `partial_fit` has had all their rows."""
+        if self._unchecked is not None:
+            count, dtypes = self._unchecked
+            continuous = self._encoder.continuous_among(self._n_rows, dtypes)
+            self._refuse_continuous(continuous, self._n_rows)
+            self._unchecked = None
+            self._warn_of_sizes(count, self._encoder.known[: len(count)])
+
+    def _uses_moments(self) -> bool:
+        """Whether the settings need nothing of the rows but their moments."""
+        is_plain = self.regressor is None and self.baseline is None and not self.ignore_wild_cells
+        return is_plain and str(self.method) in MOMENT_FORMS and not self._worker().overridden
+
+    def _moment_form(self) -> ZScore:
+        if not self._has_moments:
+            raise ValueError("The settings have changed since the last fit: call fit again.")
+        assert isinstance(self._form, ZScore)
+        return self._form
+
+    def _fit_features(self, frame: pd.DataFrame, features: Features) -> np.ndarray:
+        """Fit a form that needs only moments. Returns each row's context."""
+        codes = self._learn_contexts(frame, narrow=True)
+        moments = grouped_moments(features, codes, self.n_contexts_)
+        self._fit_moments(moments, len(frame))
+        self._warn_of_sizes(moments.count, self._encoder.known)
+        return codes
+
+    @whole_or_unfitted
+    def _start_with(self, X: Any) -> Self:
+        frame = self._learn_columns(X)
+        return self._add_training_rows(frame, KeptMoments.empty(len(self._features)))
+
+    def _add_training_rows(self, frame: pd.DataFrame, earlier: KeptMoments) -> Self:
+        # A copy, so that a bad chunk changes nothing.
+        encoder = copy(self._encoder)
+        if len(encoder) > earlier.n_contexts:
+            encoder.known = encoder.known[: earlier.n_contexts]
+        codes = encoder.learn(frame, narrow=True)
+        moments = earlier.added(Rows.of(self._features_in_place(frame), codes)).moments
+        if 0 < earlier.n_contexts < len(encoder):
+            moments = moments.placed(encoder.sort(), len(encoder))
+        self._encoder, self.n_contexts_, self._n_adapted = encoder, len(encoder), 0
+        self._fit_moments(moments, self._n_rows + len(frame))
+        self._unchecked = moments.count, frame.dtypes
+        return self
+
+    def _fit_moments(self, moments: Moments, n_rows: int) -> None:
+        form = MOMENT_FORMS[self.method](self.shrinkage)
+        self._context_estimates = form.fit_moments(moments)
+        self._form, self._pooled_estimate = form, form.overall
+        # The form takes the moments over, and may write its scales in their place.
+        self._accumulator = None
+        self._n_rows, self._has_moments = n_rows, self.bins is None
+        self._support = Support.of(moments.count)
+
+    def _training_rows(
+        self, frame: pd.DataFrame, y: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         rows, self._n_rows = self._source(frame, y), len(frame)
-        self._support = Support.of(_counts(rows.features, rows.codes, self.n_contexts_))
+        self._support = Support.of(value_counts(rows.features, rows.codes, self.n_contexts_))
         if self.regressor is not None:
             self._fit_regression(rows)
-            if self._overrides():
-                rows = rows._replace(features=self._hook_input(rows.frame, rows.codes))
-        self._fit_hooks(rows.features, rows.codes, rows.y)
+            # The normalizer's own hooks read only the shape of these rows.
+            if self._worker().overridden:
+                return self._hook_input(rows.frame, rows.codes), rows.codes, rows.y
+        return rows.features, rows.codes, rows.y
 
     def _source(self, frame: pd.DataFrame, y: np.ndarray | None) -> _Source:
         features = self._matrix(frame)
@@ -367,22 +542,92 @@ class ContextualNormalizer(MomentNormalizer):
             return features
         return self._regression.scales(frame, codes).apply(features, np.arange(len(frame)))
 
-    def _transform_frame(self, frame: pd.DataFrame) -> np.ndarray:
-        codes, new = self._encoder.encode(frame, narrow=True)
+    def _hook_output(self, frame: pd.DataFrame, values: np.ndarray) -> np.ndarray:
+        return values if self.clip is None else values.clip(-self.clip, self.clip, out=values)
+
+    def _estimates_for(
+        self, codes: np.ndarray, new: pd.Index, input_of: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, Any]:
         if len(new) and self.unseen == "estimate":
             baselines.refuse_label(self.baseline, "unseen='estimate'")
-        is_table = self._regression is None and isinstance(self._context_estimates, Scales)
-        if is_table and not self._overrides() and not (len(new) and self.unseen == "estimate"):
-            model, pooled = self._pooling(codes, new)
-            scores = self._clipped(model._table().apply(self._features_in_place(frame), pooled))
+        return super()._estimates_for(codes, new, input_of)
+
+    def _learned(self, evidence: Rows | Moments, n_contexts: int) -> Learned:
+        """The statistics of contexts that had no part in what all contexts share."""
+        form = self._form
+        if isinstance(evidence, Moments):
+            assert isinstance(form, ZScore)
+            return Learned(form.scales(form.summary_of(evidence)), evidence.count)
+        X, codes, classes = evidence
+        if self._widest is not None:
+            X = without_strays(X, codes, self._widest)
+        if isinstance(form, Mixture):
+            return form.estimate(X, codes, n_contexts, classes)
+        return form.estimate(X, codes, n_contexts)
+
+    def _accumulated(self) -> Accumulator:
+        if self._accumulator is None and isinstance(self._form, ZScore) and self._form.has_moments:
+            return KeptMoments(self._form.moments())
+        return super()._accumulated()
+
+    def _remember(self, rows: Rows) -> None:
+        if self._regression is None:
+            super()._remember(rows)
+
+    def _update_source(self, frame: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, Any]:
+        if self._regression is not None:
+            raise ValueError(
+                "update cannot add rows to a regressor: fit again on all rows, or use bins."
+            )
+        if not baselines.is_label(self.baseline):
+            return frame, y
+        if y is None:
+            raise ValueError(f"update needs y to find the rows of baseline={self.baseline!r}.")
+        y = labels_with_gaps(y)
+        chosen = baselines.later_rows_of_class(y, self.baseline)
+        codes, new = self._encoder.encode(frame)
+        unmet = new[~np.isin(np.arange(len(new)), codes[chosen] - self.n_contexts_)]
+        if len(unmet):
+            warn(
+                f"Context {listed(self._encoder.labels(unmet))} has no baseline row yet, "
+                "so it stays unknown.",
+                topic="no baseline rows",
+            )
+        return frame[chosen], y[chosen]
+
+    def _renew(
+        self, met: np.ndarray, new: pd.Index, estimates: Any, evidence: Rows | Moments
+    ) -> np.ndarray:
+        places = super()._renew(met, new, estimates, evidence)
+        if isinstance(evidence, Moments):
+            count = evidence.count
         else:
-            scores = self._clipped(self._transform_encoded(frame, codes.astype(np.intp), new))
-        self._warn_of_scores(frame, codes, scores)
-        return scores
+            count = value_counts(evidence.X, evidence.codes, len(met))
+        self._support = self._support.extended(count).of_contexts(places)
+        return places
+
+    @property
+    def _rows_name(self) -> str:
+        return "training" if self.baseline is None else "baseline"
+
+    def _warn_of_sizes(self, count: np.ndarray, keys: pd.Index) -> None:
+        """Of contexts that were just learned, with `count` values of each feature."""
+        if not self.shrinkage and self.regressor is None:
+            self._support.warn_of_tiny(self._encoder, keys, count)
+        # Without gaps, the features share one column of counts.
+        single = ((count if count.strides[1] else count[:, :1]) == 1).any(axis=1)
+        if single.any() and self._encoder.names:
+            center = "mean" if self.method in ("zscore", "center") else "centre"
+            warn(
+                f"Context {listed(self._encoder.names)} has only one value of a feature in "
+                f"{listed(self._encoder.labels(keys[single]))}, which gets the {center} of all "
+                f"{self._rows_name} rows and the pooled scale.",
+                topic="single rows",
+            )
 
     def _warn_of_scores(self, frame: pd.DataFrame, codes: np.ndarray, scores: np.ndarray) -> None:
         """Thin statistics do harm only to rows that had no part in them, so this waits for some."""
-        if self._support is None or not self._encoder.names or self._overrides():
+        if not self._encoder.names:
             return
         met = self._encoder, codes, scores, self._rows_name
         self._support.warn_of_lacking(*met, frame.columns[self._features])
@@ -390,69 +635,9 @@ class ContextualNormalizer(MomentNormalizer):
         if has_own_scale and not self.shrinkage:
             self._support.warn_of_wild(*met)
 
-    def _clipped(self, values: np.ndarray) -> np.ndarray:
-        return values if self.clip is None else values.clip(-self.clip, self.clip, out=values)
 
-    def _reads_new_rows(self) -> bool:
-        return not (self._refits() and self.needs_labels)
-
-    def _estimate_new(self, X: np.ndarray, codes: np.ndarray, new: pd.Index) -> Any:
-        if self._overrides("estimate_context", "fit_arrays"):
-            return super()._estimate_new(X, codes, new)
-        is_new = codes >= self.n_contexts_
-        learned = self._estimate_at_once(X[is_new], codes[is_new] - self.n_contexts_, len(new))
-        self._warn_of_sizes(learned.count, new)
-        return learned.statistics
-
-    def _keeps_evidence(self) -> bool:
-        return self._reads_new_rows() and self._regression is None
-
-    def _coded(self, y: Any) -> np.ndarray | None:
-        mixture = self._own_mixture()
-        return None if mixture is None or y is None else mixture.coded(labels_with_gaps(y))
-
-    def _own_mixture(self) -> Mixture | None:
-        is_own = not self._overrides("estimate_context", "fit_arrays")
-        return self._form if is_own and isinstance(self._form, Mixture) else None
-
-    def _update_source(self, frame: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, np.ndarray | None]:
-        if self._regression is not None:
-            raise ValueError(
-                "update cannot add rows to a regressor: fit again on all rows, or use bins."
-            )
-        if not baselines.is_label(self.baseline):
-            return super()._update_source(frame, y)
-        if y is None:
-            raise ValueError(f"update needs y to find the rows of baseline={self.baseline!r}.")
-        y = labels_with_gaps(y)
-        chosen = baselines.later_rows_of_class(y, self.baseline)
-        codes, new = self._encoder.encode(frame)
-        if len(unmet := new[~np.isin(np.arange(len(new)), codes[chosen] - self.n_contexts_)]):
-            warn(
-                f"Context {listed(self._encoder.labels(unmet))} has no baseline row yet, "
-                "so it stays unknown.",
-                topic="no baseline rows",
-            )
-        return frame[chosen], self._coded(y[chosen])
-
-    def _estimate_again(self, evidence: Evidence, met: np.ndarray) -> Any:
-        if (mixture := self._own_mixture()) is None:
-            return super()._estimate_again(evidence, met)
-        assert isinstance(evidence, KeptRows)
-        X, codes, classes = evidence.of_contexts(met, all_labelled=True)
-        return mixture.estimate(self._without_wild(X, codes), codes, len(met), classes).statistics
-
-    def _estimate_at_once(self, X: np.ndarray, codes: np.ndarray, n_contexts: int) -> Learned:
-        return self._form.estimate(self._without_wild(X, codes), codes, n_contexts)
-
-    def _without_wild(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        return X if self._widest is None else without_strays(X, codes, self._widest)
-
-
-def _counts(X: np.ndarray, codes: np.ndarray, n_contexts: int) -> np.ndarray:
-    """The values of each (context, feature). A context without rows has a warning of its own."""
-    sizes = np.bincount(codes, minlength=n_contexts)
-    count = np.repeat(np.where(sizes > 0, sizes, np.inf)[:, None], X.shape[1], axis=1)
-    rows, columns = np.nonzero(np.isnan(X))
-    np.subtract.at(count, (codes[rows], columns), 1)
-    return count
+def _as_one_table(estimates: Any) -> Any:
+    """A subclass's `estimate_context` leaves a list of tables of one context each."""
+    if isinstance(estimates, EstimateList):
+        return reduce(lambda first, more: first.extended(more), estimates)
+    return estimates

@@ -12,6 +12,7 @@ from ctxnorm.strategies.aligner import ContextualAligner
 from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.expander import ContextualExpander
 from ctxnorm.strategies.harmonizer import ContextualHarmonizer
+from ctxnorm.strategies.hooks import refuse_withdrawn_hooks
 from ctxnorm.strategies.normalizer import ContextualNormalizer
 from ctxnorm.strategies.plugins import find_plugin, is_strategy_class
 from ctxnorm.strategies.selector import ContextualSelector
@@ -65,6 +66,7 @@ def load_plugin(item: Any) -> tuple[str, ContextualTransformer]:
         item = construct(item, item.__name__, "strategy")
     if not isinstance(item, ContextualTransformer):
         raise ValueError(f"A strategy must be a subclass of ContextualTransformer; got {item!r}.")
+    refuse_withdrawn_hooks(type(item))
     # A subclass of a built-in strategy does not take over its name.
     name = name or vars(type(item)).get("name")
     name = item.name if isinstance(name, property) else name

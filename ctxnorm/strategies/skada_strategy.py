@@ -11,8 +11,8 @@ from ctxnorm.core.columns import Columns
 from ctxnorm.core.contexts import Bins
 from ctxnorm.core.estimator_text import construct, seeded, split_call
 from ctxnorm.core.messages import nearest_names, warn
-from ctxnorm.strategies.aligner import FEWEST_ROWS
-from ctxnorm.strategies.aligning.covariance import centred, spread
+from ctxnorm.core.rows import content_order
+from ctxnorm.strategies.aligner import FEWEST_ROWS, centred, spread
 from ctxnorm.strategies.base import ContextualTransformer
 
 # skada tells the domains apart by their sign.
@@ -112,7 +112,7 @@ class SkadaStrategy(ContextualTransformer):
         """Keep the training rows, onto which every new context is mapped."""
         adapter = seeded(_adapter_from(self.adapter), 0)
         # In sorted order, since solvers break ties and draw numbers by position.
-        X = _sorted(X)
+        X = X[content_order(X)]
         self.mean_, deviations = centred(X, 0.0)
         self.scale_ = spread(deviations, 1.0)
         self.reference_ = self._prepared(X, self.mean_)
@@ -123,7 +123,7 @@ class SkadaStrategy(ContextualTransformer):
 
     def estimate_context(self, X: np.ndarray) -> _Mapping:
         """Fit the adapter between the training rows and one context's rows."""
-        X = _sorted(X)
+        X = X[content_order(X)]
         mean = centred(X, self.mean_)[0]
         if len(X) < (fewest := max(FEWEST_ROWS, getattr(self.adapter_, "n_components", 0))):
             warn(
@@ -160,10 +160,6 @@ class SkadaStrategy(ContextualTransformer):
         except (np.linalg.LinAlgError, ImportError) as error:
             raise ValueError(f"skada's {type(adapter).__name__} failed: {error}") from error
         return fitted
-
-
-def _sorted(X: np.ndarray) -> np.ndarray:
-    return X[np.lexsort(X.T[::-1])]
 
 
 def _mapped(adapter: Any, X: np.ndarray, domain: int) -> np.ndarray:

@@ -28,8 +28,6 @@ from ctxnorm.kernels.features import LEAST_ROWS, Features
 class TableTransformer(TransformerMixin, BaseEstimator):
     needs_labels: Any = False
     _continuous_remedies: ClassVar[str] = "bins, such as bins=5"
-    # How many columns replace the features, if not one for each.
-    _new_width: int | None = None
 
     # What a subclass gets for the arguments that its constructor leaves out.
     context: Columns = None
@@ -79,7 +77,9 @@ class TableTransformer(TransformerMixin, BaseEstimator):
         everything = np.arange(frame.shape[1])
         self._kept: list[int] = np.delete(everything, list(dropped)).tolist()
         self._features: list[int] = np.delete(everything, context + passthrough).tolist()
-        self._encoder, self._new_width = ContextEncoder(frame, context, self.bins), None
+        self._encoder = ContextEncoder(frame, context, self.bins)
+        # How many columns replace the features, if not one for each.
+        self._new_width: int | None = None
         return frame
 
     def _checked(self, X: Any) -> pd.DataFrame:

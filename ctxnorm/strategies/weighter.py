@@ -14,13 +14,32 @@ from ctxnorm.core.messages import check_count, listed, warn
 from ctxnorm.kernels.features import Features, LooseColumns
 from ctxnorm.kernels.moments import Moments, grouped_moments
 from ctxnorm.kernels.rescaling import rescaled
-from ctxnorm.strategies.base import ContextualTransformer, EstimateList
+from ctxnorm.strategies.base import ContextualTransformer
+from ctxnorm.strategies.hooks import AllContexts, EstimateList
 from ctxnorm.strategies.normalizing.scales import Summary
 
 # How many times the largest other weight a perfect separator gets, in place of infinity.
 _SEPARATOR_LEAD = 10.0
 # How many rows the fixed weights count for beside a context's own.
 _FIXED_WEIGHT_ROWS = 10.0
+
+
+class _WeightAll(AllContexts):
+    """Weights all contexts at once, and reads a large table where it lies."""
+
+    strategy: "ContextualWeighter"
+
+    def fit(self, frame: pd.DataFrame, y: np.ndarray | None) -> None:
+        model = self.strategy
+        features = model._features_in_place(frame)
+        model._learn_weights(features, model._learn_contexts(frame, narrow=True), y)
+
+    def transform(self, frame: pd.DataFrame) -> np.ndarray:
+        model = self.strategy
+        features, codes = model._features_in_place(frame), None
+        if model.context_weights_ is not None:
+            codes = np.minimum(model._encoder.encode(frame, narrow=True).codes, model.n_contexts_)
+        return model._weighted(features, codes)
 
 
 class ContextualWeighter(ContextualTransformer):
@@ -76,10 +95,7 @@ class ContextualWeighter(ContextualTransformer):
     needs_labels = True
     assumes_class_mix = False
     unseen = "estimate"
-    relative = False
-    outcome_bins: int | None = None
-    _is_built_in = True
-    _is_continuous = False
+    _all_contexts = _WeightAll
 
     def __init__(
         self,
@@ -100,8 +116,46 @@ class ContextualWeighter(ContextualTransformer):
         self.relative = relative
         self.outcome_bins = outcome_bins
 
-    def fit_reference(self, X: Features, context: np.ndarray, y: np.ndarray | None) -> None:
+    def fit_reference(self, X: np.ndarray, context: np.ndarray, y: np.ndarray | None) -> None:
         """Learn the weights, and with `by_context` those of each training context."""
+        self._learn_weights(X, context, y)
+        if self.context_weights_ is not None:
+            self._context_estimates = EstimateList(self.context_weights_)
+
+    def estimate_context(self, X: np.ndarray) -> np.ndarray:
+        """The fixed weights, since rows without classes tell nothing of better ones."""
+        return self.weights_
+
+    def transform_context(self, X: np.ndarray, estimate: np.ndarray) -> np.ndarray:
+        """Multiply rows by one context's weights."""
+        return X * estimate
+
+    @whole_or_unfitted
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """`fit`, then `transform`, reading the columns and contexts once."""
+        # A subclass may have hooks, a `fit` or a `transform` of its own.
+        if type(self) is not ContextualWeighter:
+            return self.fit(X, y).transform(X)
+        frame = self._learn_columns(X)
+        labels, features = self._labels(y, frame), self._features_in_place(frame)
+        codes = self._learn_contexts(frame, narrow=True)
+        self._learn_weights(features, codes, labels)
+        return self._output(X, frame, self._weighted(features, codes if self.by_context else None))
+
+    def _classes(self, y: Any, frame: pd.DataFrame) -> np.ndarray:
+        if self.outcome_bins is None:
+            return super()._classes(y, frame)
+        check_count("outcome_bins", self.outcome_bins, least=2)
+        outcomes = read_outcomes(self, y, len(frame))
+        return np.searchsorted(equal_count_edges(outcomes, self.outcome_bins), outcomes)
+
+    def _learn_contexts(self, frame: pd.DataFrame, *, narrow: bool = False) -> np.ndarray:
+        codes = self._encoder.learn(frame, narrow=narrow)
+        self.n_contexts_ = len(self._encoder)
+        self._is_continuous = bool(self._encoder.continuous_columns(frame))
+        return codes
+
+    def _learn_weights(self, X: Features, context: np.ndarray, y: np.ndarray | None) -> None:
         classes, names = factorize(y, X.shape)
         cells, cell_keys = factorize(context.astype(np.intp) * len(names) + classes, X.shape)
         by_context = cache(lambda: grouped_moments(X, context, self.n_contexts_))
@@ -137,54 +191,6 @@ class ContextualWeighter(ContextualTransformer):
             self.weights_ /= largest
             if self.context_weights_ is not None:
                 self.context_weights_ /= largest
-        if self.context_weights_ is not None and self._overrides():
-            self._context_estimates = EstimateList(self.context_weights_)
-
-    def estimate_context(self, X: np.ndarray) -> np.ndarray:
-        """The fixed weights, since rows without classes tell nothing of better ones."""
-        return self.weights_
-
-    def transform_context(self, X: np.ndarray, estimate: np.ndarray) -> np.ndarray:
-        """Multiply rows by one context's weights."""
-        return X * estimate
-
-    @whole_or_unfitted
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """`fit`, then `transform`, reading the columns and contexts once."""
-        if self._overrides() or self._overrides("fit", "transform"):
-            return self.fit(X, y).transform(X)
-        frame = self._learn_columns(X)
-        labels, features = self._labels(y, frame), self._features_in_place(frame)
-        codes = self._learn_contexts(frame, narrow=True)
-        self.fit_reference(features, codes, labels)
-        return self._output(X, frame, self._weighted(features, codes if self.by_context else None))
-
-    def _classes(self, y: Any, frame: pd.DataFrame) -> np.ndarray:
-        if self.outcome_bins is None:
-            return super()._classes(y, frame)
-        check_count("outcome_bins", self.outcome_bins, least=2)
-        outcomes = read_outcomes(self, y, len(frame))
-        return np.searchsorted(equal_count_edges(outcomes, self.outcome_bins), outcomes)
-
-    def _learn_contexts(self, frame: pd.DataFrame, *, narrow: bool = False) -> np.ndarray:
-        codes = self._encoder.learn(frame, narrow=narrow)
-        self.n_contexts_ = len(self._encoder)
-        self._is_continuous = bool(self._encoder.continuous_columns(frame))
-        return codes
-
-    def _fit_frame(self, frame: pd.DataFrame, y: np.ndarray | None) -> None:
-        if self._overrides():
-            return super()._fit_frame(frame, y)
-        features = self._features_in_place(frame)
-        return self.fit_reference(features, self._learn_contexts(frame, narrow=True), y)
-
-    def _transform_frame(self, frame: pd.DataFrame) -> np.ndarray:
-        if self._overrides():
-            return super()._transform_frame(frame)
-        features, codes = self._features_in_place(frame), None
-        if self.context_weights_ is not None:
-            codes = np.minimum(self._encoder.encode(frame, narrow=True).codes, self.n_contexts_)
-        return self._weighted(features, codes)
 
     def _weighted(self, features: Features, codes: np.ndarray | None) -> np.ndarray:
         """Without `codes`, by the fixed weights."""

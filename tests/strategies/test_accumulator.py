@@ -40,9 +40,7 @@ def test_the_order_within_a_call_and_the_last_bits_change_nothing():
     rows[::7, 1] = np.nan
     order = random.permutation(300)
     first = RowMemory.empty(40).added(rows, classes)
-    second = RowMemory.empty(40).added(
-        np.asfortranarray(rows[order]) * (1 - 1e-15), classes[order]
-    )
+    second = RowMemory.empty(40).added(np.asfortranarray(rows[order]) * (1 - 1e-15), classes[order])
     assert_allclose(first.rows, second.rows)
     assert_array_equal(first.classes, second.classes)
 

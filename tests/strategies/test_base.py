@@ -10,18 +10,21 @@ from ctxnorm import ContextualTransformer
 
 
 class Center(ContextualTransformer):
-    def fit_arrays(self, X, context, y):
-        self.means_ = pd.DataFrame(X).groupby(context).mean().to_numpy()
+    def estimate_context(self, X):
+        return pd.DataFrame(X).mean().to_numpy()
 
-    def transform_arrays(self, X, context):
-        return X - self.means_[context]
+    def transform_context(self, X, estimate):
+        return X - estimate
 
 
-class CenterOnClassZero(Center):
+class CenterOnClassZero(ContextualTransformer):
     needs_labels = True
 
-    def fit_arrays(self, X, context, y):
-        super().fit_arrays(X[y == 0], context[y == 0], None)
+    def fit_reference(self, X, context, y):
+        self.center_ = X[y == 0].mean(axis=0)
+
+    def transform_context(self, X, estimate):
+        return X - self.center_
 
 
 TRAIN = pd.DataFrame({"site": list("aabb"), "x": [1, 3, 10, 30]})
@@ -38,7 +41,7 @@ def test_two_hooks_make_a_scikit_learn_estimator():
     [
         (Center, "estimate", [-50, 3, 50]),
         (Center, "global", [89, 3, 189]),
-        (CenterOnClassZero, "estimate", [94.5, 4, 194.5]),
+        (CenterOnClassZero, "estimate", [94.5, -0.5, 194.5]),
     ],
 )
 def test_new_contexts_are_handled_for_the_hooks(kind, unseen, expected):
@@ -114,7 +117,7 @@ def test_bad_input_is_explained(context, X, message):
 )
 def test_a_faulty_hook_is_stopped_before_it_harms_the_input(hook, message):
     class Faulty(Center):
-        def transform_arrays(self, X, context):
+        def transform_context(self, X, estimate):
             return hook(X)
 
     X = np.ones((4, 1))

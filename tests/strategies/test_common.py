@@ -34,8 +34,6 @@ from ctxnorm import (
 )
 from ctxnorm.datasets import load_vowel
 
-pytestmark = pytest.mark.usefixtures("quick_auto")
-
 
 class Case(NamedTuple):
     """An estimator for the table of `sample`, with its context given by position."""
@@ -74,7 +72,7 @@ CASES = {
         ContextualGate(Discriminant(), Discriminant(own_share=0.5), context=0, weights={"bias": 1}),
         {"context": None},
     ),
-    "auto": Case(AutoContextClassifier(0), {"context": None}, ANY_CATEGORY),
+    "auto": Case(AutoContextClassifier(0, budget="quick"), {"context": None}, ANY_CATEGORY),
     "imputer": Case(NearestNeighborImputer()),
     "neighbors": Case(NearestNeighborClassifier()),
     "discriminant": Case(Discriminant(own_share=0.5)),

@@ -41,18 +41,14 @@ class RecenterOnClassOne(Recenter):
         self.center_ = X[y == 1].mean(axis=0)
 
 
-class ArrayRecenter(cn.ContextualTransformer):
-    def fit_arrays(self, X, context, y):
-        self.shifts_ = X.mean(axis=0) - pd.DataFrame(X).groupby(context).mean().to_numpy()
+class KnowsTrainingContexts(Recenter):
+    def fit_reference(self, X, context, y):
+        super().fit_reference(X, context, y)
+        self.n_left_ = self.n_contexts_
 
-    def transform_arrays(self, X, context):
-        return X + self.shifts_[context]
-
-
-class BothWays(ArrayRecenter, Recenter):
-    def fit_arrays(self, X, context, y):
-        self.fit_reference(X, context, y)
-        super().fit_arrays(X, context, y)
+    def estimate_context(self, X):
+        self.n_left_ -= 1
+        return X.mean(axis=0) if self.n_left_ >= 0 else self.center_
 
 
 class WithMean(Recenter):
@@ -75,10 +71,8 @@ def test_three_hooks_make_a_scikit_learn_estimator(kind):
     ("kind", "unseen", "expected"),
     [
         (Recenter, "estimate", [5, 5, 7, 7, 6]),
-        (BothWays, "estimate", [5, 5, 7, 7, 6]),
         (Recenter, "global", [100, 200, 102, 202, 6]),
         (RecenterOnClassOne, "estimate", [6, 6, 8, 8, 7]),
-        (ArrayRecenter, "estimate", [100, 200, 102, 202, 6]),
     ],
 )
 def test_a_new_context_does_not_depend_on_the_others(kind, unseen, expected):
@@ -88,13 +82,12 @@ def test_a_new_context_does_not_depend_on_the_others(kind, unseen, expected):
     assert model.contexts_.tolist() == ["a", "b"]
 
 
-@pytest.mark.parametrize(("kind", "expected"), [(Recenter, [5, 5]), (ArrayRecenter, [100, 200])])
-def test_adapt_lets_single_rows_follow_and_warns_of_a_second_call(kind, expected):
-    model = kind("site").fit(TRAIN).adapt(NEW.iloc[[0, 2, 4]])
+def test_adapt_lets_single_rows_follow_and_warns_of_a_second_call():
+    model = Recenter("site").fit(TRAIN).adapt(NEW.iloc[[0, 2, 4]])
     with pytest.warns(cn.ContextWarning, match="'c' was learned by an earlier call"):
         model.adapt(NEW[1:4].assign(x=[200, -1, 202]))
     model = pickle.loads(pickle.dumps(model))
-    assert [model.transform(NEW[at : at + 1])["x"].item() for at in (0, 1)] == expected
+    assert [model.transform(NEW[at : at + 1])["x"].item() for at in (0, 1)] == [5, 5]
     assert model.fit(TRAIN).contexts_.tolist() == ["a", "b"]
 
 
@@ -150,12 +143,13 @@ def subclass(model, **hooks):
 
 
 @pytest.mark.parametrize("model", BUILT_IN, ids=repr)
-@pytest.mark.parametrize("hook", ["transform_context", "transform_arrays"])
-def test_an_overridden_transform_takes_effect(model, hook):
-    def doubled(self, X, more):
-        return 2 * getattr(type(model), hook)(self, X, more)
+def test_an_overridden_transform_takes_effect(model):
+    def doubled(self, X, estimate):
+        return 2 * type(model).transform_context(self, X, estimate)
 
-    assert_allclose(output(subclass(model, **{hook: doubled})), 2 * output(model), atol=1e-9)
+    assert_allclose(
+        output(subclass(model, transform_context=doubled)), 2 * output(model), atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("unseen", ["estimate", "global"])
@@ -172,15 +166,24 @@ def test_an_overridden_estimate_takes_effect(unseen):
     assert not hasattr(model, "partial_fit")
 
 
-@pytest.mark.parametrize("hook", ["fit_reference", "fit_arrays"])
 @pytest.mark.parametrize("kind", [cn.ContextualNormalizer, cn.ContextualWeighter])
-def test_an_overridden_fit_takes_effect(kind, hook):
+def test_an_overridden_fit_takes_effect(kind):
     def on_squares(self, X, context, y):
-        getattr(kind, hook)(self, X**2, context, y)
+        kind.fit_reference(self, X**2, context, y)
 
     X, y = training()[COLUMNS], training()["y"]
     expected = kind("site").fit(X.assign(u=X["u"] ** 2, v=X["v"] ** 2), y).transform(X)
-    assert_allclose(subclass(kind("site"), **{hook: on_squares}).fit_transform(X, y), expected)
+    assert_allclose(subclass(kind("site"), fit_reference=on_squares).fit_transform(X, y), expected)
+
+
+@pytest.mark.parametrize("hook", ["fit_arrays", "transform_arrays"])
+@pytest.mark.parametrize("kind", [Recenter, cn.ContextualNormalizer, cn.ContextualExpander])
+def test_hooks_over_all_contexts_are_refused_with_the_three_that_replace_them(kind, hook):
+    model = subclass(kind("site"), **{hook: print})
+    message = rf"Sub defines {hook}.*fit_reference\(X, .*estimate_context\(X\).*transform_context\("
+    for use in (model.fit, model.fit_transform, lambda _: ablate(strategy=model)):
+        with pytest.raises(ValueError, match=message):
+            use(TRAIN)
 
 
 def test_the_expander_says_that_it_has_no_hooks():
@@ -190,9 +193,9 @@ def test_the_expander_says_that_it_has_no_hooks():
 
 def test_ablate_warns_of_a_strategy_that_new_contexts_undo():
     with pytest.raises(AssertionError, match="1 fault:\n- new contexts"):
-        check_strategy(ArrayRecenter)
-    with pytest.warns(cn.ContextWarning, match="fault in 'array_recenter': new contexts"):
-        result = ablate(strategy=["none", ArrayRecenter])
+        check_strategy(KnowsTrainingContexts)
+    with pytest.warns(cn.ContextWarning, match="fault in 'knows_training_contexts': new contexts"):
+        result = ablate(strategy=["none", KnowsTrainingContexts])
     assert "check_strategy" in result.run["warnings"][0]
 
 

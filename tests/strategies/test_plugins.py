@@ -23,10 +23,7 @@ class Shift(ctxnorm.ContextualTransformer):
         )
         self.by = by
 
-    def fit_arrays(self, X, context, y):
-        pass
-
-    def transform_arrays(self, X, context):
+    def transform_context(self, X, estimate):
         return X + self.by
 """
 

@@ -12,7 +12,7 @@ from statsmodels.stats.weightstats import DescrStatsW
 
 import ctxnorm as cn
 from tests.strategies.normalizing.test_mixture import MEANS, mixture, sites
-from tests.strategies.test_contract import TRAIN, ArrayRecenter, Recenter
+from tests.strategies.test_contract import TRAIN, Recenter
 
 RELEASED = Path(__file__).parents[1] / "released" / "model_file_1"
 
@@ -58,7 +58,6 @@ FROM_ROWS = {
 PLUG_INS = {
     "subclass": Squashed("site"),
     "hooks": Recenter("site"),
-    "arrays": ArrayRecenter("site"),
 }
 
 
@@ -205,7 +204,6 @@ def test_bins_chunks_and_partial_fit_go_with_it():
         (normalizer(), {"forget": 1}, "forget must be"),
         (normalizer(), {"y": [0, 1]}, "inconsistent numbers"),
         (normalizer(regressor="linear"), {}, "cannot add rows to a regressor"),
-        (ArrayRecenter("site"), {}, "'a' cannot be updated, since ArrayRecenter.fit_arrays"),
     ],
 )
 def test_a_refused_call_changes_nothing(model, call, message):
@@ -232,7 +230,7 @@ def test_a_model_file_holds_the_result_and_no_rows(model, tmp_path):
     loaded = cn.load_model(cn.save_model(model, tmp_path / "model.json"))
     assert_array_equal(loaded.transform(second), model.transform(second))
     if not is_exact:
-        with pytest.raises(ValueError, match="'a', 'z' cannot be updated, since a model file"):
+        with pytest.raises(ValueError, match="'a', 'z' cannot be updated, since its earlier rows"):
             loaded.update(second)
         second = table("y")
     assert_allclose(loaded.update(second).transform(second), model.update(second).transform(second))

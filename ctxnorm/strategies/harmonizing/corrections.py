@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctxnorm.strategies.harmonizing.effects import Residuals
+from ctxnorm.strategies.harmonizing.covariates import Residuals
 
 _MOST_ROUNDS = 200
 _TOLERANCE = 1e-7

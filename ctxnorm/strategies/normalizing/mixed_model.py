@@ -44,9 +44,6 @@ class Effects:
     `to_axes` has the shape (features, axes), and `from_axes` leads back.
     """
 
-    #: The offsets' variance in any direction that the axes do not span, in units of the noise.
-    rest_variance = 0.0
-
     def __init__(self, X: np.ndarray, contexts: np.ndarray, classes: np.ndarray) -> None:
         by_context, by_class = membership(contexts), membership(classes)
         counts = (by_context @ by_class.T).toarray()
@@ -65,6 +62,8 @@ class Effects:
             self.to_axes.T,
             np.full(self.to_axes.shape[1], _FIRST_VARIANCE),
         )
+        #: The offsets' variance in any direction that the axes do not span, in units of the noise.
+        self.rest_variance = 0.0
         typical = _FIRST_VARIANCE
         self.repeats, self.likeness = (counts**2).sum() / len(X), 0.0
         for remaining in reversed(range(_FIT_ROUNDS + 1)):

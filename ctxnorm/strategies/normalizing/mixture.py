@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ctxnorm.kernels.moments import grouped_moments
-from ctxnorm.strategies.normalizing.forms import Form, Learned
+from ctxnorm.strategies.accumulator import class_codes
+from ctxnorm.strategies.normalizing.forms import Form, Learned, widest_range, without_strays
 from ctxnorm.strategies.normalizing.mixed_model import Effects
 from ctxnorm.strategies.normalizing.scales import Pool, Scales
-from ctxnorm.strategies.normalizing.wild_cells import widest_range, without_strays
-from ctxnorm.strategies.row_memory import class_codes
 
 # The log-likelihood by which logarithms must win, so that chance does not choose them.
 _LOG_MARGIN = 3.0
@@ -67,8 +66,7 @@ class Mixture(Form):
 
     needs_labels = True
     overall: Offsets
-    # None in a model of an earlier release.
-    labels: np.ndarray | None = None
+    labels: np.ndarray | None
 
     def fit(
         self, X: np.ndarray, codes: np.ndarray, n_contexts: int, y: np.ndarray | None
@@ -101,8 +99,7 @@ class Mixture(Form):
         """Each row's class as a code, or UNLABELLED for a gap."""
         if self.labels is None:
             raise ValueError(
-                "This model is from an earlier release, which did not keep the classes' names: "
-                "fit again, or update without y."
+                "This model was stored without the classes' names: fit again, or update without y."
             )
         return class_codes(y, self.labels)
 

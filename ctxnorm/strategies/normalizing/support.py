@@ -96,3 +96,12 @@ class Support(NamedTuple):
         met = np.zeros((len(cells), marked.shape[1]), dtype=bool)
         met[codes[rows[found]], columns] = True
         return met
+
+
+def value_counts(X: np.ndarray, codes: np.ndarray, n_contexts: int) -> np.ndarray:
+    """The values of each (context, feature). A context without rows has a warning of its own."""
+    sizes = np.bincount(codes, minlength=n_contexts)
+    count = np.repeat(np.where(sizes > 0, sizes, np.inf)[:, None], X.shape[1], axis=1)
+    rows, columns = np.nonzero(np.isnan(X))
+    np.subtract.at(count, (codes[rows], columns), 1)
+    return count

@@ -1,1 +1,0 @@
-"""The numerical parts of the aligner."""
