@@ -27,21 +27,15 @@ def command(monkeypatch, capsys, tmp_path):
 
 
 @pytest.fixture
-def quick_auto(monkeypatch):
-    """A smaller search, for tests that are not about what auto finds."""
-    monkeypatch.setattr("ctxnorm.auto.candidates.USUAL_LEARNERS", ("lda",))
-    monkeypatch.setattr("ctxnorm.auto.constants.FOLDS", 2)
-    monkeypatch.setattr("ctxnorm.auto.constants.MOST_CONTEXTS_TO_LEAVE_OUT_SINGLY", 3)
-    monkeypatch.setattr("ctxnorm.auto.constants.TREE_ERRORS", 0)
-    shares = "ctxnorm.strategies.adjusting.class_shares"
-    monkeypatch.setattr(f"{shares}._MOST_ROUNDS", 30)
-    monkeypatch.setattr(f"{shares}.matching_factors.__defaults__", (30,))
-    monkeypatch.setattr("ctxnorm.strategies.adjusting.class_shifts._MATCHING_STEPS", 10)
+def without_figures(monkeypatch):
+    """Save any result with all but its figures, which take nearly all of a save's time."""
+    monkeypatch.setattr("ctxnorm.report.result._drawn", lambda result, name: {})
 
 
 @pytest.fixture
-def without_figures(monkeypatch):
-    """Save an ablation's folder with a bare page: the figures take nearly all of a save's time."""
+def empty_figure_files(monkeypatch):
+    """Build each figure of a save, but leave its files empty: rendering is the slow part."""
     monkeypatch.setattr(
-        "ctxnorm.report.page.page_files", lambda found, _: {"report.html": found.verdict.encode()}
+        "ctxnorm.report.style.figure_files",
+        lambda name, figure: {f"{name}.png": b"", f"{name}.pdf": b""},
     )

@@ -15,7 +15,7 @@ from ctxnorm.core.messages import shell_line
     flags.FILE,
     flags.TARGET,
     flags.CONTEXT,
-    flags.flag("out", "DIR", "The result folder.", Path, flags.REQUIRED),
+    flags.OUT_DIR,
     flags.BINS,
     flags.EXPAND,
     flags.COVARIATE,
@@ -24,22 +24,16 @@ from ctxnorm.core.messages import shell_line
     *flags.SPLITTING,
     *flags.COMPARING,
     *flags.NORMALIZER,
-    flags.flag(
-        "drop_baseline",
-        None,
-        "The baseline classes are references: never classify them.",
-        bool,
-        False,
-    ),
+    flags.switch("drop_baseline", "The baseline classes are references: never classify them."),
     *flags.RUNNING,
     *flags.READING,
 )
 def ablate(file: Path, out: Path, **given: Any) -> None:
     """Does context help on this table? Score every combination of the strategies."""
-    from ctxnorm.report.folder import check_folder
+    from ctxnorm.report.result import check_folder
 
     reading = pop_flags(given, flags.READING)
-    check_folder(out)
+    check_folder(ctxnorm.AblationResult, out)
     frame, warnings = read_file(file, reading, given)
     read_baseline(reading, given)
     with progress_bar("ablate") as progress:

@@ -1,11 +1,8 @@
 """The command `ctxnorm audit`."""
 
 import sys
-from inspect import Parameter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-from typer import Argument
+from typing import TYPE_CHECKING, Any
 
 import ctxnorm
 from ctxnorm.cli import flags
@@ -16,20 +13,13 @@ from ctxnorm.core.messages import collect_warnings, shell_line, warn
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_Before = Annotated[
-    Path, Argument(metavar="BEFORE", help="The original table, with context and covariates.")
-]
-_After = Annotated[
-    list[Path], Argument(metavar="AFTER...", help="Its corrected features, from any tool.")
-]
-
 
 @takes(
-    Parameter("before", Parameter.KEYWORD_ONLY, annotation=_Before),
-    Parameter("after", Parameter.KEYWORD_ONLY, annotation=_After),
+    flags.argument("before", "The original table, with context and covariates.", "BEFORE"),
+    flags.argument("after", "Its corrected features, from any tool.", "AFTER...", list[Path]),
     flags.flag("context", "COL", "What should be gone. May repeat.", list[str], flags.REQUIRED),
     flags.flag("covariate", "COL", "What should be kept. May repeat.", flags.Texts),
-    flags.flag("out", "DIR", "The result folder.", Path, flags.REQUIRED),
+    flags.OUT_DIR,
     flags.FEATURES,
     flags.IGNORE,
     flags.flag("split", "COL", "Judge only rows marked test or 1, which no correction learned."),
@@ -38,11 +28,11 @@ _After = Annotated[
 )
 def audit(before: Path, after: list[Path], out: Path, **given: Any) -> None:
     """Did a correction work? See whether the context is gone and the covariates are kept."""
-    from ctxnorm.jobs.audit.folder import check_folder
+    from ctxnorm.report.result import check_folder
 
     reading = pop_flags(given, flags.READING)
     given["covariates"] = given.pop("covariate", [])
-    check_folder(out)
+    check_folder(ctxnorm.AuditResult, out)
     with collect_warnings() as warnings:
         original = _read(before, reading, given)
         # The sample sheet and the flags that place the header describe the original only.
@@ -71,26 +61,15 @@ def _named(paths: list[Path]) -> dict[str, Path]:
 
 def _read(path: Path, reading: dict[str, Any], given: dict[str, Any]) -> "DataFrame":
     """The table, indexed by its samples' names if it has any."""
-    import pandas as pd
-
     from ctxnorm.core.columns import as_list
-    from ctxnorm.tables import Reading
-    from ctxnorm.tables.reading import NamedColumns
-    from ctxnorm.tables.table import Table
+    from ctxnorm.tables.table import read_table
 
     labels = [*given["context"], *given["covariates"], *as_list(given.get("split"))]
-    named = NamedColumns(labels, given.get("ignore", ()), given.get("features", ()))
+    columns: dict[str, Any] = {name: given.get(name) for name in ("ignore", "features")}
     with stages() as progress:
         try:
-            table = Table(path, Reading(**reading), named, progress=progress)
+            return read_table(path, labels=labels, progress=progress, **columns, **reading)
         except ValueError as error:
             if path.name in str(error):
                 raise
             raise ValueError(f"In {path.name!r}: {error}") from error
-    frame = table.frame()
-    if (first := next(iter(table.header))) not in table.types:
-        cells = (table.unchanged(chunk, first, is_text=True) for chunk in table.chunks())
-        frame.index = pd.Index(
-            [str(c).strip() for part in cells for c in part.to_pylist()], name=first
-        )
-    return frame

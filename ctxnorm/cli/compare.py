@@ -1,10 +1,7 @@
 """The command `ctxnorm compare`."""
 
-from inspect import Parameter
 from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Argument
+from typing import Any
 
 import ctxnorm
 from ctxnorm.cli import flags
@@ -12,11 +9,12 @@ from ctxnorm.cli.arguments import takes
 from ctxnorm.cli.terminal import progress_bar, say
 from ctxnorm.core.messages import shell_line
 
-_Suite = Annotated[Path, Argument(help="A TOML file of [[table]] and [[method]] entries.")]
+# Where each finished fit is kept, inside the result folder.
+_FINISHED = ".finished"
 
 
 @takes(
-    Parameter("suite", Parameter.KEYWORD_ONLY, annotation=_Suite),
+    flags.argument("suite", "A TOML file of [[table]] and [[method]] entries."),
     flags.flag(
         "out", "DIR", "The result folder. A stopped run resumes in it.", Path, flags.REQUIRED
     ),
@@ -26,13 +24,13 @@ _Suite = Annotated[Path, Argument(help="A TOML file of [[table]] and [[method]] 
 )
 def compare(suite: Path, out: Path, **given: Any) -> None:
     """Which method is best? Score several on several tables, and test them against each other."""
-    from ctxnorm.jobs.compare.folder import FINISHED, check_folder
+    from ctxnorm.report.result import check_folder
 
-    check_folder(out)
+    check_folder(ctxnorm.ComparisonResult, out)
     with progress_bar("compare") as progress:
-        result = ctxnorm.compare(suite, resume=out / FINISHED, progress=progress, **given)
+        result = ctxnorm.compare(suite, resume=out / _FINISHED, progress=progress, **given)
     if result.n_reused:
-        say(f"Reused {result.n_reused} finished fits from {out / FINISHED}.")
+        say(f"Reused {result.n_reused} finished fits from {out / _FINISHED}.")
     # Only what decides the result, so that a run resumed with other jobs gives the same files.
     deciding = [word for n in ("baseline", "data") if n in given for word in (f"--{n}", given[n])]
     words = ["ctxnorm", "compare", suite, *deciding, "--out", "DIR"]

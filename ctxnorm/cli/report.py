@@ -9,10 +9,13 @@ import ctxnorm
 from ctxnorm.cli.terminal import say
 
 
-def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A result folder.")]) -> None:
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of any result.")],
+) -> None:
     """Draw a result folder's page, figures and tables again from its stored files."""
-    from ctxnorm.report.folder import redraw_folder
+    from ctxnorm.report.result import redraw_folder
 
-    redraw_folder(folder)
+    result = ctxnorm.load_result(folder)
+    redraw_folder(result, folder)
     say(f"Saved {folder / 'report.html'}")
-    print(ctxnorm.load_result(folder))
+    print(result)

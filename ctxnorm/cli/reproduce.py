@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import ctxnorm
 from ctxnorm.cli.terminal import progress_bar, say
 
 # Each worker holds its own copy of the libraries, about 200 MB.
@@ -27,11 +28,11 @@ def reproduce(
     from joblib import cpu_count
 
     from ctxnorm.jobs.reproduce.paper import choose_studies
-    from ctxnorm.report.folder import check_folder
+    from ctxnorm.report.result import check_folder
 
     chosen = choose_studies(studies)
     for study in chosen:
-        check_folder(out / study.name)
+        check_folder(ctxnorm.AblationResult, out / study.name)
     if jobs is None:
         jobs = min(cpu_count(), _MOST_REPRODUCE_JOBS)
     for study in chosen:

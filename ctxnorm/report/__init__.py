@@ -1,1 +1,1 @@
-"""Tables, figures and the HTML page of a result."""
+"""What every result shares: its class, its folder, its text and page, and the look of figures."""

@@ -1,106 +1,207 @@
-"""Writing a result folder: whole or not at all, and never over a file that is not ours."""
+"""A result folder: its tables as CSV files, and the run.json that lists all its files.
 
+Tables come back unchanged. A folder is written whole or not at all, and never over a file that is
+not ours.
+"""
+
+import gzip
+import io
+import json
 import os
+import platform
 import re
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
-from types import MappingProxyType
+from typing import Any
 
+import numpy as np
+import pandas as pd
+
+import ctxnorm
 from ctxnorm.core.messages import blaming, listed
-from ctxnorm.jobs.ablate.findings import Findings
-from ctxnorm.report.markup import as_latex, as_markdown
-from ctxnorm.report.stored import (
-    RUN_FILE,
-    TABLE_FILES,
-    read_findings,
-    read_record,
-    run_file,
-    stored_files,
+
+RUN_FILE = "run.json"
+#: One number for every kind of result, so that a newer folder of any kind is never overwritten.
+FORMAT_VERSION = 2
+#: No separator, drive or leading dot, so it cannot lead out of the folder.
+PLAIN_NAME = re.compile(r"\w[\w.+ -]*")
+
+_LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "statsmodels")
+# What a spreadsheet would run; and the guard itself, so that taking one off is never ambiguous.
+_NEEDS_GUARD = re.compile(r"['\t\r\n]|\s*[=+\-@]")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?")
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+_ROWS_AT_ONCE = 100_000
+_DAMAGE = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    EOFError,
+    zlib.error,
+    gzip.BadGzipFile,
 )
 
-# Named here, so that checking a folder does not wait for Matplotlib to load.
-_FIGURES = (
-    "verdicts",
-    "accuracy",
-    "effects",
-    "contexts",
-    "roc",
-    "confusion",
-    "predicted",
-    "weights",
-    "profiles",
-)
-_DRAWN = {"report.html", "table.md", "table.tex"} | {
-    f"{name}.{suffix}" for name in _FIGURES for suffix in ("png", "pdf")
-}
-_NAMES = {RUN_FILE, *TABLE_FILES.values(), *_DRAWN}
-# No separator, drive or leading dot, so it cannot lead out of the folder.
-_PLAIN_NAME = re.compile(r"\w[\w.+ -]*")
 
-
-def check_folder(folder: Path, *, extra: Iterable[str] = ()) -> None:
-    """Raise a ValueError if a result, with `extra` files of those names, could not be saved here.
-
-    It changes nothing.
-    """
-    check_names(folder, {*_NAMES, *extra})
+def new_run(kind: str) -> dict[str, Any]:
+    """What the `run` of every result begins with: its kind and format, and what computed it."""
+    versions = {"ctxnorm": ctxnorm.__version__, "python": platform.python_version()}
+    versions |= {name: version(name) for name in _LIBRARIES}
+    return {"kind": kind, "format_version": FORMAT_VERSION, "versions": versions}
 
 
 def check_names(folder: Path, names: Iterable[str]) -> None:
-    """The same for any kind of result, with files of these names."""
+    """Raise a ValueError if files of these names could not be saved here. It changes nothing."""
     _check_writable(folder)
     _check_free(folder, names)
 
 
-def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Put these files, with the run.json that lists them, in place of an earlier result."""
+def write_folder(
+    folder: Path,
+    run: Mapping[str, Any],
+    tables: Mapping[str, pd.DataFrame],
+    others: Mapping[str, bytes],
+) -> None:
+    """Put a run, its tables and other files, by their names, in place of an earlier result."""
+    files = dict(others)
+    for name, frame in tables.items():
+        chunks = _csv(frame)
+        files[name] = _gzipped(chunks) if name.endswith(".gz") else b"".join(chunks)
+    layouts = {name: _layout(frame) for name, frame in tables.items()}
+    files[RUN_FILE] = _run_file({**run, "tables": layouts}, [*files, RUN_FILE])
     _replace(folder, old=_check_free(folder, files), new=files)
 
 
-def save_folder(
-    findings: Findings,
-    folder: Path,
-    *,
-    extra: Mapping[str, bytes] = MappingProxyType({}),
-    jobs: int = 1,
-) -> Path:
-    """Write the findings, their report and any `extra` files in place of an earlier result.
-
-    More `jobs` for the figures pay only if their processes are already running.
-    """
-    if bad := [name for name in extra if name.lower() in _NAMES or not _PLAIN_NAME.fullmatch(name)]:
-        raise ValueError(f"An extra file needs a plain name of its own; got {listed(bad)}.")
+def exchange_files(folder: Path, old: set[str], new: Mapping[str, bytes]) -> None:
+    """Put `new` files in place of those of a result that are named in `old`. The rest stay."""
     _check_writable(folder)
-    files = {**_drawn_files(findings, jobs), **extra}
-    files |= stored_files(findings, beside=files)
-    write_folder(folder, files)
-    return folder
+    files, before = dict(new), _listed_files(folder)
+    leaving, after = _check_free(folder, new) & old, (before - old) | set(new)
+    if after != before:
+        leaving.add(RUN_FILE)
+        files[RUN_FILE] = _run_file(read_record(folder), after)
+    _replace(folder, old=leaving, new=files)
 
 
-def redraw_folder(folder: Path) -> Path:
-    """Draw the page, figures, Markdown and LaTeX again from the stored files."""
-    findings, record = read_findings(folder), read_record(folder)
-    _check_writable(folder)
-    files = _drawn_files(findings)
-    old = _check_free(folder, files) & _DRAWN
-    names = (_listed_files(folder) - _DRAWN) | set(files)
-    if names != _listed_files(folder):
-        old.add(RUN_FILE)
-        files[RUN_FILE] = run_file(record, names)
-    _replace(folder, old=old, new=files)
-    return folder
+def read_record(folder: Path) -> dict[str, Any]:
+    """run.json as it is stored: the run, its "files", and the layout of its "tables"."""
+    if not folder.is_dir():
+        raise ValueError(f"There is no result folder at {str(folder)!r}.")
+    with reading(folder, RUN_FILE) as path:
+        record: dict[str, Any] = json.loads(path.read_bytes())
+        is_newer = record["format_version"] > FORMAT_VERSION
+        if not is_newer and not (isinstance(record["files"], list) and record["tables"]):
+            raise ValueError("it does not list the result's files")
+    if is_newer:
+        raise ValueError(
+            f"The result in {str(folder)!r} has format {record['format_version']}, and this "
+            f"version of ctxnorm reads format {FORMAT_VERSION}: upgrade it."
+        )
+    return record
 
 
-def _drawn_files(findings: Findings, jobs: int = 1) -> dict[str, bytes]:
-    from ctxnorm.report.page import page_files
+def read_frame(path: Path, layout: dict[str, Any], labels: Mapping[str, list[Any]]) -> pd.DataFrame:
+    """A stored table. The columns in `labels` hold only those values, which keep their types."""
+    kinds = layout["columns"]
+    # Everything is read as text, the header too, so that the reader guesses at nothing.
+    lines = pd.read_csv(path, header=None, dtype=object, na_filter=False)
+    if [cell.removeprefix("'") for cell in lines.iloc[0]] != list(kinds):
+        raise ValueError(f"its columns should be {', '.join(kinds)}")
+    frame = lines.iloc[1:].set_axis(list(kinds), axis=1).reset_index(drop=True)
+    if len(frame) != layout["rows"]:
+        raise ValueError(f"it has {len(frame)} rows, and should have {layout['rows']}")
+    for name, kind in kinds.items():
+        codes, cells = pd.factorize(frame[name], use_na_sentinel=False)
+        texts = [cell.removeprefix("'") for cell in cells]
+        if name in labels:
+            values = pd.Series(labels[name]).take(_positions(texts, labels[name]))
+        elif isinstance(kind, list):
+            values = pd.Series(pd.Categorical.from_codes(_positions(texts, kind), kind))
+        elif kind.startswith("float"):
+            values = pd.Series([float(text or "nan") for text in texts], dtype=kind)
+        elif kind.startswith("int"):
+            values = pd.Series([int(text) for text in texts], dtype=kind)
+        elif kind == "bool":
+            values = pd.Series([text == "True" for text in texts], dtype=kind)
+        else:
+            values = pd.Series(texts, dtype=kind)
+        frame[name] = values.take(codes).set_axis(frame.index)
+    return frame
 
-    return page_files(findings, jobs) | {
-        "table.md": as_markdown(findings).encode(),
-        "table.tex": as_latex(findings).encode(),
+
+@contextmanager
+def reading(folder: Path, name: str) -> Iterator[Path]:
+    """The path of a stored file, with whatever goes wrong in reading it told as one sentence."""
+    if not (folder / name).is_file():
+        raise ValueError(f"{str(folder)!r} is not a whole result folder: it has no {name}.")
+    try:
+        yield folder / name
+    except _DAMAGE as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise ValueError(
+            f"{name} in {str(folder)!r} is damaged, or was not written by ctxnorm: "
+            f"{' '.join(reason.split()).rstrip('.')}."
+        ) from error
+
+
+def _positions(texts: list[str], labels: list[Any]) -> np.ndarray:
+    positions = {str(label): at for at, label in enumerate(labels)}
+    if unknown := [text for text in texts if text not in positions]:
+        raise ValueError(f"the label {unknown[0]!r} is not in {RUN_FILE}")
+    return np.array([positions[text] for text in texts], dtype=np.intp)
+
+
+def _run_file(record: Mapping[str, Any], names: Iterable[str]) -> bytes:
+    text = json.dumps({**record, "files": sorted(set(names))}, indent=1, ensure_ascii=False)
+    # A file name in the command may hold a lone surrogate, which this writes as JSON's own escape.
+    return f"{text}\n".encode(errors="backslashreplace")
+
+
+def _layout(frame: pd.DataFrame) -> dict[str, Any]:
+    """What CSV does not keep, and the row count, which shows a file that was cut short."""
+    columns = {
+        name: dtype.categories.tolist() if isinstance(dtype, pd.CategoricalDtype) else str(dtype)
+        for name, dtype in frame.dtypes.items()
     }
+    return {"rows": len(frame), "columns": columns}
+
+
+def _csv(frame: pd.DataFrame) -> Iterator[bytes]:
+    """Each distinct value is formatted once, which on predictions is far faster than to_csv."""
+    yield f"{','.join(map(_cell, frame.columns))}\n".encode()
+    columns = []
+    for name in frame.columns:
+        codes, values = pd.factorize(frame[name])
+        # A missing value has the code -1, and so takes the last cell.
+        columns.append((np.array([*map(_cell, values.tolist()), ""], dtype=object), codes))
+    for start in range(0, len(frame), _ROWS_AT_ONCE):
+        block = [cells[codes[start : start + _ROWS_AT_ONCE]].tolist() for cells, codes in columns]
+        yield ("\n".join(map(",".join, zip(*block, strict=True))) + "\n").encode()
+
+
+def _cell(value: Any) -> str:
+    if not isinstance(value, str):
+        return str(value).removesuffix(".0")
+    if _NEEDS_GUARD.match(value) and not _NEGATIVE_NUMBER.fullmatch(value):
+        value = f"'{value}"
+    return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES.search(value) else value
+
+
+def _gzipped(chunks: Iterable[bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with (
+        gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=6, mtime=0) as file,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        # The one thread compresses, in order, while this one formats.
+        list(pool.map(file.write, chunks))
+    return buffer.getvalue()
 
 
 def _check_writable(folder: Path) -> None:
@@ -118,7 +219,7 @@ def _listed_files(folder: Path) -> set[str]:
         names = read_record(folder)["files"]
     except ValueError:
         return set()
-    return {name for name in names if isinstance(name, str) and _PLAIN_NAME.fullmatch(name)}
+    return {name for name in names if isinstance(name, str) and PLAIN_NAME.fullmatch(name)}
 
 
 def _check_free(folder: Path, names: Iterable[str]) -> set[str]:

@@ -7,6 +7,7 @@ import gzip
 import io
 import json
 import os
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,15 +16,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ctxnorm
+from ctxnorm import AblationResult, load_result
 from ctxnorm.core.messages import collect_warnings
-from ctxnorm.report import page
-from ctxnorm.report.folder import check_folder, redraw_folder, save_folder
-from ctxnorm.report.stored import TABLE_FILES, read_findings, stored_files
+from ctxnorm.report.folder import new_run, read_frame, read_record, write_folder
+from ctxnorm.report.result import check_folder, redraw_folder, save_folder
+from tests.report.forms import assert_same, contents
 
 TEXTS = ["NA", "", "007", " a", "=1+1", "'=x", "-1", "+1", "@a", "-a", " =1", 'a\r"b",\n', "漢字"]
+TABLES = ["table", "tests", "effects", "verdicts", "weights", "profiles"]
+TABLE_FILES = [*(f"{name}.csv" for name in TABLES), "predictions.csv.gz"]
+
+pytestmark = pytest.mark.usefixtures("without_figures")
+check = partial(check_folder, AblationResult)
 
 
 def run(classes=("a", "b"), contexts=("x", "y"), **options):
+    options = {"strategy": ["normalize", "weight"]} | options
     rows = [(label, context) for label in classes for context in contexts] * 4
     frame = pd.DataFrame(rows, columns=["kind", "site"])
     frame["=f"] = np.random.default_rng(0).normal(size=len(frame))
@@ -31,21 +39,6 @@ def run(classes=("a", "b"), contexts=("x", "y"), **options):
         return ctxnorm.ablate(
             frame, target="kind", context="site", classifier="mlr", folds=2, **options
         )
-
-
-def contents(folder):
-    return {
-        str(path.relative_to(folder)): path.is_file() and path.read_bytes()
-        for path in folder.rglob("*")
-    }
-
-
-def assert_same(found, expected):
-    for name in TABLE_FILES:
-        pd.testing.assert_frame_equal(
-            getattr(found, name), getattr(expected, name), check_exact=True
-        )
-    assert found.run == expected.run
 
 
 def edit_run(folder, change):
@@ -65,32 +58,10 @@ def other():
 
 
 @pytest.fixture
-def saved(without_figures, result, tmp_path):
+def saved(result, tmp_path, without_figures):
     folder = save_folder(result, tmp_path / "out", extra={"paper.csv": b"1\n"})
     (folder / "notes.txt").write_text("mine")
     return folder
-
-
-def test_a_folder_has_its_files_and_redraws_to_the_same_bytes(result, tmp_path):
-    folder = save_folder(result, tmp_path / "a" / "b", extra={"paper.csv": b"1\n"})
-    before = contents(folder)
-    figures = ["accuracy", "effects", "contexts", "confusion", "weights", "profiles"]
-    figures += ["verdicts", "roc"]
-    assert set(before) == {
-        *TABLE_FILES.values(),
-        *("run.json", "report.html", "table.md", "table.tex", "paper.csv"),
-        *(f"{name}.{suffix}" for name in figures for suffix in ("png", "pdf")),
-    }
-    assert json.loads(before["run.json"])["files"] == sorted(before)
-    (folder / "report.html").unlink()
-    (folder / "accuracy.png").write_bytes(b"")
-    assert contents(redraw_folder(folder)) == before
-    # A quick check knows every name that a save writes.
-    for name in before.keys() - {"paper.csv"}:
-        (tmp_path / name).touch()
-        with pytest.raises(ValueError, match=name):
-            check_folder(tmp_path)
-        (tmp_path / name).unlink()
 
 
 @pytest.mark.parametrize(
@@ -106,11 +77,11 @@ def test_a_folder_has_its_files_and_redraws_to_the_same_bytes(result, tmp_path):
         (["1", "01", "1.0"], ["True", "nan"], {"strategy": "weight"}),
     ],
 )
-def test_findings_come_back_unchanged(without_figures, tmp_path, classes, contexts, options):
+def test_findings_come_back_unchanged(tmp_path, classes, contexts, options):
     result = run(classes, contexts, **options)
-    again = ctxnorm.load_result(result.save(tmp_path))
+    again = load_result(result.save(tmp_path / "first"))
     assert_same(again, result)
-    assert stored_files(again, beside=[]) == stored_files(result, beside=[])
+    assert contents(again.save(tmp_path / "second")) == contents(tmp_path / "first")
 
 
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)
@@ -118,18 +89,16 @@ def test_findings_come_back_unchanged(without_figures, tmp_path, classes, contex
     st.text(st.sampled_from("'\"=+-@,; \t\r\n\\#1.aé\ufeff"), max_size=5),
     st.floats(allow_nan=False),
 )
-def test_any_text_and_number_come_back(tmp_path_factory, result, text, number):
-    changed = dataclasses.replace(
-        result, weights=result.weights.assign(feature=text, weight=number)
-    )
+def test_any_text_and_number_come_back(tmp_path_factory, text, number):
+    table = pd.DataFrame({"feature": [text], "weight": number, f"{text}x": 1})
     folder = tmp_path_factory.mktemp("stored")
-    for name, content in stored_files(changed, beside=[]).items():
-        (folder / name).write_bytes(content)
-    assert_same(read_findings(folder), changed)
+    write_folder(folder, new_run("test"), {"a.csv": table}, {})
+    again = read_frame(folder / "a.csv", read_record(folder)["tables"]["a.csv"], {})
+    pd.testing.assert_frame_equal(again, table, check_exact=True)
 
 
-def test_a_spreadsheet_finds_no_formula_and_numbers_stay_numbers():
-    files = stored_files(run(TEXTS, TEXTS[:5]), beside=[])
+def test_a_spreadsheet_finds_no_formula_and_numbers_stay_numbers(tmp_path):
+    files = contents(run(TEXTS, TEXTS[:5], strategy="weight").save(tmp_path))
     text = gzip.decompress(files["predictions.csv.gz"]).decode()
     labels = {row["true"] for row in csv.DictReader(io.StringIO(text, newline=""))}
     assert {"'=1+1", "''=x", "'+1", "'@a", "'-a", "' =1", "-1", "007"} <= labels
@@ -137,32 +106,32 @@ def test_a_spreadsheet_finds_no_formula_and_numbers_stay_numbers():
     assert pd.read_csv(io.BytesIO(files["tests.csv"]))["ci_low"].min() < 0
 
 
-def test_whole_counts_are_written_as_integers(result):
-    table = result.table[:2].assign(correct=[258.0, 231.4])
-    text = stored_files(dataclasses.replace(result, table=table), beside=[])["table.csv"].decode()
-    assert [row["correct"] for row in csv.DictReader(io.StringIO(text))] == ["258", "231.4"]
+def test_whole_counts_are_written_as_integers(result, tmp_path):
+    table = result.table.assign(correct=np.resize([258.0, 231.4], len(result.table)))
+    text = (dataclasses.replace(result, table=table).save(tmp_path) / "table.csv").read_text()
+    assert [row["correct"] for row in csv.DictReader(io.StringIO(text))][:2] == ["258", "231.4"]
 
 
-def test_stored_bytes_hold_no_date(result):
-    files = stored_files(result, beside=[])
-    assert files == stored_files(run(), beside=[])
+def test_stored_bytes_hold_no_date(result, tmp_path):
+    files = contents(result.save(tmp_path / "first"))
+    assert files == contents(run().save(tmp_path / "second"))
     assert files["predictions.csv.gz"][4:8] == bytes(4)
 
 
 def test_saving_again_replaces_our_files_only(saved, other):
-    check_folder(saved)
+    check(saved)
     other.save(saved)
-    assert_same(read_findings(saved), other)
+    assert_same(load_result(saved), other)
     assert (saved / "notes.txt").read_text() == "mine"
     assert not (saved / "paper.csv").exists()
     assert not list(saved.glob(".*"))
 
 
 @pytest.mark.parametrize("name", ["table.csv", "run.json", "report.html"])
-def test_a_foreign_file_with_one_of_our_names_is_kept(without_figures, result, tmp_path, name):
+def test_a_foreign_file_with_one_of_our_names_is_kept(result, tmp_path, name):
     (tmp_path / name).write_text('{"files": ["table.csv", "run.json"]}')
     before = contents(tmp_path)
-    for action in (check_folder, result.save):
+    for action in (check, result.save):
         with pytest.raises(ValueError, match=f"would overwrite '{name}'"):
             action(tmp_path)
     assert contents(tmp_path) == before
@@ -187,16 +156,16 @@ def test_an_extra_file_needs_a_plain_name(result, tmp_path, name):
 
 
 def test_a_place_that_cannot_hold_a_folder_is_refused(tmp_path, monkeypatch):
-    check_folder(tmp_path / "new" / "deeper")
+    check(tmp_path / "new" / "deeper")
     assert not contents(tmp_path)
     (tmp_path / "file").touch()
     for place in ("file", "file/below"):
         with pytest.raises(ValueError, match="is a file"):
-            check_folder(tmp_path / place)
+            check(tmp_path / place)
     # Permission bits would not stop root.
     monkeypatch.setattr(os, "access", lambda *_: False)
     with pytest.raises(ValueError, match="not writable"):
-        check_folder(tmp_path / "new")
+        check(tmp_path / "new")
 
 
 @pytest.mark.parametrize(
@@ -218,12 +187,12 @@ def test_a_failure_at_any_step_changes_nothing(
             raise error
 
     monkeypatch.setattr(os, call, failing)
-    # Eleven files are written, after twelve old ones have moved aside.
-    for folder, steps in ((saved, 11 if call == "fsync" else 23), (saved.parent / "a" / "b", 11)):
+    # Three files are written, after twelve old ones have moved aside.
+    for folder, steps in ((saved, 3 if call == "fsync" else 15), (saved.parent / "a" / "b", 3)):
         for step in range(1, steps + 1):
             countdown = step
             with pytest.raises(type(error)):
-                other.save(folder)
+                write_folder(folder, other.run, {"table.csv": other.table}, {"report.html": b""})
             assert contents(saved.parent) == before
 
 
@@ -240,36 +209,40 @@ def test_a_mixture_of_two_results_never_has_a_run_file(saved, other, monkeypatch
 
 
 def test_redrawing_records_new_files_and_spares_foreign_ones(saved, result, monkeypatch):
-    monkeypatch.setattr(page, "page_files", lambda *_: {"report.html": b"", "weights.png": b""})
+    monkeypatch.setattr("ctxnorm.report.result._drawn", lambda _, name: {f"{name}.png": b""})
     (saved / "weights.png").write_text("mine")
     with pytest.raises(ValueError, match=r"weights\.png"):
-        redraw_folder(saved)
+        redraw_folder(result, saved)
     (saved / "weights.png").unlink()
-    check_folder(redraw_folder(saved), extra=["paper.csv"])
-    assert_same(read_findings(saved), result)
+    check(redraw_folder(result, saved))
+    assert {"weights.png", "paper.csv"} <= set(read_record(saved)["files"])
+    assert_same(load_result(saved), result)
 
 
-@pytest.mark.parametrize("name", ["run.json", *TABLE_FILES.values()])
+@pytest.mark.parametrize("name", ["run.json", *TABLE_FILES])
 def test_a_missing_or_damaged_file_is_named(saved, name):
     whole = (saved / name).read_bytes()
     for content in (whole[: len(whole) // 2], b"", b"[1]", b"\xff\xfe", b"a,b\n1,2\n"):
         (saved / name).write_bytes(content)
         with pytest.raises(ValueError, match=f"{name} in .* is damaged"):
-            read_findings(saved)
+            load_result(saved)
     (saved / name).unlink()
     with pytest.raises(ValueError, match=f"has no {name}"):
-        redraw_folder(saved)
+        load_result(saved)
 
 
 def test_a_missing_incomplete_or_newer_result_is_refused(saved):
     with pytest.raises(ValueError, match="no result folder"):
-        read_findings(saved / "nowhere")
+        load_result(saved / "nowhere")
     edit_run(saved, lambda record: record.pop("answer"))
     with pytest.raises(ValueError, match="lacks 'answer'"):
-        read_findings(saved)
+        load_result(saved)
     edit_run(saved, lambda record: record.pop("design"))
     with pytest.raises(ValueError, match="lacks 'design'"):
-        read_findings(saved)
+        load_result(saved)
+    edit_run(saved, lambda record: record.update(kind="forecast"))
+    with pytest.raises(ValueError, match=r"kind 'forecast'.*upgrade"):
+        load_result(saved)
     edit_run(saved, lambda record: record.update(format_version=99))
     with pytest.raises(ValueError, match=r"format 99.*upgrade"):
-        read_findings(saved)
+        load_result(saved)

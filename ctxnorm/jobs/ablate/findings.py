@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ctxnorm.statistics.measures import CLASSIFY, MEASURES, Measure
+from ctxnorm.statistics.measures import MEASURES, Measure
 from ctxnorm.statistics.scorers import scorer_measure
 
 FORMAT_VERSION = 2
@@ -46,7 +46,8 @@ class Findings:
         feature, context, stage ("before" or "after" normalizing), rows, q25, median, q75, for the
         features that differ most between contexts.
     run : dict
-        format_version, answer, options, seed, data, versions, design, notes, warnings and command.
+        kind, format_version, answer, options, seed, data, versions, design, notes, warnings and
+        command.
     """
 
     table: pd.DataFrame
@@ -61,25 +62,11 @@ class Findings:
     @property
     def measure(self) -> Measure:
         """The measure that was tested. Its `name` is a column of `table`."""
-        options = self.run["options"]
-        name = self.run["design"].get("measure", options["scoring"])
-        return MEASURES.get(name) or scorer_measure(name, options.get("task", CLASSIFY))
+        name = self.run["design"]["measure"]
+        return MEASURES.get(name) or scorer_measure(name, self.run["options"]["task"])
 
     @property
-    def answer(self) -> str:
-        """Whether the context helps, by how much, and what to use, in one or two sentences."""
-        if "answer" not in self.run:
-            return (
-                "These verdicts are from an earlier rule, which could credit a meaningless context "
-                "and miss a real one. Run the ablation again for today's answer."
-            )
-        return str(self.run["answer"]["text"])
-
-    @property
-    def verdict(self) -> str:
-        """The answer, a line for each classifier and strategy, then what qualifies them."""
-        lines = [
-            f"{row.classifier}, {row.variant}: {row.verdict.capitalize()} - {row.reason}."
-            for row in self.verdicts.itertuples()
-        ]
-        return "\n".join([self.answer, *lines, *self.run["notes"]])
+    def twins(self) -> dict[tuple[str, str], str]:
+        """The blind twin of each classifier and variant that was set against one."""
+        judged = self.verdicts[self.verdicts["twin"] != ""]
+        return dict(judged.set_index(["classifier", "variant"])["twin"].items())

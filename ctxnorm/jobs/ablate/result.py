@@ -1,9 +1,8 @@
 """`ablate` and its result: where the evaluation and the report meet."""
 
-import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -16,15 +15,18 @@ from ctxnorm.engine.options import LISTED_ROWS, Options, Progress, Running, list
 from ctxnorm.jobs.ablate.assembly import run_ablation
 from ctxnorm.jobs.ablate.findings import Findings
 from ctxnorm.jobs.ablate.grid import Grid
+from ctxnorm.jobs.ablate.outline import TWIN_RULE, Rule, outline, verdict_lines
+from ctxnorm.report.folder import new_run
+from ctxnorm.report.outline import Part
+from ctxnorm.report.result import Result
+from ctxnorm.statistics.measures import REGRESS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["AblationResult", "ablate", "load_result"]
-
 
 @dataclass(repr=False, eq=False)
-class AblationResult(Findings):
+class AblationResult(Findings, Result):
     """What `ablate` found. Printing it gives the verdict and the scores.
 
     A variant is one combination of strategies, such as "normalize+weight", or a control.
@@ -57,6 +59,46 @@ class AblationResult(Findings):
 
     _grid: Grid | None = None
 
+    kind = "ablation"
+    _tables = (
+        "table.csv",
+        "tests.csv",
+        "effects.csv",
+        "verdicts.csv",
+        "weights.csv",
+        "profiles.csv",
+        "predictions.csv.gz",
+    )
+    _figures = (
+        "accuracy",
+        "verdicts",
+        "effects",
+        "contexts",
+        "roc",
+        "confusion",
+        "predicted",
+        "weights",
+        "profiles",
+    )
+    _documents = ("table.md", "table.tex")
+    _run_keys: ClassVar = {
+        "options": ("task", "group", "holdout_contexts", "time"),
+        "data": ("classes", "target", "context", "rows", "n_contexts", "features", "sha256"),
+        "design": ("measure", "tests", "verdict_test", "n_splits"),
+        "answer": ("text",),
+    }
+    _rule: ClassVar[Rule] = TWIN_RULE
+
+    @property
+    def answer(self) -> str:
+        """Whether the context helps, by how much, and what to use, in one or two sentences."""
+        return str(self.run["answer"]["text"])
+
+    @property
+    def verdict(self) -> str:
+        """The answer, a line for each classifier and strategy, then what qualifies them."""
+        return "\n".join([self.answer, *verdict_lines(self), *self.run["notes"]])
+
     def pipeline(self, variant: str, *, classifier: str | None = None) -> Pipeline:
         """A row of the table as an unfitted pipeline, by default with the first classifier.
 
@@ -88,44 +130,23 @@ class AblationResult(Findings):
                 step.set_output(transform="default")
         return pipeline
 
-    def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the result folder, whole or not at all. Other files in it are left alone.
+    def _question(self) -> str:
+        data = self.run["data"]
+        verb = "predict" if self.measure.task == REGRESS else "classify"
+        return f"Does {' / '.join(data['context'])} help to {verb} {data['target']}?"
 
-        Parameters
-        ----------
-        folder : str or path
-            It is made if need be. An earlier result in it is replaced.
+    def _outline(self, form: str) -> Iterator[Part]:
+        return outline(self, self._rule, form)
 
-        Returns
-        -------
-        folder : Path
-            The folder, in which ``report.html`` is the page to open.
-        """
-        from ctxnorm.report.folder import save_folder
+    def _draw(self, name: str) -> "Figure":
+        from ctxnorm.jobs.ablate.figures import DRAWINGS
 
-        return save_folder(self, Path(folder))
+        return DRAWINGS[name](self)
 
-    def plot(self) -> "Figure":
-        """Each variant's score and interval, beside the controls.
-
-        Returns
-        -------
-        figure : matplotlib.figure.Figure
-            Write it to a file with its ``savefig``.
-        """
-        from ctxnorm.jobs.ablate.figures.scores import accuracy_figure
-
-        return accuracy_figure(self)
-
-    def __repr__(self) -> str:
-        from ctxnorm.report.text import as_text
-
-        return as_text(self)
-
-    def _repr_html_(self) -> str:
-        from ctxnorm.report.page import notebook_html
-
-        return notebook_html(self)
+    @classmethod
+    def _labels(cls, run: dict[str, Any]) -> Mapping[str, list[Any]]:
+        classes = run["data"]["classes"]
+        return {"true": classes, "predicted": classes} if classes else {}
 
 
 def ablate(
@@ -278,31 +299,8 @@ def ablate(
     options = Options(**{field.name: arguments[field.name] for field in fields(Options)})
     with inner_output():
         findings, grid = run_ablation(frame, options, Running(jobs, scheduler, progress))
-    findings.run["command"] = _python_call(options)
+    findings.run = new_run(AblationResult.kind) | findings.run | {"command": _python_call(options)}
     return AblationResult(**vars(findings), _grid=grid)
-
-
-def load_result(folder: str | os.PathLike[str]) -> AblationResult:
-    """Read a result folder again.
-
-    Parameters
-    ----------
-    folder : str or path
-        A folder that `AblationResult.save` or ``ctxnorm ablate`` wrote.
-
-    Returns
-    -------
-    result : AblationResult
-        It has everything but `pipeline`.
-
-    Raises
-    ------
-    ValueError
-        If a file is missing or damaged, or the folder's format is newer than this release.
-    """
-    from ctxnorm.report.stored import read_findings
-
-    return AblationResult(**vars(read_findings(Path(folder))))
 
 
 def _python_call(options: Options) -> str:
@@ -324,3 +322,10 @@ def _python_call(options: Options) -> str:
     if lists_rows(options.cv):
         given["cv"] = LISTED_ROWS
     return f"ctxnorm.ablate(frame, {', '.join(f'{name}={text}' for name, text in given.items())})"
+
+
+def load_result(folder: Any) -> Any:
+    """Read a result folder of any kind."""
+    from ctxnorm.jobs import results
+
+    return results.load_result(folder)

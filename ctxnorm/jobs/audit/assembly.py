@@ -8,10 +8,9 @@ from sklearn.utils.extmath import randomized_svd
 
 from ctxnorm.core.messages import listed, warn
 from ctxnorm.engine.options import Progress
-from ctxnorm.jobs.audit.matching import BEFORE
 from ctxnorm.jobs.audit.prediction import LINEAR, MOST_ROWS, TREES, Score, Task
 from ctxnorm.jobs.audit.references import p_within_contexts, reference_tables
-from ctxnorm.jobs.audit.study import FEWEST_ROWS, Study
+from ctxnorm.jobs.audit.study import BEFORE, FEWEST_ROWS, Study
 from ctxnorm.jobs.audit.variance import (
     centred_by,
     context_shares,

@@ -1,5 +1,7 @@
 """An audit's figures."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -8,8 +10,6 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from ctxnorm.jobs.audit.assembly import MEASURE_NAMES
-from ctxnorm.jobs.audit.result import AuditResult
-from ctxnorm.report.panels import WIDTH, intervals, named_rows, shared_legend, two_lines
 from ctxnorm.report.style import (
     BLACK,
     BLUE,
@@ -18,13 +18,16 @@ from ctxnorm.report.style import (
     ORANGE,
     PALETTE,
     PURPLE,
+    WIDTH,
+    intervals,
     literal,
+    named_rows,
     new_figure,
+    shared_legend,
     styled,
+    two_lines,
 )
 
-#: The covariates that the principal components are coloured by.
-MOST_COVARIATES = 3
 _MARKERS = "o^sD"
 _REFERENCES = {
     "chance": ("chance", GREY, ":"),
@@ -35,10 +38,11 @@ _REFERENCES = {
 
 
 @styled()
-def scores_figure(result: AuditResult) -> Figure:
-    parts = {result.run["data"]["context"]: result.context.assign(measure="balanced_accuracy")}
-    parts |= dict(list(result.covariates.groupby("covariate", sort=False)))
-    names = list(map(two_lines, result.summary))
+def scores_figure(context: pd.DataFrame, covariates: pd.DataFrame, data: dict[str, Any]) -> Figure:
+    """How well each table tells the context and each covariate, beside the references."""
+    parts = {data["context"]: context.assign(measure="balanced_accuracy")}
+    parts |= dict(list(covariates.groupby("covariate", sort=False)))
+    names = list(map(two_lines, context["table"]))
     figure, grid = named_rows(list(parts), names, spare=0.2, is_tall=True)
     for axes, rows in zip(grid, parts.values(), strict=True):
         first = rows.iloc[0]
@@ -57,10 +61,10 @@ def scores_figure(result: AuditResult) -> Figure:
 
 
 @styled()
-def variance_figure(result: AuditResult) -> Figure:
-    data = result.run["data"]
-    figure, (axes,) = named_rows([""], list(map(two_lines, result.summary)), is_tall=True)
-    for at, (_, rows) in enumerate(result.variance.groupby("table", sort=False)):
+def variance_figure(context: pd.DataFrame, variance: pd.DataFrame, data: dict[str, Any]) -> Figure:
+    """Each feature's share of variance due to the context, on a row for each table."""
+    figure, (axes,) = named_rows([""], list(map(two_lines, context["table"])), is_tall=True)
+    for at, (_, rows) in enumerate(variance.groupby("table", sort=False)):
         shares, colour = rows["share"].dropna().to_numpy(), BLUE if at else BLACK
         # Evenly through the ranks, so that the extremes are among the dots.
         shown = np.sort(shares)[np.linspace(0, len(shares) - 1, min(len(shares), 600), dtype=int)]
@@ -69,7 +73,7 @@ def variance_figure(result: AuditResult) -> Figure:
         if len(shares):
             axes.vlines(shares.mean(), at - 0.4, at + 0.4, color=ORANGE, lw=2, label="mean")
     axes.axvline(0, color=GREY, ls=":", lw=1.2, label="chance")
-    perfect = result.context["perfect_share"].iloc[0]
+    perfect = context["perfect_share"].iloc[0]
     axes.axvline(perfect, color=GREEN, lw=1.2, label="perfect correction", zorder=0.9)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     beyond = ", beyond the covariates" if data["covariates"] else ""
@@ -79,10 +83,9 @@ def variance_figure(result: AuditResult) -> Figure:
 
 
 @styled()
-def components_figure(result: AuditResult) -> Figure:
+def components_figure(components: pd.DataFrame, samples: pd.DataFrame) -> Figure:
     """A row for each variable, with its key at the right, and a column for each table."""
-    samples = result.samples.iloc[:, : 1 + MOST_COVARIATES]
-    n_tables = len(result.summary)
+    n_tables = components["table"].nunique()
     width = max(WIDTH, 1.6 * (n_tables + 1))
     side = min(2.6, (width - 1.9) / n_tables)
     figure = new_figure(width, samples.shape[1] * (side + 0.1) + 0.5)
@@ -92,7 +95,7 @@ def components_figure(result: AuditResult) -> Figure:
     # Shuffled, so that the last context of a sorted table does not cover the others.
     order = np.random.default_rng(0).permutation(len(samples))
     for (*row, key), (_, variable) in zip(grid, samples.iloc[order].items(), strict=True):
-        tables = result.components.groupby("table", sort=False)
+        tables = components.groupby("table", sort=False)
         for axes, (name, points) in zip(row, tables, strict=True):
             _scatter(axes, points[["pc1", "pc2"]].to_numpy()[order], variable)
             axes.set_xlabel(f"PC1 ({points['pc1_share'].iloc[0]:.0%})", fontsize=8)
@@ -147,6 +150,3 @@ def _key(key: Axes, beside: Axes, variable: pd.Series) -> None:
         borderaxespad=0,
     )
     legend.set_in_layout(False)
-
-
-DRAWINGS = {"scores": scores_figure, "variance": variance_figure, "components": components_figure}

@@ -1,31 +1,48 @@
 """`audit` and its result."""
 
-import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
+from markupsafe import Markup
 
 from ctxnorm.core.columns import Columns
-from ctxnorm.core.messages import check_choice, check_count, collect_warnings, warn
+from ctxnorm.core.messages import check_count, collect_warnings, listed, printable, warn
+from ctxnorm.core.workers import one_thread
 from ctxnorm.engine.options import Progress
-from ctxnorm.jobs.ablate.assembly import library_versions
-from ctxnorm.jobs.ablate.findings import FORMAT_VERSION
-from ctxnorm.jobs.audit.assembly import Auditor
+from ctxnorm.jobs.audit.assembly import MEASURE_NAMES, Auditor
 from ctxnorm.jobs.audit.study import define_study
+from ctxnorm.report.folder import new_run
+from ctxnorm.report.outline import (
+    PAGE,
+    TERMINAL,
+    Badge,
+    Heading,
+    Part,
+    Picture,
+    Sentences,
+    TextColumn,
+    TextTable,
+)
+from ctxnorm.report.result import Result
+from ctxnorm.report.words import counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FIGURES = ("scores", "variance", "components")
-TABLES = ("context", "covariates", "variance", "components", "samples")
+#: The covariates that the principal components are coloured by.
+_MOST_COVARIATES = 3
+_BADGES: dict[str, Badge] = {
+    **dict.fromkeys(["removed", "kept"], "blue"),
+    **dict.fromkeys(["reduced", "weakened", "suspect"], "orange"),
+    **dict.fromkeys(["remains", "lost", "introduced"], "red"),
+}
 
 
 @dataclass(repr=False, eq=False)
-class AuditResult:
+class AuditResult(Result):
     """What `audit` found. Printing it gives a sentence for each table, then the scores.
 
     The original table is named "before". docs/audit.md explains every column.
@@ -50,6 +67,7 @@ class AuditResult:
     See Also
     --------
     audit : Returns this result.
+    load_result : Reads a saved result.
     """
 
     summary: dict[str, str]
@@ -60,50 +78,64 @@ class AuditResult:
     samples: pd.DataFrame
     run: dict[str, Any]
 
-    def plot(self, kind: str = "scores") -> "Figure":
-        """One of the page's figures.
+    kind = "audit"
+    _tables = ("context.csv", "covariates.csv", "variance.csv", "components.csv", "samples.csv")
+    _figures = ("scores", "variance", "components")
+    _run_keys: ClassVar = {
+        "summary": (),
+        "data": ("context", "covariates", "split", "rows", "n_features", "n_contexts", "sha256"),
+    }
 
-        Parameters
-        ----------
-        kind : {"scores", "variance", "components"}, default="scores"
-            The predictions, the features' shares of variance, or the principal components.
+    @property
+    def answer(self) -> str:
+        """What the original shows and what each correction did, in a line for each table."""
+        return "\n".join(self.summary.values())
 
-        Returns
-        -------
-        figure : matplotlib.figure.Figure
-            Write it to a file with its ``savefig``.
-        """
-        from ctxnorm.jobs.audit.figures import DRAWINGS
+    def _question(self) -> str:
+        data = self.run["data"]
+        kept = f", and keep {' and '.join(data['covariates'])}" if data["covariates"] else ""
+        return f"Did the correction remove {data['context']}{kept}?"
 
-        check_choice("kind", kind, FIGURES)
-        return DRAWINGS[kind](self)
+    def _outline(self, form: str) -> Iterator[Part]:
+        data = self.run["data"]
+        for at, (name, sentence) in enumerate(self.summary.items()):
+            yield Sentences([sentence], "answer" if at else "note", indent=4, lead=name)
+        if form == PAGE:
+            sizes = {"row": "rows", "feature": "n_features", "context": "n_contexts"}
+            yield Sentences([", ".join(counted(data[sizes[noun]], noun) for noun in sizes) + "."])
+        yield Heading("scores", "What can be predicted")
+        yield _scores_picture(data)
+        yield from _score_tables(self)
+        yield Sentences([_legend(self)], "legend")
+        if form != TERMINAL:
+            yield Sentences(self.run["warnings"], "warning")
+        yield from (Sentences([caution], "warning") for caution in _cautions(self))
+        yield from (Sentences([note], "note") for note in self.run["notes"])
+        yield from _further_pictures(data)
 
-    def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the page, figures and tables, whole or not at all. Other files are left alone.
+    def _draw(self, name: str) -> "Figure":
+        from ctxnorm.jobs.audit import figures
 
-        Parameters
-        ----------
-        folder : str or path
-            It is made if need be. An earlier result in it is replaced.
+        data = self.run["data"]
+        if name == "scores":
+            return figures.scores_figure(self.context, self.covariates, data)
+        if name == "variance":
+            return figures.variance_figure(self.context, self.variance, data)
+        samples = self.samples.iloc[:, : 1 + _MOST_COVARIATES]
+        return figures.components_figure(self.components, samples)
 
-        Returns
-        -------
-        folder : Path
-            The folder, in which ``report.html`` is the page to open.
-        """
-        from ctxnorm.jobs.audit.folder import save_audit
+    def _frames(self) -> dict[str, pd.DataFrame]:
+        # A covariate may itself be named "row".
+        index = "row"
+        while index in self.samples:
+            index += "_"
+        return super()._frames() | {"samples.csv": self.samples.reset_index(names=index)}
 
-        return save_audit(self, Path(folder))
-
-    def __repr__(self) -> str:
-        from ctxnorm.jobs.audit.text import as_text
-
-        return as_text(self)
-
-    def _repr_html_(self) -> str:
-        from ctxnorm.jobs.audit.page import notebook_html
-
-        return notebook_html(self)
+    @classmethod
+    def _restored(cls, run: dict[str, Any], **frames: Any) -> Self:
+        samples = frames["samples"]
+        frames["samples"] = samples.set_index(samples.columns[0]).rename_axis("row")
+        return cls(run["summary"], **frames, run=run)
 
 
 def audit(
@@ -157,7 +189,7 @@ def audit(
     check_count("seed", seed, least=0)
     random = np.random.default_rng(seed)
     # The matrices are small, and threads would spend their time waiting for each other.
-    with collect_warnings() as warnings, threadpool_limits(1):
+    with collect_warnings() as warnings, one_thread():
         study = define_study(
             before,
             after,
@@ -172,9 +204,7 @@ def audit(
         found = auditor.run(progress or (lambda done, total: None))
     for message in warnings.values():
         warn(message)
-    run = {
-        "format_version": FORMAT_VERSION,
-        "kind": "audit",
+    run = new_run(AuditResult.kind) | {
         "summary": found["summary"],
         "seed": int(seed),
         "data": {
@@ -186,8 +216,148 @@ def audit(
             "n_contexts": len(np.unique(study.context.values[study.is_judged])),
             "sha256": study.sha256,
         },
-        "versions": library_versions(),
         "notes": auditor.notes(),
         "warnings": list(warnings.values()),
     }
     return AuditResult(**found, run=run)
+
+
+def _score_tables(result: AuditResult) -> list[TextTable]:
+    rows, data = result.context, result.run["data"]
+    first = rows.iloc[0]
+    beside = f"chance {first.chance:.2f}"
+    shares = [TextColumn("share of variance", _percents(rows["share"]))]
+    if data["covariates"]:
+        beside += f", covariates alone {first.covariates_alone:.2f}"
+    models = [TextColumn(name, _decimals(rows[name])) for name in ("linear", "trees")]
+    title = (
+        f"Predicting {data['context']}: balanced accuracy ({beside}, perfect correction "
+        f"{first.perfect:.2f})"
+    )
+    tables = [_table(title, rows, [*models, *shares])]
+    for name, rows in result.covariates.groupby("covariate", sort=False):
+        first = rows.iloc[0]
+        title = (
+            f"Predicting {name}: {MEASURE_NAMES[first.measure]} (chance {first.chance:.2f}, "
+            f"perfect correction {first.perfect:z.2f}, corrected noise {first.noise:z.2f})"
+        )
+        tables.append(_table(title, rows, []))
+    return tables
+
+
+def _legend(result: AuditResult) -> str:
+    data = result.run["data"]
+    learned = "these rows" if data["split"] is None else "the training rows"
+    text = (
+        "Scores are on held-out rows, with 95% intervals. The share of variance is the features' "
+        f"mean{', beyond the covariates' if data['covariates'] else ''}; chance gives 0. The "
+        f"perfect correction is simulated, and learned from {learned}."
+    )
+    if data["covariates"]:
+        text += " Corrected noise is what it makes of features that hold no information."
+    return text
+
+
+def _cautions(result: AuditResult) -> list[str]:
+    """The artefacts of a correction that show in this audit."""
+    rows, data, found = result.context, result.run["data"], []
+    name, first = data["context"], rows.iloc[0]
+    floor = np.nanmax([first.chance, first.covariates_alone])
+    if len(seen := rows["table"][rows["saw_rows"]]):
+        advice = (
+            "For a fair figure, fit the correction on some rows and judge the others with split "
+            "(--split)."
+            if data["split"] is None
+            else "It seems to have learned from the test rows too."
+        )
+        found.append(
+            f"In {listed(seen)}, the means by {name} are closer together than those of random "
+            "groups: the correction saw the judged rows. An accuracy below chance or a share below "
+            "0 is the mark of that, and no further success: a perfect correction has a share of "
+            f"{first.perfect_share:z.1%}. {advice}"
+        )
+    is_marked = (rows["trees"] > first.trees + 0.1) & (rows["trees"] > rows["linear"] + 0.1)
+    if len(marked := rows["table"][is_marked]):
+        found.append(
+            f"Trees predict {name} better from {listed(marked)} than from the original. Where "
+            "values repeat, as zeros, counts and codes do, shifting each context gives it values "
+            "of its own: leave such features uncorrected if trees are to use them."
+        )
+    if data["split"] is not None and first.perfect > floor + 0.1:
+        found.append(
+            f"Even a perfect correction leaves {name} predictable at {first.perfect:.2f} here: its "
+            "errors of estimation are shared by all test rows of a context, and a model adds them "
+            "up over the features. More training rows make them smaller."
+        )
+    is_bent = (rows["share"] > 0.02) & (rows["plain_share"] < 0.005) & (rows.index > 0)
+    if len(bent := rows["table"][is_bent]):
+        found.append(
+            f"In {listed(bent)}, {name} explains more variance among rows with the same "
+            "covariates than among all rows. That is usual where a correction took the "
+            f"covariates' differences by {name} away with it."
+        )
+    for row in result.covariates.drop_duplicates("covariate").itertuples():
+        if row.noise > row.chance + 0.1:
+            found.append(
+                f"A correction that is told {row.covariate} writes it into the features, since it "
+                f"is unbalanced over {name}: pure noise then scores {row.noise:.2f}. Do not take "
+                "its score after such a correction for a finding."
+            )
+    return found
+
+
+def _scores_picture(data: dict[str, Any]) -> Picture:
+    caption = (
+        f"Five folds, the same for every table. For {data['context']}, the better of a linear "
+        "model and extra trees"
+    )
+    if data["covariates"]:
+        caption += (
+            "; for a covariate, the linear model. Features that keep the covariates may reveal "
+            f"{data['context']} as well as the covariates alone do, so chance is not the aim"
+        )
+    description = "Each table's scores and intervals, as in the tables below"
+    return Picture("scores", description, f"{caption}.")
+
+
+def _further_pictures(data: dict[str, Any]) -> Iterator[Part]:
+    yield Heading("variance", f"Variance due to {data['context']}")
+    yield Picture(
+        "variance",
+        "Each feature's share of variance due to the context, in each table",
+        Markup(
+            "A dot is a feature; at most 600 are drawn, and <code>variance.csv</code> has all. The "
+            "share that as many random groups would explain is taken off, so a share can be "
+            "below 0."
+        ),
+    )
+    caption = "Each table has its own components, of its standardized features. A dot is a sample."
+    if len(data["covariates"]) > _MOST_COVARIATES:
+        caption += f" The first {_MOST_COVARIATES} covariates are shown."
+    yield Heading("components", "Principal components")
+    yield Picture(
+        "components",
+        "The first two principal components of each table, coloured by the context and by "
+        "covariates",
+        f"{caption} Two components can hide an effect that the scores above find.",
+    )
+
+
+def _table(title: str, rows: pd.DataFrame, more: list[TextColumn]) -> TextTable:
+    ends = zip(rows["ci_low"], rows["ci_high"], strict=True)
+    columns = [
+        TextColumn("table", list(map(printable, rows["table"]))),
+        TextColumn("verdict", list(rows["verdict"]), badges=_BADGES),
+        TextColumn("score", _decimals(rows["score"])),
+        TextColumn("interval", [f"{low:z.2f} to {high:z.2f}" for low, high in ends]),
+        *more,
+    ]
+    return TextTable(printable(title), columns, n_names=2)
+
+
+def _decimals(values: Iterable[float]) -> list[str]:
+    return [f"{value:z.2f}" for value in values]
+
+
+def _percents(values: Iterable[float]) -> list[str]:
+    return ["" if np.isnan(value) else f"{value:z.1%}" for value in values]

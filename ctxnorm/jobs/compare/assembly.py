@@ -12,8 +12,6 @@ from ctxnorm.engine.methods import SETTING_KEYS, Method, MethodPlan, check_setti
 from ctxnorm.engine.options import Running, json_value
 from ctxnorm.engine.resuming import Fit, Pair, frame_fingerprint, run_methods
 from ctxnorm.engine.running import check_size, describe_data
-from ctxnorm.jobs.ablate.assembly import library_versions
-from ctxnorm.jobs.ablate.findings import FORMAT_VERSION
 from ctxnorm.jobs.compare.loading import SKEW_DRAWS, WHOLE, LoadedTable, load_table, with_settings
 from ctxnorm.jobs.compare.ranking import TEST_COLUMNS, Ranking, answer, rank_methods
 from ctxnorm.jobs.compare.scoring import SCORE_COLUMNS, score_table
@@ -71,14 +69,11 @@ def run_comparison(suite: Suite, running: Running, store: Path | None) -> dict[s
     all_tests = pd.DataFrame(ranking.tests + tests, columns=TEST_COLUMNS)
     sharing = _sharing_rows([tables[name] for name in ranking.complete])
     run = {
-        "kind": "comparison",
-        "format_version": FORMAT_VERSION,
         "answer": answer(ranking, all_tests, len(sharing)),
         "baseline": baseline,
         "ranked_on": ranking.complete,
         "data": {name: _describe(table) for name, table in tables.items()},
         "methods": {entry.name: json_value(entry.keys) for entry in suite.methods},
-        "versions": library_versions(),
         "notes": _notes(tables, ranking, sharing),
         "warnings": warnings,
     }

@@ -4,19 +4,18 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
-from ctxnorm.jobs.compare.ranking import WILCOXON
-from ctxnorm.jobs.compare.result import ComparisonResult
-from ctxnorm.jobs.compare.text import measure_named, place_name
-from ctxnorm.report import panels, style, words
+from ctxnorm.jobs.compare.ranking import WILCOXON, measure_named, place_name
+from ctxnorm.report import style, words
 from ctxnorm.statistics.paired_tests import ALPHA
 
 
-def cliques(result: ComparisonResult) -> list[tuple[int, int]]:
+def cliques(ranks: pd.DataFrame, tests: pd.DataFrame) -> list[tuple[int, int]]:
     """The longest runs of neighbours in rank of which no two are told apart."""
-    names = result.ranks.dropna(subset="mean_rank")["method"].tolist()
-    clear = result.tests[(result.tests["test"] == WILCOXON) & (result.tests["p_holm"] < ALPHA)]
+    names = ranks.dropna(subset="mean_rank")["method"].tolist()
+    clear = tests[(tests["test"] == WILCOXON) & (tests["p_holm"] < ALPHA)]
     apart = {frozenset(pair) for pair in zip(clear["method"], clear["against"], strict=True)}
     runs: list[tuple[int, int]] = []
     for first in range(len(names)):
@@ -31,20 +30,19 @@ def cliques(result: ComparisonResult) -> list[tuple[int, int]]:
 
 
 @style.styled()
-def ranks_figure(result: ComparisonResult) -> Figure:
-    ranked = result.ranks.dropna(subset="mean_rank")
-    if ranked.empty:
-        raise ValueError(result.answer)
-    ranks, count, runs = ranked["mean_rank"].to_numpy(), len(ranked), cliques(result)
+def ranks_figure(methods: pd.DataFrame, tests: pd.DataFrame, run: dict[str, Any]) -> Figure:
+    """The critical-difference diagram: mean ranks, and a bar over each clique."""
+    ranked = methods.dropna(subset="mean_rank")
+    ranks, count, runs = ranked["mean_rank"].to_numpy(), len(ranked), cliques(methods, tests)
     half, top = math.ceil(count / 2), 1 + 0.55 * len(runs)
-    figure = style.new_figure(panels.WIDTH, 0.85 + 0.24 * (top + half))
+    figure = style.new_figure(style.WIDTH, 0.85 + 0.24 * (top + half))
     axes = figure.subplots()
     margin = 0.04 * (count - 1)
     for at, (name, rank) in enumerate(zip(ranked["method"], ranks, strict=True)):
         is_left = at < half
         height = top + (at if is_left else count - 1 - at)
         end = 1 - margin if is_left else count + margin
-        colour = style.VERMILION if name == result.run["baseline"] else style.BLACK
+        colour = style.VERMILION if name == run["baseline"] else style.BLACK
         axes.plot([rank, rank, end], [0, height, height], color=colour, lw=0.9, clip_on=False)
         label = style.literal(name, limit=36)
         axes.annotate(
@@ -64,23 +62,21 @@ def ranks_figure(result: ComparisonResult) -> Figure:
     axes.set_xticks(range(1, count + 1, 1 + count // 21))
     axes.xaxis.set_ticks_position("top")
     axes.xaxis.set_label_position("top")
-    n_tables = len(result.run["ranked_on"])
-    axes.set_xlabel(f"Mean rank over {n_tables} table{'s' * (n_tables != 1)}")
+    axes.set_xlabel(f"Mean rank over {words.counted(len(run['ranked_on']), 'table')}")
     axes.spines[["left", "bottom"]].set_visible(False)
     axes.spines["top"].set_visible(True)
     return figure
 
 
 @style.styled()
-def gains_figure(result: ComparisonResult) -> Figure:
+def gains_figure(scores: pd.DataFrame, ranks: pd.DataFrame, baseline: str) -> Figure:
     """A panel for each table, with a mark for each of its class mixes."""
-    baseline = result.run["baseline"]
-    names = [name for name in result.ranks["method"] if name != baseline]
-    scores = result.scores[result.scores["method"] != baseline]
+    names = [name for name in ranks["method"] if name != baseline]
+    scores = scores[scores["method"] != baseline]
     mixes = scores["class_mix"].unique().tolist()
     by_table = list(scores.groupby("table", sort=False))
     row_height = 0.2 if len(mixes) < 3 else 0.3
-    figure, grid = panels.panels(
+    figure, grid = style.panels(
         len(by_table), 0.7 + row_height * len(names), most_columns=3, sharey=True
     )
     grid[0].set_yticks(range(len(names)), [style.literal(name, limit=30) for name in names])
@@ -95,21 +91,18 @@ def gains_figure(result: ComparisonResult) -> Figure:
             at = mixes.index(mix)
             look = {"color": style.PALETTE[at % 6], "marker": "osD^vP"[at % 6], "markersize": 3.5}
             rows = part["method"].map(names.index) + shift
-            panels.intervals(axes, rows, *values, label=mix, **look)
+            style.intervals(axes, rows, *values, label=mix, **look)
         for name in own["method"][own["failure"] != ""].unique():
             place: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
             axes.text(0.03, names.index(name), "failed", color=style.GREY, **place)
         axes.axvline(0, color=style.GREY, linewidth=0.8)
         title = place_name(table, present[0]) if len(mixes) == 1 else table
-        axes.set_title(panels.two_lines(title, 28))
+        axes.set_title(style.two_lines(title, 28))
         axes.set_xlabel(measure.gain_unit.removeprefix("in "))
         axes.tick_params(axis="y", length=0)
         axes.locator_params(axis="x", nbins=4)
         axes.grid(axis="x")
     figure.supxlabel(f"Gain over {style.literal(baseline, limit=40)}; to the right is better")
     if len(mixes) > 1:
-        panels.shared_legend(figure)
+        style.shared_legend(figure)
     return figure
-
-
-DRAWINGS = {"ranks": ranks_figure, "gains": gains_figure}

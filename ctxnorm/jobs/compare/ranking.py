@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ctxnorm.core.messages import listed
+from ctxnorm.core.messages import listed, printable
+from ctxnorm.jobs.compare.loading import WHOLE
 from ctxnorm.statistics import rank_tests
-from ctxnorm.statistics.measures import Measure
+from ctxnorm.statistics.measures import CLASSIFY, MEASURES, Measure
 from ctxnorm.statistics.paired_tests import ALPHA, holm
+from ctxnorm.statistics.scorers import scorer_measure
 
 FRIEDMAN, WILCOXON = "friedman", "wilcoxon"
 TEST_COLUMNS = [
@@ -24,6 +26,16 @@ class Ranking(NamedTuple):
     #: The tables on which every ranked method has a score.
     complete: list[str]
     is_relative: bool
+
+
+def measure_named(name: str) -> Measure:
+    """The measure that the column "measure" of the scores names."""
+    return MEASURES.get(name) or scorer_measure(name, CLASSIFY)
+
+
+def place_name(table: str, mix: str) -> str:
+    """A table's name, with its class mix unless that is the table's own."""
+    return printable(table if mix == WHOLE else f"{table} ({mix})")
 
 
 def rank_methods(scores: pd.DataFrame, measures: dict[str, Measure], baseline: str) -> Ranking:

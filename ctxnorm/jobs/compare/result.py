@@ -1,27 +1,70 @@
 """`compare` and its result."""
 
 import os
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
 import pandas as pd
+from markupsafe import Markup
 
 from ctxnorm.core.containers import inner_output
-from ctxnorm.core.messages import check_choice
+from ctxnorm.core.messages import listed, printable
 from ctxnorm.engine.options import Progress, Running
 from ctxnorm.jobs.compare.assembly import run_comparison
+from ctxnorm.jobs.compare.ranking import FRIEDMAN, WILCOXON, measure_named, place_name
 from ctxnorm.jobs.compare.suite import Suite, entries, read_suite
+from ctxnorm.report import words
+from ctxnorm.report.folder import new_run
+from ctxnorm.report.outline import (
+    LATEX,
+    PAGE,
+    TERMINAL,
+    Glossary,
+    Heading,
+    Part,
+    Picture,
+    Sentences,
+    TextColumn,
+    TextTable,
+)
+from ctxnorm.report.result import Result
+from ctxnorm.statistics.paired_tests import ALPHA
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FIGURES = ("ranks", "gains")
-TABLES = ("scores", "tests", "ranks", "times")
+_SCORE_LEGEND = (
+    "All methods have the same splits. + and - mark a score that is better or worse than the "
+    "baseline's in a paired t-test at 5%, by group or by row, with Holm's correction over all "
+    "pairs of methods on that table."
+)
+_RANK_LEGEND = (
+    "Rank 1 is best. Wins, ties and losses count tables. p is from Wilcoxon's signed-rank test "
+    "across tables, with Holm's correction over all pairs of methods."
+)
+_BOLD_LEGEND = f"The best score of a row is bold. {_SCORE_LEGEND}"
+_RANKS = Picture(
+    "ranks",
+    "The critical-difference diagram of the mean ranks in the table below",
+    "Mean ranks of the methods; 1 is best. A bar joins methods that Wilcoxon's signed-rank test "
+    "with Holm's correction does not tell apart at 5%. The baseline's name is in colour.",
+    label="fig:comparison-ranks",
+)
+_GAINS = Picture(
+    "gains",
+    "Each method's gain over the baseline on each table",
+    "Each line is a 95% interval of the paired difference, taken by itself.",
+)
+# As many characters of method names as fit beside the tables' names on a printed page.
+_HEAD_CHARACTERS = 64
 
 
 @dataclass(repr=False, eq=False)
-class ComparisonResult:
+class ComparisonResult(Result):
     """What `compare` found. Printing it gives the answer, the ranks and the scores.
 
     docs/comparing.md explains every column.
@@ -39,11 +82,12 @@ class ComparisonResult:
     run : dict
         The answer, the options, the data's hashes, the library versions, notes and warnings.
     n_reused : int
-        How many fits were taken from an earlier run.
+        How many fits were taken from an earlier run. A folder does not store it.
 
     See Also
     --------
     compare : Returns this result.
+    load_result : Reads a saved result.
     """
 
     scores: pd.DataFrame
@@ -53,55 +97,58 @@ class ComparisonResult:
     run: dict[str, Any]
     n_reused: int = 0
 
+    kind = "comparison"
+    _tables = ("scores.csv", "tests.csv", "ranks.csv", "times.csv")
+    _figures = ("ranks", "gains")
+    _documents = ("table.tex",)
+    _run_keys: ClassVar = dict.fromkeys(["answer", "baseline", "ranked_on", "data", "methods"], ())
+
     @property
     def answer(self) -> str:
         """Which method leads, and whether the tables show that it is better."""
         return str(self.run["answer"])
 
-    def plot(self, kind: str = "ranks") -> "Figure":
-        """One of the page's figures.
+    def _question(self) -> str:
+        return "Which method is best?"
 
-        Parameters
-        ----------
-        kind : {"ranks", "gains"}, default="ranks"
-            The critical-difference diagram, or each method's gain over the baseline by table.
+    def _outline(self, form: str) -> Iterator[Part]:
+        diagram = [_RANKS] if self.ranks["mean_rank"].notna().any() else []
+        scores, failures = _score_tables(self), _failures(self)
+        if form == LATEX:
+            # The scores lead, and their caption says what the notes do elsewhere.
+            yield replace(scores[0], legend=" ".join([_BOLD_LEGEND, *_disclosures(self)]))
+            yield from scores[1:]
+            yield _rank_table(self, form)
+            yield from diagram
+            return
+        notes = [*_disclosures(self), *self.run["notes"]]
+        yield Sentences([self.answer], "answer")
+        if form != TERMINAL:
+            yield Sentences(failures, "warning")
+        yield Heading("ranks", "Across the tables")
+        yield from diagram
+        yield _rank_table(self, form)
+        yield Heading("scores", "On each table")
+        yield from scores
+        if form == TERMINAL:
+            yield Sentences([_SCORE_LEGEND])
+            yield Sentences(failures + notes)
+            return
+        yield Sentences([_BOLD_LEGEND], "legend")
+        yield Sentences(notes, "note")
+        if self.scores["gain"].notna().any():
+            yield _GAINS
+        warnings = self.run["warnings"]
+        yield Sentences(warnings, "warning", folded=words.counted(len(warnings), "warning"))
+        yield Heading("entries", "What was compared")
+        yield from _entries(self.run)
 
-        Returns
-        -------
-        figure : matplotlib.figure.Figure
-            Write it to a file with its ``savefig``.
-        """
-        from ctxnorm.jobs.compare.figures import DRAWINGS
+    def _draw(self, name: str) -> "Figure":
+        from ctxnorm.jobs.compare import figures
 
-        check_choice("kind", kind, FIGURES)
-        return DRAWINGS[kind](self)
-
-    def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the page, figures, LaTeX and tables, whole or not at all.
-
-        Parameters
-        ----------
-        folder : str or path
-            It is made if need be. An earlier result in it is replaced, and other files stay.
-
-        Returns
-        -------
-        folder : Path
-            The folder, in which ``report.html`` is the page to open.
-        """
-        from ctxnorm.jobs.compare.folder import save_comparison
-
-        return save_comparison(self, Path(folder))
-
-    def __repr__(self) -> str:
-        from ctxnorm.jobs.compare.text import as_text
-
-        return as_text(self)
-
-    def _repr_html_(self) -> str:
-        from ctxnorm.jobs.compare.page import notebook_html
-
-        return notebook_html(self)
+        if name == "ranks":
+            return figures.ranks_figure(self.ranks, self.tests, self.run)
+        return figures.gains_figure(self.scores, self.ranks, self.run["baseline"])
 
 
 def compare(
@@ -178,4 +225,135 @@ def compare(
         suite = suite._replace(baseline=baseline)
     store = None if resume is None else Path(resume)
     with inner_output():
-        return ComparisonResult(**run_comparison(suite, Running(jobs, scheduler, progress), store))
+        found = run_comparison(suite, Running(jobs, scheduler, progress), store)
+    result = ComparisonResult(**found)
+    result.run = new_run(result.kind) | result.run
+    return result
+
+
+def _rank_legend(result: ComparisonResult) -> str:
+    p_value = result.tests.loc[result.tests["test"] == FRIEDMAN, "p_value"].item()
+    friedman = "" if np.isnan(p_value) else f" Friedman's test gives p = {words.p_value(p_value)}."
+    return _RANK_LEGEND + friedman
+
+
+def _rank_table(result: ComparisonResult, form: str) -> TextTable:
+    ranks, baseline = result.ranks, result.run["baseline"]
+    tests = result.tests[(result.tests["test"] == WILCOXON) & (result.tests["against"] == baseline)]
+    p_values = ranks["method"].map(tests.set_index("method")["p_holm"]).astype(float)
+    records, losses, marks, footnotes = [], [], [], dict[str, str]()
+    for row in ranks.itertuples():
+        is_rival = row.method != baseline and not np.isnan(row.worst_loss)
+        records.append(f"{row.wins}/{row.ties}/{row.losses}" * is_rival)
+        marks.append("")
+        if not row.worst_on:
+            losses.append("none" * is_rival)
+            continue
+        measure = measure_named(result.run["data"][row.worst_on]["measure"])
+        losses.append(measure.shown_gain(-row.worst_loss))
+        note = f"worst loss on {place_name(row.worst_on, row.worst_class_mix)}"
+        note += f", {measure.gain_unit if not measure.is_accuracy else 'in ' + measure.gain_unit}"
+        known = {text: mark for mark, text in footnotes.items()}
+        marks[-1] = known.get(note, str(len(footnotes) + 1))
+        footnotes[marks[-1]] = note
+    over = f"against {printable(baseline)}"
+    columns = [
+        TextColumn("method", list(map(printable, ranks["method"]))),
+        TextColumn(
+            "mean rank", ["" if np.isnan(rank) else f"{rank:.2f}" for rank in ranks["mean_rank"]]
+        ),
+        TextColumn("won/tied/lost", records, over),
+        TextColumn("worst loss", losses, over),
+        TextColumn("p", list(map(words.p_value, p_values)), over),
+    ]
+    if ranks["failures"].any():
+        columns.append(TextColumn("failures", list(map(str, ranks["failures"]))))
+    if form != LATEX:
+        seconds = ranks["method"].map(result.times.groupby("method")["seconds"].sum())
+        columns.append(TextColumn("seconds", ["" if np.isnan(s) else f"{s:,.1f}" for s in seconds]))
+    tables = words.counted(len(result.run["ranked_on"]), "table")
+    title, legend = f"Mean ranks of {len(ranks)} methods over {tables}", _rank_legend(result)
+    if form == PAGE:
+        legend += " The seconds are those of fitting and predicting, over all splits."
+    return TextTable(title, columns, marks, footnotes, legend=legend, label="tab:comparison-ranks")
+
+
+def _score_tables(result: ComparisonResult) -> list[TextTable]:
+    """A row for each table and a column for each method, in as many parts as the width needs."""
+    scores, baseline = result.scores, result.run["baseline"]
+    tests = result.tests[(result.tests["against"] == baseline) & (result.tests["p_holm"] < ALPHA)]
+    signs = tests.set_index(["table", "class_mix", "method"])["difference"].to_dict()
+    measures = list(map(measure_named, scores["measure"].unique()))
+    names, labels, cells, best = [], [], defaultdict(list), set()
+    for at, ((table, mix), own) in enumerate(scores.groupby(["table", "class_mix"], sort=False)):
+        measure = measure_named(own["measure"].iloc[0])
+        names.append(place_name(table, mix))
+        labels.append(words.short_name(measure))
+        merit = (measure.sign * own["score"]).round(12)
+        best |= {(at, method) for method in own["method"][merit == merit.max()]}
+        for row in own.itertuples():
+            sign = np.sign(signs.get((table, mix, row.method), 0))
+            mark = {1: " +", -1: " -", 0: ""}[int(sign)]
+            cells[row.method].append("failed" if row.failure else measure.shown(row.score) + mark)
+    first = [TextColumn("table", names), *[TextColumn("measure", labels)] * (len(measures) > 1)]
+    what = words.heading(measures[0]) if len(measures) == 1 else "Score"
+    tables = []
+    for number, part in enumerate(_parts(list(cells))):
+        title = f"{what} of each method on each table" + ", continued" * bool(number)
+        title += "" if number else f", with {printable(baseline)} as the baseline"
+        bold = {(at, len(first) + part.index(method)) for at, method in best if method in part}
+        columns = [*first, *(TextColumn(printable(method), cells[method]) for method in part)]
+        label = "tab:comparison-scores" + (f"-{number + 1}" if number else "")
+        tables.append(
+            TextTable(title, columns, n_names=len(first), bold=frozenset(bold), label=label)
+        )
+    return tables
+
+
+def _failures(result: ComparisonResult) -> list[str]:
+    failed = result.scores[result.scores["failure"] != ""].drop_duplicates(["table", "method"])
+    return [
+        f"{row.method!r} has no score on {row.table!r}. {row.failure}"
+        for row in failed.itertuples()
+    ]
+
+
+def _disclosures(result: ComparisonResult) -> list[str]:
+    """Which methods use unlabelled test rows, assume a class mix or have a step that cannot act."""
+    notes = result.scores.assign(note=result.scores["note"].str.split("; ")).explode("note")
+    notes = notes[(notes["note"] != "") & ~notes["note"].str.startswith("chose ")]
+    sentences = []
+    for note, own in notes.groupby("note", sort=False):
+        names = pd.unique(own["method"])
+        if " cannot act" in note:
+            sentences.append(f"In {listed(names, 20)} on {listed(own['table'].unique())}, {note}.")
+        else:
+            verb, rest = note.split(" ", 1)
+            verb = verb if len(names) == 1 else verb.removesuffix("s")
+            sentences.append(f"{listed(names, 20)} {verb} {rest}.")
+    return sentences
+
+
+def _entries(run: dict[str, Any]) -> list[Glossary]:
+    """The methods with their keys, and the tables with their sizes."""
+    methods, tables = {}, {}
+    for name, keys in run["methods"].items():
+        given = ", ".join(f"{key} = {value}" for key, value in keys.items())
+        methods[name] = Markup("<code>{}</code>").format(printable(given or "classifier = nn"))
+    for name, data in run["data"].items():
+        tables[name] = (
+            f"{data['target']} from {words.counted(len(data['features']), 'feature')}; "
+            f"{words.counted(data['rows'], 'row')} in "
+            f"{words.counted(data['n_contexts'], 'context')} of {' and '.join(data['context'])}; "
+            f"{words.counted(data['n_splits'], 'split')}."
+        )
+    return [Glossary(methods), Glossary(tables)]
+
+
+def _parts(methods: list[str]) -> list[list[str]]:
+    parts: list[list[str]] = [[]]
+    for name in methods:
+        if parts[-1] and sum(max(len(n), 7) + 2 for n in [*parts[-1], name]) > _HEAD_CHARACTERS:
+            parts.append([])
+        parts[-1].append(name)
+    return parts

@@ -12,14 +12,18 @@ from sklearn.metrics import make_scorer, matthews_corrcoef, roc_auc_score
 
 import ctxnorm
 from ctxnorm.core.messages import collect_warnings
-from ctxnorm.jobs.ablate.figures.contexts import contexts_figure, scores_by_context
-from ctxnorm.jobs.ablate.figures.predicted import predicted_figure
-from ctxnorm.jobs.ablate.figures.roc import mean_curve, roc_figure, scored_comparisons
-from ctxnorm.jobs.ablate.figures.scores import effects_figure, verdicts_figure
-from ctxnorm.jobs.ablate.figures.selection import Row, predictions_of, shown_variants
-from ctxnorm.report.folder import redraw_folder
-from ctxnorm.report.markup import as_latex, as_markdown
+from ctxnorm.jobs.ablate.contrasts import (
+    Row,
+    mean_curve,
+    predictions_of,
+    scored_comparisons,
+    scores_by_context,
+    shown_variants,
+)
+from ctxnorm.report.result import redraw_folder
+from ctxnorm.report.style import figure_files
 from ctxnorm.statistics.measures import MEASURES, REGRESS
+from tests.report.forms import as_latex, as_markdown, contents
 
 FULLEST = Row("mlr", "normalize")
 
@@ -52,18 +56,20 @@ def test_every_form_shows_the_tested_measure_in_its_own_unit(scoring):
         assert ("/120" in text) == (measure.task != REGRESS)
     marks = next(line for line in result.plot().axes[0].lines if line.get_label() == "no strategy")
     assert marks.get_xdata() == pytest.approx(score * (100 if measure.is_accuracy else 1))
-    for draw in (verdicts_figure, effects_figure):
-        assert measure.label in draw(result).get_supxlabel()
+    for name in ("verdicts", "effects"):
+        assert measure.label in result.plot(name).get_supxlabel()
 
 
-def test_a_numeric_outcome_has_its_own_page_and_redraws(mae, tmp_path):
-    before = {path.name: path.read_bytes() for path in mae.save(tmp_path).iterdir()}
+def test_a_numeric_outcome_has_its_own_page_and_redraws(mae, tmp_path, empty_figure_files):
+    before = contents(mae.save(tmp_path))
     assert "predicted.png" in before
     assert not {"confusion.png", "roc.png"} & set(before)
     page = before["report.html"].decode()
     assert "help to predict y?" in page
     assert "Mean absolute error by context" in page
-    assert {path.name: path.read_bytes() for path in redraw_folder(tmp_path).iterdir()} == before
+    again = ctxnorm.load_result(tmp_path)
+    assert contents(redraw_folder(again, tmp_path)) == before
+    assert figure_files("a", again.plot("predicted")) == figure_files("a", mae.plot("predicted"))
 
 
 def test_latex_sets_large_and_negative_numbers(mae, tmp_path):
@@ -91,7 +97,7 @@ def test_a_wild_control_or_prediction_does_not_flatten_the_figure(mae):
     predictions.loc[0, "predicted"] = 1e9
     wild = dataclasses.replace(mae, table=table, predictions=predictions)
     assert wild.plot().axes[0].get_xlim()[1] < 1e5
-    assert predicted_figure(wild).axes[0].get_ylim()[1] < 1e5
+    assert wild.plot("predicted").axes[0].get_ylim()[1] < 1e5
 
 
 def test_intervals_by_context_count_a_repeated_row_once(mae):
@@ -116,14 +122,14 @@ def test_a_context_gains_where_its_error_falls():
     result = run("mae", n_sites=31)
     scores = scores_by_context(result).scores
     gains = (scores[FULLEST]["score"] < scores[Row("mlr", "none")]["score"]).sum()
-    assert contexts_figure(result).axes[0].get_title().startswith(f"{gains} contexts gain")
+    assert result.plot("contexts").axes[0].get_title().startswith(f"{gains} contexts gain")
 
 
 @pytest.mark.parametrize(("n_classes", "n_panels"), [(2, 1), (3, 3), (5, 1)])
 def test_roc_curves_have_the_area_of_the_table(n_classes, n_panels):
     result = run("roc_auc", n_classes=n_classes)
     expected = result.table.set_index("variant")["roc_auc"]["normalize"]
-    grid = roc_figure(result).axes
+    grid = result.plot("roc").axes
     assert len(grid) == n_panels
     areas = [float(axes.get_legend().get_texts()[-1].get_text().split()[1]) for axes in grid]
     assert np.mean(areas) == pytest.approx(expected, abs=1e-3)

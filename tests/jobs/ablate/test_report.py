@@ -2,34 +2,32 @@
 
 import base64
 import dataclasses
-import io
+import json
 import os
 import re
 import shutil
 import subprocess
 from html.parser import HTMLParser
-from pathlib import Path
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
-from PIL import Image
 from sklearn.tree import DecisionTreeClassifier
 
 import ctxnorm
 from ctxnorm.core.messages import collect_warnings
 from ctxnorm.datasets import load_vowel
-from ctxnorm.jobs.ablate.figures.confusion import confusion_figure, confusion_percents
-from ctxnorm.jobs.ablate.figures.contexts import contexts_figure, scores_by_context
-from ctxnorm.jobs.ablate.figures.features import profiles_figure, weights_figure
-from ctxnorm.jobs.ablate.figures.scores import verdicts_figure
-from ctxnorm.jobs.ablate.figures.selection import Row, comparisons, contrasts, shown_variants
-from ctxnorm.report import style
-from ctxnorm.report.markup import as_latex, as_markdown
-from ctxnorm.report.page import page_files
-from ctxnorm.report.text import as_text, table_text, verdict_text
+from ctxnorm.jobs.ablate.contrasts import (
+    Row,
+    comparisons,
+    confusion_percents,
+    contrasts,
+    scores_by_context,
+    shown_variants,
+)
+from ctxnorm.report.result import check_folder, redraw_folder, save_folder
+from tests.report.forms import as_latex, as_markdown, contents
 
 BEST = "normalize+weight+expand"
 ODD = r"[a]*b* <script>x</script> $\no$ 5% & #1 _c_ {d} ~^|`e` --"
@@ -89,8 +87,13 @@ def odd():
 
 
 @pytest.fixture(scope="module")
-def odd_files(odd):
-    return page_files(odd)
+def odd_folder(odd, tmp_path_factory):
+    return save_folder(odd, tmp_path_factory.mktemp("odd") / "a" / "b", extra={"paper.csv": b"1\n"})
+
+
+@pytest.fixture(scope="module")
+def odd_files(odd_folder):
+    return contents(odd_folder)
 
 
 @pytest.fixture(scope="module")
@@ -115,8 +118,9 @@ def with_lone_classifier(vowel):
 
 
 def test_text_gives_the_verdict_first_and_fits_the_terminal(vowel):
-    text = as_text(vowel)
-    assert text == repr(vowel) == f"{verdict_text(vowel)}\n\n{table_text(vowel)}"
+    text = repr(vowel)
+    assert text == str(vowel)
+    assert text.index("\nVerdict\n") < text.index(" correct ")
     assert " ".join(text.split()).startswith(vowel.answer)
     assert all(line in " ".join(text.split()) for line in vowel.verdict.splitlines())
     gain = vowel.verdicts.iloc[0]
@@ -127,7 +131,7 @@ def test_text_gives_the_verdict_first_and_fits_the_terminal(vowel):
 
 
 def test_text_shows_both_tests_side_by_side(vowel):
-    text = table_text(vowel)
+    text = repr(vowel)
     cells = line_of(text, BEST)
     assert cells[1:4] == ["[a]", "305/462", "66.0%"]
     # Holm's correction multiplies the smallest of seven p-values by seven.
@@ -153,20 +157,20 @@ def test_text_gives_mean_and_deviation_over_seeds():
     )
     own = result.predictions.query("variant == 'none'")
     by_seed = 100 * (own["true"] == own["predicted"]).groupby(own["seed"]).mean()
-    text = table_text(result)
+    text = repr(result)
     assert "3 seeds" in text
     assert "Intervals are for balanced accuracy" in " ".join(text.split())
     assert line_of(text, "none")[2:4] == [f"{by_seed.mean():.1f}%", f"{by_seed.std():.1f}"]
 
 
 def test_control_characters_do_not_reach_the_terminal(odd):
-    text = as_text(dataclasses.replace(odd, table=odd.table.assign(note="a\x1b[2J\rb")))
+    text = repr(dataclasses.replace(odd, table=odd.table.assign(note="a\x1b[2J\rb")))
     assert text.replace("\n", "").isprintable()
     assert r"a\x1b[2J\rb" in text
     assert r"Ring \x07\x9b the \u202ebell" in text
 
 
-def test_markdown_keeps_names_as_text(odd):
+def test_markdown_keeps_names_repr(odd):
     page = Page(MarkdownIt().enable(["table", "strikethrough"]).render(as_markdown(odd)))
     tags = [tag for tag, _ in page.tags]
     assert set(tags) == {"h3", "p", "table", "thead", "tbody", "tr", "th", "td"}
@@ -215,25 +219,14 @@ def test_accuracy_figure_marks_the_scores_and_intervals(vowel):
 def test_no_evidence_beside_a_gain_over_the_twin_is_explained(vowel):
     for low in (-0.01, 0.01):
         verdicts = vowel.verdicts.assign(verdict="no evidence", ci_low=low)
-        text = verdict_text(dataclasses.replace(vowel, verdicts=verdicts))
+        text = repr(dataclasses.replace(vowel, verdicts=verdicts))
         assert ("no evidence [*]" in text) == ("[*] beats its twin, but" in text) == (low > 0)
 
 
 def test_verdicts_figure_marks_each_gain_over_the_twin(vowel):
-    (axes,) = verdicts_figure(vowel).axes
+    (axes,) = vowel.plot("verdicts").axes
     ends = np.array([lines.get_segments()[0][:, 0] for lines in axes.collections])
     assert ends == pytest.approx(100 * vowel.verdicts[["ci_low", "ci_high"]].to_numpy())
-
-
-def test_a_folder_of_format_1_is_explained_by_its_own_rule(tmp_path):
-    old = ctxnorm.load_result(Path(__file__).parents[1] / "released/fe3fcc5/result")
-    folder = old.save(tmp_path)
-    assert ctxnorm.load_result(folder).run == old.run
-    page = Page((folder / "report.html").read_text()).text
-    assert "Hurt: worse than the better of them" in page
-    for text in (page, repr(old), old._repr_html_(), as_markdown(old), as_latex(old)):
-        assert not re.search("twin|context alone|control:context|decides the verdict", text)
-    assert not {"verdicts.png", "roc.png"} & set(os.listdir(folder))
 
 
 def test_many_variants_keep_the_controls_the_judged_and_the_best(vowel):
@@ -276,33 +269,60 @@ def test_figures_stay_readable_with_many_contexts_features_and_classes():
     )
     options = {"split": "split", "strategy": ["normalize", "weight"], "classifier": "mlr"}
     result = quietly(frame, target="kind", context="site", **options)
-    for draw in (contexts_figure, confusion_figure, weights_figure, profiles_figure):
-        figure = draw(result)
+    for name in ("contexts", "confusion", "profiles", "weights"):
+        figure = result.plot(name)
         figure.draw_without_rendering()
         assert figure.get_figheight() < 10
         for axes in figure.axes:
             assert max(len(axes.get_xticks()), len(axes.get_yticks())) <= 30
         assert figure.axes[0].bbox.width > figure.dpi
-    assert "30 largest of 300" in weights_figure(result).get_supxlabel()
+    assert "30 largest of 300" in figure.get_supxlabel()
 
 
-def test_a_classifier_with_one_variant_and_a_run_without_extras(with_lone_classifier):
+def test_a_classifier_with_one_variant_and_a_run_without_extras(
+    with_lone_classifier, empty_figure_files, tmp_path
+):
     result = with_lone_classifier
-    assert re.search(r"auto +auto +nn:control:global +\+6\.5 ", as_text(result))
-    assert "over none" not in as_text(result)
+    assert re.search(r"auto +auto +nn:control:global +\+6\.5 ", repr(result))
+    assert "over none" not in repr(result)
     assert contrasts(result)[-1] == (Row("nn", "none"), Row("auto", "auto"))
     figure = result.plot()
     assert len(figure.axes) == 2
     assert row_names(figure)[-1] == "auto"
-    files = page_files(result)
+    figure.draw_without_rendering()
+    with pytest.raises(ValueError, match="nothing to show in the figure 'weights'"):
+        result.plot("weights")
+    files = contents(result.save(tmp_path))
     figures = ["accuracy", "contexts", "roc", "confusion"]
-    assert {name.split(".")[0] for name in files} == {"report", "verdicts", *figures}
+    assert {name[:-4] for name in files if name.endswith(".png")} == {"verdicts", *figures}
     assert Page(files["report.html"].decode()).values("id") == [
         "verdict",
         "table",
         *figures,
         "repeat",
     ]
+
+
+def test_a_folder_has_its_files_and_redraws_to_the_same_bytes(odd_folder, odd_files, tmp_path):
+    tables = ["table", "tests", "effects", "verdicts", "weights", "profiles", "paper"]
+    figures = ["accuracy", "effects", "contexts", "confusion", "weights", "profiles"]
+    figures += ["verdicts", "roc"]
+    assert set(odd_files) == {
+        *("run.json", "report.html", "table.md", "table.tex", "predictions.csv.gz"),
+        *(f"{name}.csv" for name in tables),
+        *(f"{name}.{suffix}" for name in figures for suffix in ("png", "pdf")),
+    }
+    assert json.loads(odd_files["run.json"])["files"] == sorted(odd_files)
+    folder = shutil.copytree(odd_folder, tmp_path / "copy")
+    (folder / "report.html").unlink()
+    (folder / "accuracy.png").write_bytes(b"")
+    assert contents(redraw_folder(ctxnorm.load_result(folder), folder)) == odd_files
+    # A quick check knows every name that a save writes.
+    for name in odd_files.keys() - {"paper.csv"}:
+        (tmp_path / name).touch()
+        with pytest.raises(ValueError, match=name):
+            check_folder(ctxnorm.AblationResult, tmp_path)
+        (tmp_path / name).unlink()
 
 
 def test_page_is_in_order_and_needs_no_other_file(odd, odd_files):
@@ -319,7 +339,7 @@ def test_page_is_in_order_and_needs_no_other_file(odd, odd_files):
     assert page.text.index("Beware of") < page.text.index("correct")
 
 
-def test_page_and_notebook_keep_names_as_text(odd, odd_files):
+def test_page_and_notebook_keep_names_repr(odd, odd_files):
     for html in (odd_files["report.html"].decode(), odd._repr_html_()):
         page = Page(html)
         assert "script" not in {tag for tag, _ in page.tags}
@@ -343,22 +363,3 @@ def test_page_opens_in_a_browser(odd_files, tmp_path):
     shown = Page(done.stdout.decode())
     assert len(shown.values("src")) == 8
     assert f"漢字 {ODD}" in shown.text
-
-
-def test_figure_files_are_reproducible_and_ignore_the_users_settings():
-    @style.styled()
-    def draw():
-        figure = style.new_figure(3, 2)
-        figure.subplots().set_title(style.literal(r"漢字 $\no$"))
-        return figure
-
-    figure = draw()
-    assert figure._repr_png_().startswith(b"\x89PNG")
-    files = style.figure_files("a", draw())
-    with matplotlib.rc_context({"text.usetex": True, "savefig.bbox": "tight", "font.size": 30}):
-        assert style.figure_files("a", draw()) == files
-        assert matplotlib.rcParams["font.size"] == 30
-    assert b"Date" not in files["a.pdf"]
-    image = Image.open(io.BytesIO(files["a.png"])).convert("RGB")
-    assert image.size == (3 * style.DPI, 2 * style.DPI)
-    assert image.getpixel((0, 0)) == (255, 255, 255)

@@ -5,7 +5,6 @@ import pytest
 
 from ctxnorm import ContextWarning, audit
 from ctxnorm.jobs.audit import assembly, prediction
-from ctxnorm.jobs.audit.matching import matched
 from ctxnorm.jobs.audit.variance import context_shares
 from tests.jobs.audit.simulated import features, keeping_age, sites, z_scored
 
@@ -88,13 +87,6 @@ def test_awkward_tables_are_sampled_and_say_so(monkeypatch):
     for part in ("'tiny'", "100 of the 199 rows", "8 of the 12 features", "each gap"):
         assert part in notes
     assert result.variance["share"].isna().tolist() == 2 * ([True] * 2 + [False] * 10)
-
-
-def test_a_column_of_names_matches_rows_in_any_letter_case():
-    frame = sites(n_rows=8).assign(id=list("stuvwxyz"))
-    after = frame.drop(columns="site").rename(columns=str.upper)[::-1].reset_index(drop=True)
-    for table in (after, after.set_index("ID")):
-        assert matched("after", table, frame, ["f0"], [])[:, 0].tolist() == frame["f0"].tolist()
 
 
 def test_rows_in_an_order_that_nothing_names_are_noticed():

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from ctxnorm import audit
+from ctxnorm import audit, load_result
 from tests.jobs.audit.simulated import features, keeping_age, sites
+from tests.report.forms import assert_same
 
 LINE = "audit raw.csv fixed.csv --transpose --samples sheet.csv --context site --covariate age"
 
@@ -22,9 +23,7 @@ def test_samples_in_columns_are_matched_by_name_and_saved(command):
     assert listed == sorted(path.name for path in Path("out").iterdir())
     assert Path("out/report.html").read_text(encoding="utf-8").count("data:image/png") == 3
     assert "'=1+1" in set(pd.read_csv("out/samples.csv")["site"])
-
-    finished = command("report out")
-    assert (finished.code, "holds an audit" in finished.err) == (2, True)
+    assert f"{load_result('out')!r}\n" == finished.out
 
 
 def test_a_strangers_file_is_never_overwritten(command):
@@ -40,3 +39,11 @@ def test_names_stay_text_in_a_notebook_and_a_figure():
     assert ("<i>" in html, "<u>" in html, "&lt;u&gt;" in html) == (False, False, True)
     for kind in ("scores", "variance", "components"):
         assert result.plot(kind)._repr_png_()
+
+
+def test_columns_of_any_name_come_back_from_a_folder(tmp_path, without_figures):
+    frame = sites(n_rows=40, n_features=1).rename(columns={"site": "=site", "age": "row"})
+    result = audit(frame, frame, context="=site", covariates="row")
+    again = load_result(result.save(tmp_path))
+    assert_same(again, result)
+    assert again.answer.splitlines() == [result.summary["before"], result.summary["after"]]

@@ -16,7 +16,7 @@ from statsmodels.stats.multitest import multipletests
 
 import ctxnorm
 from ctxnorm.jobs.compare.figures import cliques
-from ctxnorm.jobs.compare.text import as_latex
+from tests.report.forms import as_latex, assert_same, contents
 
 
 def sites(seed=0, shift=2.0, n=120):
@@ -102,7 +102,7 @@ def test_tests_across_tables_equal_scipys(many):
     record = ranks.loc["near", ["wins", "ties", "losses", "worst_loss"]].tolist()
     assert record == pytest.approx([sum(gains > 0), sum(gains == 0), sum(gains < 0), -gains.min()])
     assert many.answer.endswith("it beats all the rest.")
-    assert cliques(many) == [(1, 2)]
+    assert cliques(many.ranks, many.tests) == [(1, 2)]
 
 
 def test_few_or_repeated_tables_conclude_nothing():
@@ -132,13 +132,16 @@ class Fussy(ClassifierMixin, BaseEstimator):
         return np.zeros(len(X), dtype=int)
 
 
-def test_a_failure_is_reported_and_the_rest_goes_on():
+def test_a_failure_is_reported_and_the_rest_goes_on(tmp_path, empty_figure_files):
     tables = {"narrow": table(ignore="c"), "whole": table(1)}
     result = ctxnorm.compare(tables, {"plain": "mlr", "fussy": Fussy()})
     assert result.scores["failure"].tolist() == ["", "It failed on fold 1: KeyError: 'c'", "", ""]
     assert result.scores["score"].isna().tolist() == [False, True, False, False]
     assert result.run["ranked_on"] == ["whole"]
     assert "'fussy' has no score on 'narrow'" in repr(result)
+    again = ctxnorm.load_result(result.save(tmp_path / "first"))
+    assert_same(again, result)
+    assert contents(again.save(tmp_path / "second")) == contents(tmp_path / "first")
 
 
 def test_skew_harms_only_what_assumes_the_mix():
@@ -261,7 +264,7 @@ def test_a_stopped_run_resumes_to_the_same_files(suite, command, tmp_path):
         if (tmp_path / "whole" / name).read_bytes() != (tmp_path / "resumed" / name).read_bytes()
     ]
     assert set(differing) <= {"times.csv", "report.html"} < set(names)
-    assert "holds a comparison" in command("report whole").err
+    assert ctxnorm.load_result("whole").kind == "comparison"
 
 
 @pytest.mark.parametrize(

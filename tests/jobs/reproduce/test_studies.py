@@ -5,8 +5,14 @@ import pandas as pd
 import pytest
 
 from ctxnorm import load_result
-from ctxnorm.jobs.reproduce.comparison import beside_paper
-from ctxnorm.jobs.reproduce.paper import HEPATITIS, HEPATITIS_LONG, STUDIES, VOWEL, choose_studies
+from ctxnorm.jobs.reproduce.paper import (
+    HEPATITIS,
+    HEPATITIS_LONG,
+    STUDIES,
+    VOWEL,
+    beside_paper,
+    choose_studies,
+)
 
 RESULTS = Path(__file__).parents[3] / "results"
 

@@ -1,1 +1,0 @@
-"""An ablation's figures."""
