@@ -45,12 +45,12 @@ from ctxnorm.strategies.normalizing.regression import (
     check_regression_settings,
     number_positions,
 )
-from ctxnorm.strategies.normalizing.regressors import choose_regressor
+from ctxnorm.strategies.normalizing.regressors import REGRESSORS, choose_regressor
 from ctxnorm.strategies.normalizing.scales import Scales
 from ctxnorm.strategies.normalizing.shrinkage import check_shrinkage
 from ctxnorm.strategies.normalizing.support import Support, value_counts
 
-__all__ = ["FORMS", "ContextualNormalizer"]
+__all__ = ["FORMS", "REGRESSORS", "ContextualNormalizer"]
 
 #: The forms that need nothing but counts, means and squares.
 MOMENT_FORMS: dict[str, type[ZScore]] = {"zscore": ZScore, "center": Center}

@@ -1,6 +1,10 @@
-"""Strategies by name: the one list from which `--strategy` and auto build their estimators."""
+"""Strategies by name: the built-in ones, and plug-ins from a file, a module or an entry point."""
 
+import pkgutil
 import re
+from collections.abc import Iterable
+from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -14,10 +18,12 @@ from ctxnorm.strategies.expander import ContextualExpander
 from ctxnorm.strategies.harmonizer import ContextualHarmonizer
 from ctxnorm.strategies.hooks import refuse_withdrawn_hooks
 from ctxnorm.strategies.normalizer import ContextualNormalizer
-from ctxnorm.strategies.plugins import find_plugin, is_strategy_class
+from ctxnorm.strategies.plugin_files import run_file
 from ctxnorm.strategies.selector import ContextualSelector
 from ctxnorm.strategies.weighter import ContextualWeighter
 
+#: The group under which a package offers its strategies.
+ENTRY_POINTS = "ctxnorm.strategies"
 #: In the order in which they are applied.
 BUILT_IN: dict[str, type[BaseEstimator]] = {
     "harmonize": ContextualHarmonizer,
@@ -71,3 +77,41 @@ def load_plugin(item: Any) -> tuple[str, ContextualTransformer]:
     name = name or vars(type(item)).get("name")
     name = item.name if isinstance(name, property) else name
     return name or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(item).__name__).lower(), item
+
+
+def is_strategy_class(item: Any) -> bool:
+    """Whether it is a subclass of `ContextualTransformer`, and not an instance."""
+    return isinstance(item, type) and issubclass(item, ContextualTransformer)
+
+
+def find_plugin(
+    text: str, built_in: Iterable[str], what: str = "strategy"
+) -> tuple[str | None, Any]:
+    """What ``FILE.py:NAME``, ``MODULE:NAME`` or an entry point stands for.
+
+    Only an entry point comes with a name of its own. `built_in` and `what` word the errors.
+    """
+    installed = entry_points(group=ENTRY_POINTS)
+    place, _, attribute = text.rpartition(":")
+    if text.endswith(".py"):
+        raise ValueError(f"Name the strategy's class too, as in '{text}:MyStrategy'.")
+    if not place and text not in installed.names:
+        nearest = nearest_names(text, [*built_in, *installed.names])
+        raise ValueError(f"There is no strategy {text!r} ({nearest}); give yours as FILE.py:CLASS.")
+    try:
+        if not place:
+            return text, installed[text].load()
+        module = run_file(Path(place)) if place.endswith(".py") else pkgutil.resolve_name(place)
+    except Exception as error:
+        raise ValueError(
+            f"The {what} {text!r} cannot be loaded: {type(error).__name__}: {error}"
+        ) from error
+    if not hasattr(module, attribute):
+        classes = [name for name, value in vars(module).items() if is_strategy_class(value)]
+        kind = "class"
+        if what != "strategy":
+            kind, classes = what, [name for name in vars(module) if not name.startswith("_")]
+        raise ValueError(
+            f"{place} has no {kind} {attribute!r}; {nearest_names(attribute, classes)}."
+        )
+    return None, getattr(module, attribute)
