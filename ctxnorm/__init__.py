@@ -13,12 +13,13 @@ if TYPE_CHECKING:
     from ctxnorm.classifiers.linear import LinearRegressionClassifier
     from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
     from ctxnorm.core.messages import ContextWarning
-    from ctxnorm.jobs.ablate.result import AblationResult, ablate, load_result
+    from ctxnorm.jobs.ablate.result import AblationResult, ablate
     from ctxnorm.jobs.audit.result import AuditResult, audit
     from ctxnorm.jobs.compare.result import ComparisonResult, compare
     from ctxnorm.jobs.diagnose.diagnose import diagnose
     from ctxnorm.jobs.predict.prediction import predict
     from ctxnorm.jobs.predict.result import PredictionResult
+    from ctxnorm.jobs.results import load_result
     from ctxnorm.model_file import load_model, save_model
     from ctxnorm.strategies.adjuster import ContextualAdjuster
     from ctxnorm.strategies.aligner import ContextualAligner
@@ -101,7 +102,7 @@ _HOMES = {
     "compare": "jobs.compare.result",
     "diagnose": "jobs.diagnose.diagnose",
     "load_model": "model_file",
-    "load_result": "jobs.ablate.result",
+    "load_result": "jobs.results",
     "predict": "jobs.predict.prediction",
     "read_table": "tables.table",
     "save_model": "model_file",

@@ -17,7 +17,7 @@ from pathlib import Path
 import pandas as pd
 
 from ctxnorm import ContextWarning, load_result
-from ctxnorm.jobs.reproduce.paper import HEPATITIS, HEPATITIS_LONG, VOWEL, Study
+from ctxnorm.jobs.reproduce.paper import HEPATITIS, HEPATITIS_LONG, VOWEL, PaperStudy
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "results"
@@ -35,7 +35,7 @@ def shown(value: float | None, form: str) -> str:
     return "" if pd.isna(value) else format(value, form)
 
 
-def scores(study: Study) -> pd.DataFrame:
+def scores(study: PaperStudy) -> pd.DataFrame:
     table = pd.read_csv(RESULTS / study.name / "table.csv")
     return table.set_index(["classifier", "variant"])
 
@@ -119,7 +119,7 @@ def synergy() -> str:
 
 
 def claims() -> str:
-    def claim(text: str, study: Study, classifier: str, variant: str, verdict: str) -> dict:
+    def claim(text: str, study: PaperStudy, classifier: str, variant: str, verdict: str) -> dict:
         ours, paper = scores(study)["accuracy"], study.published
         before, after = (classifier, "none"), (classifier, variant)
         published = f"{paper[before]:.0%} to {paper[after]:.0%}" if after in paper else "no figure"
