@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 from ctxnorm.jobs.correct.job import Job
-from ctxnorm.strategies.normalizing import streaming
+from ctxnorm.strategies import accumulator
 from ctxnorm.strategies.normalizing.forms import ZScore
 from ctxnorm.tables import formats
 from ctxnorm.tables.delimited import DelimitedFile
@@ -260,10 +260,10 @@ def test_a_table_that_cannot_be_normalized(command, text, message):
 @pytest.mark.parametrize("flags", ["", "--split part", "--context age --bins 2 --split part"])
 def test_the_file_is_read_once_and_learned_a_chunk_at_a_time(command, frame, monkeypatch, flags):
     passes, sizes = [], []
-    blocks, moments = DelimitedFile.grids, streaming.grouped_moments
+    blocks, moments = DelimitedFile.grids, accumulator.grouped_moments
     monkeypatch.setattr(DelimitedFile, "grids", lambda file: passes.append(1) or blocks(file))
     monkeypatch.setattr(
-        streaming, "grouped_moments", lambda X, *rest: sizes.append(len(X)) or moments(X, *rest)
+        accumulator, "grouped_moments", lambda X, *rest: sizes.append(len(X)) or moments(X, *rest)
     )
     finished = command(f"{BY_SITE} {flags}")
     assert finished.code == 0
