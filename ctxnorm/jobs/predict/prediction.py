@@ -22,11 +22,12 @@ from ctxnorm.core.target import refuse_measurement
 from ctxnorm.engine.classifiers import ask, columns_read
 from ctxnorm.engine.methods import Method, MethodPlan
 from ctxnorm.engine.options import Options, Running
-from ctxnorm.engine.running import check_size, fit_pipeline
+from ctxnorm.engine.running import check_size, describe_data, fit_pipeline
 from ctxnorm.engine.task import with_task
 from ctxnorm.jobs.predict.decisions import decisions_for
 from ctxnorm.jobs.predict.result import PredictionResult
 from ctxnorm.report import words
+from ctxnorm.report.folder import new_run
 from ctxnorm.statistics.measures import CLASSIFY, Answers
 from ctxnorm.statistics.splitters import Split
 from ctxnorm.strategies.disclosure import ASSUMES_MIX, disclosures
@@ -223,16 +224,13 @@ class Predictor:
         progress("validating", 0, None)
         decisions = decisions_for(rows, plan, pipeline, self._name)
         predictions = _predictions(self.problem, answers, header).set_axis(index)
-        run = {
-            "data": {
-                "target": plan.roles.target,
-                "context": plan.roles.context,
-                "classes": _classes(self.problem).tolist(),
-                "rows": len(self.problem.y),
-                "n_features": len(plan.roles.features),
-            },
+        # The column's name and the classes' type are needed to read the predictions again.
+        stored = {"predicted": predictions.columns[0], "classes": _classes(self.problem).tolist()}
+        run = new_run(PredictionResult.kind) | {
+            "data": describe_data(self.problem) | stored,
             "options": self._options.as_json(),
             "notes": _notes(plan, decisions, sorted(statements), header),
+            "warnings": [],
         }
         return PredictionResult(predictions, decisions, run)
 

@@ -1,15 +1,30 @@
 """The result of `predict`: the new rows' classes, what was chosen, and how well it validated."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from ctxnorm.core.messages import listed, printable
-from ctxnorm.report.tables import Column, TextTable
-from ctxnorm.report.text import laid_out, wrapped
+from ctxnorm.report.outline import (
+    TERMINAL,
+    Heading,
+    Part,
+    Picture,
+    Sentences,
+    TextColumn,
+    TextTable,
+)
+from ctxnorm.report.result import Result
+from ctxnorm.report.words import counted
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PREDICTIONS = "predictions.csv.gz"
+_MOST_DRAWN_CLASSES = 30
 _KINDS = {
     "known": "Contexts that training has",
     "new": "New contexts",
@@ -18,8 +33,10 @@ _KINDS = {
 
 
 @dataclass(repr=False, eq=False)
-class PredictionResult:
+class PredictionResult(Result):
     """What `predict` found. Printing it says what was chosen, and how well that validated.
+
+    Its one figure, "classes", shows how often each class is predicted, and with what probability.
 
     Attributes
     ----------
@@ -31,12 +48,18 @@ class PredictionResult:
         A row for each `context` of the new table, with the columns of
         `AutoContextClassifier.decisions`, and the `choice` of which its `pipeline` is a part.
     run : dict
-        The options, the training table's roles and size, and the notes and warnings.
+        The options, the training table's roles and size, the library versions, and the notes and
+        warnings.
 
     See Also
     --------
     predict : Returns this result.
     """
+
+    kind: ClassVar[str] = "prediction"
+    _tables = (_PREDICTIONS, "decisions.csv")
+    _figures = ("classes",)
+    _run_keys: ClassVar = {"data": ("target", "predicted", "classes", "rows", "features")}
 
     predictions: pd.DataFrame
     decisions: pd.DataFrame
@@ -57,23 +80,66 @@ class PredictionResult:
         """What was classified, and where the answers are."""
         data = self.run["data"]
         return (
-            f"Classified {_counted(len(self.predictions), 'row')}, from {data['rows']:,} training "
-            f"rows and {_counted(data['n_features'], 'feature')}. The answers are in the "
+            f"Classified {counted(len(self.predictions), 'row')}, from {data['rows']:,} training "
+            f"rows and {counted(len(data['features']), 'feature')}. The answers are in the "
             f"columns {listed(self.predictions.columns, 3)}."
         )
 
-    def __repr__(self) -> str:
-        parts = [
-            [wrapped(self.answer)],
-            [wrapped(choice, 4) for choice in _choices(self.decisions)],
-            [laid_out(_table(self.decisions))],
-            map(wrapped, self.run["notes"]),
-        ]
-        return "\n\n".join(map("\n".join, parts))
+    def _question(self) -> str:
+        return f"Which {self.run['data']['target']} does each new row have?"
 
+    def _outline(self, form: str) -> Iterator[Part]:
+        yield Sentences([self.answer], "answer")
+        yield Sentences(_choices(self.decisions), indent=4)
+        yield _table(self.decisions)
+        if form != TERMINAL:
+            yield Sentences(self.run["warnings"], "warning")
+        yield Sentences(self.run["notes"], "note")
+        yield Heading("classes", "The predicted classes")
+        is_cut = len(self.run["data"]["classes"]) > _MOST_DRAWN_CLASSES
+        yield Picture(
+            "classes",
+            "For each class, a bar for its number of rows and a mark for their probabilities.",
+            "Left: how many new rows got each class. Right: the probability that they got it "
+            "with, as the median on a line that covers the middle 80% of those rows."
+            + f" Only the {_MOST_DRAWN_CLASSES} commonest classes are shown."
+            * is_cut,
+        )
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * int(count != 1)}"
+    def _draw(self, name: str) -> "Figure":
+        from ctxnorm.report import style
+
+        classes = pd.Index(self.run["data"]["classes"])
+        codes = classes.get_indexer(self.predicted)
+        counts = np.bincount(codes, minlength=len(classes))
+        shown = np.sort(np.argsort(-counts, kind="stable")[:_MOST_DRAWN_CLASSES])
+        own = pd.Series(self.probabilities.to_numpy()[np.arange(len(codes)), codes]).groupby(codes)
+        spread = [own.quantile(share).reindex(shown) for share in (0.5, 0.1, 0.9)]
+        places = np.arange(len(shown))
+        with style.styled():
+            figure, (rows, probability) = style.named_rows(
+                ["rows predicted", "their probability of that class"],
+                [style.two_lines(label) for label in classes[shown]],
+            )
+            rows.barh(places, counts[shown], color=style.BLUE)
+            style.intervals(probability, places, *spread, color=style.BLUE, clip_on=False)
+            probability.set_xlim(0, 1)
+        return figure
+
+    def _frames(self) -> dict[str, pd.DataFrame]:
+        index = self.predictions.index.to_flat_index()
+        names = index.astype(np.int64) if index.dtype.kind == "i" else index.map(str)
+        predictions = self.predictions.set_axis(names).reset_index(names="row")
+        return super()._frames() | {_PREDICTIONS: predictions}
+
+    @classmethod
+    def _labels(cls, run: dict[str, Any]) -> Mapping[str, list[Any]]:
+        return {run["data"]["predicted"]: run["data"]["classes"]}
+
+    @classmethod
+    def _restored(cls, run: dict[str, Any], **frames: Any) -> Self:
+        predictions = frames["predictions"].set_index("row").rename_axis(None)
+        return cls(predictions, frames["decisions"], run)
 
 
 def _accuracy(row: Any) -> str:
@@ -81,24 +147,27 @@ def _accuracy(row: Any) -> str:
 
 
 def _choices(decisions: pd.DataFrame) -> list[str]:
-    sentences = (
-        f"{_KINDS[row.kind]}: {row.choice}. "
-        + (f"Validated accuracy: {shown}." if (shown := _accuracy(row)) else "Not validated.")
-        for row in decisions.itertuples()
-    )
+    """A sentence for each kind of context."""
+    sentences = []
+    for row in decisions.itertuples():
+        accuracy = _accuracy(row)
+        validation = f"Validated accuracy: {accuracy}." if accuracy else "Not validated."
+        sentences.append(f"{_KINDS[row.kind]}: {row.choice}. {validation}")
     return list(dict.fromkeys(sentences))
 
 
 def _table(decisions: pd.DataFrame) -> TextTable:
     columns = [
-        Column("kind", decisions["kind"].tolist()),
-        Column("context", [printable(name) for name in decisions["context"]]),
-        Column("rows", [f"{count:,}" for count in decisions["rows"]]),
-        Column("accuracy", [_accuracy(row) or "not validated" for row in decisions.itertuples()]),
+        TextColumn("kind", decisions["kind"].tolist()),
+        TextColumn("context", [printable(name) for name in decisions["context"]]),
+        TextColumn("rows", [f"{count:,}" for count in decisions["rows"]]),
+        TextColumn(
+            "accuracy", [_accuracy(row) or "not validated" for row in decisions.itertuples()]
+        ),
     ]
     if decisions["trust"].notna().any():
         trust = ["" if np.isnan(share) else f"{share:.2f}" for share in decisions["trust"]]
-        columns.append(Column("trust in the training mix", trust))
+        columns.append(TextColumn("trust in the training mix", trust))
     side = (" The answers come from " + decisions["pipeline"] + ".").where(
         decisions["pipeline"] != decisions["choice"], ""
     )

@@ -222,3 +222,20 @@ def test_other_containers_are_taken_and_classes_keep_their_type(classes):
 def test_a_mistake_in_python_names_its_table(given, cause):
     with pytest.raises(ValueError, match=cause):
         ctxnorm.predict(**{"train": ONE, "new": OTHER, **ROLES, **given})
+
+
+@pytest.mark.usefixtures("without_figures")
+@pytest.mark.parametrize("classes", [[0.5, 1.5], ["007", "=1"]])
+def test_a_saved_result_opens_whole(classes, tmp_path):
+    train = ONE.assign(y=ONE["y"].map(dict(zip(["no", "yes"], classes, strict=True))))
+    result = in_python(train, OTHER.assign(predicted=0).rename(index="s{}".format))
+    loaded = ctxnorm.load_result(result.save(tmp_path))
+    pd.testing.assert_frame_equal(loaded.predictions, result.predictions)
+    pd.testing.assert_frame_equal(loaded.decisions, result.decisions)
+    assert (loaded.run, repr(loaded)) == (result.run, repr(result))
+    assert "was not validated" in loaded._repr_html_()
+
+
+def test_the_figure_counts_each_class_also_one_that_no_row_got():
+    result = in_python(new=OTHER.assign(a=99, b=99))
+    assert [bar.get_width() for bar in result.plot().axes[0].patches] == [0, 20]
