@@ -82,9 +82,8 @@ def _by_cross_products(design: Design, targets: np.ndarray, noise: np.ndarray) -
     values, vectors, weak = values[kept, None], vectors[:, kept], vectors[:, ~kept]
     # Squares cannot tell a weak direction from an empty one, but the columns themselves can,
     # once the little that rounding has mixed in of the kept directions is taken out.
-    forth, back = design.times, design.transposed_times
-    if is_wide:
-        forth, back = back, forth
+    forth = design.transposed_times if is_wide else design.times
+    back = design.times if is_wide else design.transposed_times
     weak = weak - vectors @ (vectors.T @ back(forth(weak)) / values)
     if np.linalg.norm(forth(weak)) > floor or np.sqrt(values[0, 0]) < 16 * (floor + noise.max()):
         return None
