@@ -4,6 +4,7 @@ from copy import copy, deepcopy
 from typing import Any, NamedTuple, NoReturn
 
 from ctxnorm.core.messages import collect_warnings
+from ctxnorm.migrations.strategies import upgrade_strategy
 from ctxnorm.strategies.accumulator import (
     KeptRows,
     RowMemory,
@@ -99,6 +100,7 @@ def _pipeline(auto: Any, model: Any, imputer: Any, adapted: list[Any]) -> Any:
     y = auto.classes_[rows.classes]
     for name, step in pipeline.steps[:-1]:
         vars(step.fit(table, y)).update(states.get(name, {}))
+        upgrade_strategy(step)
         if name == "expand":
             step._joint_encoder = trained
         table = step.transform(table)
