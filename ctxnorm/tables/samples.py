@@ -54,7 +54,7 @@ class Transposed:
             )
 
 
-class Joined:
+class WithSampleSheet:
     """A table with a sample sheet's columns after its own. The first columns of both match."""
 
     def __init__(self, table: Source, sheet: Source, sheet_name: str) -> None:

@@ -35,7 +35,7 @@ from ctxnorm.tables.formats import input_format
 from ctxnorm.tables.non_samples import Sieve
 from ctxnorm.tables.parquet import ParquetFile
 from ctxnorm.tables.reading import NamedColumns, Reading, Role
-from ctxnorm.tables.samples import Joined, Source, Transposed
+from ctxnorm.tables.samples import Source, Transposed, WithSampleSheet
 from ctxnorm.tables.workbook import Workbook
 
 Names = str | Sequence[str] | None
@@ -92,7 +92,7 @@ class Table:
         if reading.samples is not None:
             own = Reading(encoding=reading.encoding)
             sheet = _source(Path(reading.samples), own, named, is_whole=True)
-            source = Joined(source, sheet, Path(reading.samples).name)
+            source = WithSampleSheet(source, sheet, Path(reading.samples).name)
         self._source, self.sep, self.unit = source, source.sep, source.unit
         self._names = [name or f"column {at + 1}" for at, name in enumerate(source.names)]
         if len(set(self._names)) < len(self._names):
