@@ -113,7 +113,7 @@ class Template:
                 word = min(map(str, rows[name].dropna().unique()), key=looks_numeric, default="")
                 raise ValueError(
                     f"The {self.roles[name]} {name!r} of {subject} holds text such as {word!r}, "
-                    f"where {self.source} has numbers: correct that, or give it to na (--na) if it "
+                    f"where {self.source} has numbers: correct that, or make it a gap (--na) if it "
                     "marks a missing value."
                 )
 
