@@ -85,8 +85,10 @@ def run_on_cluster(
 ) -> Iterator[Any]:
     """Yield ``function(shared, *task)`` in the tasks' order. `shared` is sent once a worker."""
     try:
+        import dask
         from distributed import Client, KilledWorker
         from distributed.comm import CommClosedError
+        from distributed.protocol.pickle import dumps, loads
     except ImportError:
         raise ValueError(
             "A scheduler needs Dask: install ctxnorm with its extra, as in pip install '.[dask]'."
@@ -98,14 +100,17 @@ def run_on_cluster(
     with client:
         _check_workers(client, address)
         try:
-            # Dask repeats a lost worker's tasks, but only while another worker has their data.
-            [sent] = client.scatter([shared], hash=False, broadcast=True)
+            # As a task, it stays with the scheduler, which can then repeat a lost worker's tasks.
+            # Dask keeps a single copy of what is scattered, and loses it with its worker.
+            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+                sent = client.submit(loads, dumps(shared), pure=False)
             futures = [
                 client.submit(_on_one_core, function, sent, *task, pure=False) for task in tasks
             ]
             for future in futures:
+                _wait_for(future, client)
                 yield future.result()
-        except (CancelledError, KilledWorker, CommClosedError) as error:
+        except (CancelledError, KilledWorker, CommClosedError, TimeoutError) as error:
             raise ConnectionError(
                 f"The Dask cluster at {address!r} lost its workers or its scheduler before the "
                 "work was done: see its logs, and check that a worker has memory enough."
@@ -125,6 +130,15 @@ def _check_workers(client: Any, address: str) -> None:
                 f"The Dask worker {worker} needs ctxnorm {ctxnorm.__version__}; it answered "
                 f"{version!r}."
             )
+
+
+def _wait_for(future: Any, client: Any) -> None:
+    """Raises TimeoutError where Dask would wait for ever: on a cluster without workers."""
+    while not future.done():
+        try:
+            future.exception(timeout=_SECONDS_TO_CONNECT)
+        except TimeoutError:
+            client.wait_for_workers(1, timeout=3 * _SECONDS_TO_CONNECT)
 
 
 def _on_one_core(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -96,26 +96,19 @@ def frame_fingerprint(frame: pd.DataFrame) -> str:
     return _digest(kinds, row_hashes(cell_hashes(frame)).tobytes())
 
 
-class _Plans:
-    """Dask would take a plain dict for many things to send."""
-
-    def __init__(self, by_pair: Mapping[Pair, MethodPlan]) -> None:
-        self.by_pair = by_pair
-
-
 def _dispatch(
     plans: Mapping[Pair, MethodPlan], tasks: Iterator[Any], running: Running
 ) -> Iterator[Any]:
     if running.scheduler is not None:
-        return run_on_cluster(running.scheduler, _fit, _Plans(plans), list(tasks))
-    own = ((_Plans({task[0]: plans[task[0]]}), *task) for task in tasks)
+        return run_on_cluster(running.scheduler, _fit, plans, list(tasks))
+    own = (({task[0]: plans[task[0]]}, *task) for task in tasks)
     return run_in_workers(running.jobs, _fit, own)
 
 
 def _fit(
-    plans: _Plans, pair: Pair, number: int, split: Split, cuts: list[int]
+    plans: Mapping[Pair, MethodPlan], pair: Pair, number: int, split: Split, cuts: list[int]
 ) -> tuple[tuple[Pair, int], Fit | str]:
-    plan, start = plans.by_pair[pair], time.perf_counter()
+    plan, start = plans[pair], time.perf_counter()
     try:
         outcome = run_plan(plan.problem, plan, [split], Running(), cuts)
     except FoldError as error:
