@@ -209,7 +209,7 @@ class _Result(NamedTuple):
     warnings: dict[str, str]
 
 
-class _Fit(NamedTuple):
+class _Prepared(NamedTuple):
     """A recipe on one fold, with its steps done."""
 
     recipe: Recipe
@@ -230,11 +230,11 @@ class _Work:
     recipes: list[Recipe]
     take: Callable[[Any], Sides]
 
-    def prepared(self, fold: int, split: Any) -> Iterator[_Fit | _Result]:
+    def prepared(self, fold: int, split: Any) -> Iterator[_Prepared | _Result]:
         shared = SharedSteps(self.take(split))
         for recipe in self.recipes:
             with _working_on(recipe, fold) as warnings:
-                fit = _Fit(recipe, fold, shared.after(recipe.steps), warnings)
+                fit = _Prepared(recipe, fold, shared.after(recipe.steps), warnings)
             yield fit.finish() if recipe.stays_home else fit
             # Its rows must be free before the next steps make theirs.
             del fit
@@ -245,9 +245,9 @@ class _Work:
         ]
 
 
-def _finish(fit: _Fit | _Result) -> list[_Result]:
+def _finish(fit: _Prepared | _Result) -> list[_Result]:
     """A list, as every task returns."""
-    return [fit.finish() if isinstance(fit, _Fit) else fit]
+    return [fit.finish() if isinstance(fit, _Prepared) else fit]
 
 
 def _dispatch(

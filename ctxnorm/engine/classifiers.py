@@ -22,7 +22,7 @@ from ctxnorm.engine.controls import AUTO, ContextShares
 from ctxnorm.engine.options import Options
 from ctxnorm.statistics.measures import REGRESS, Answers
 from ctxnorm.strategies.adjuster import ContextualAdjuster
-from ctxnorm.strategies.plugins import find_plugin
+from ctxnorm.strategies.registry import find_plugin
 from ctxnorm.strategies.wrapper import ContextualWrapper
 
 _DEFAULT = ["nn", "mlr"]

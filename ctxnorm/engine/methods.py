@@ -34,8 +34,12 @@ from ctxnorm.statistics.splitters import Split
 from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.checks import find_faults
 from ctxnorm.strategies.normalizer import ContextualNormalizer
-from ctxnorm.strategies.plugins import is_strategy_class
-from ctxnorm.strategies.registry import build_strategy, built_in_name, load_plugin
+from ctxnorm.strategies.registry import (
+    build_strategy,
+    built_in_name,
+    is_strategy_class,
+    load_plugin,
+)
 
 #: One z-score for all contexts, as in the ablation's control:global.
 SCALE = "scale"
@@ -258,8 +262,8 @@ def _classifier(given: Any, auto: type) -> Any:
     model = model_from_text(given, short_names(auto)) if isinstance(given, str) else given
     if not (isinstance(model, BaseEstimator) and (is_classifier(model) or is_regressor(model))):
         raise ValueError(f"{given!r} is not a scikit-learn classifier or regressor.")
-    if isinstance(model, auto):
-        check_choice("unseen", model.get_params()["unseen"], UNSEEN)
+    if issubclass(type(model), auto):
+        check_choice("unseen", model.unseen, UNSEEN)
     _check_parameters(model)
     return given if isinstance(given, str) and split_call(given)[0].isidentifier() else model
 

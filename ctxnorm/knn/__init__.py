@@ -2,8 +2,7 @@
 
 from ctxnorm.knn.choice import NeighborChoice, choose_neighbors
 from ctxnorm.knn.distance import CounterExample, DistanceCheck, check_distance
-from ctxnorm.knn.regions import plot_regions
-from ctxnorm.knn.voters import find_voters
+from ctxnorm.knn.drawing import find_voters, plot_regions
 
 __all__ = [
     "CounterExample",

@@ -18,16 +18,15 @@ import ctxnorm
 from ctxnorm import cli
 from ctxnorm.core import messages
 from ctxnorm.jobs.diagnose.suggestion import command_line
-from ctxnorm.report import page
 
 ABLATE = "ablate t.csv --target y --context site --strategy normalize --classifier nn --out out"
 NORMALIZE = "normalize t.csv --context site --target y --out out.csv"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
 
-# The process signals itself from within a chosen function, so no test waits for the right moment.
+# The process signals itself at its first report of progress, so no test waits for the moment.
 TERMINATED = """
-import os, signal, sys, psutil, {module} as module
-from ctxnorm.cli import main
+import os, signal, sys, psutil
+from ctxnorm.cli import main, terminal
 
 def terminate(*arguments, **keywords):
     workers = [each.pid for each in psutil.Process().children() if "Loky" in str(each.cmdline())]
@@ -37,36 +36,22 @@ def terminate(*arguments, **keywords):
     finally:
         signal.raise_signal(signal.SIGTERM)
 
-{replacement}
+terminal.partial = lambda *arguments: terminate
 main()
 """
 
 
 @pytest.fixture(autouse=True)
-def _table(command, monkeypatch):
+def _table(command, without_figures):
     rows, noise = np.arange(60), np.random.default_rng(0).normal(size=60)
     table = {"site": rows % 3, "y": rows % 2, "β-amyloid": rows % 2 * 3 + noise}
     pd.DataFrame(table).to_csv("t.csv", index=False)
-    monkeypatch.setattr(page, "page_files", lambda *_: {"report.html": b" " * 5000})
 
 
 @posix
-@pytest.mark.parametrize(
-    ("line", "module", "replacement"),
-    [
-        (NORMALIZE, "os", "module.fsync = terminate"),
-        (
-            f"{ABLATE} --jobs 2",
-            "ctxnorm.cli.terminal",
-            "module.partial = lambda *arguments: terminate",
-        ),
-    ],
-    ids=["normalize", "ablate"],
-)
-def test_sigterm_leaves_no_worker_and_no_partial_file(line, module, replacement):
-    code = TERMINATED.format(module=module, replacement=replacement)
+def test_sigterm_leaves_no_worker_and_no_partial_file():
     done = subprocess.run(
-        [sys.executable, "-c", code, *line.split()],
+        [sys.executable, "-c", TERMINATED, *ABLATE.split(), "--jobs", "2"],
         env=os.environ | {"PYTHONPATH": str(Path(ctxnorm.__file__).parents[1])},
         capture_output=True,
         text=True,
@@ -74,15 +59,23 @@ def test_sigterm_leaves_no_worker_and_no_partial_file(line, module, replacement)
     )
     assert (done.returncode, done.stderr) == (143, "")
     workers = Path("workers").read_text().split()
-    assert len(workers) == (2 if "--jobs" in line else 0)
+    assert len(workers) == 2
     assert not any(psutil.pid_exists(int(pid)) for pid in workers)
     assert sorted(os.listdir()) == ["t.csv", "workers"]
 
 
 @posix
-def test_sigterm_while_saving_leaves_no_folder(command, monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda file: signal.raise_signal(signal.SIGTERM))
-    assert command(ABLATE).code == 143
+@pytest.mark.parametrize("line", [NORMALIZE, ABLATE], ids=["normalize", "ablate"])
+def test_sigterm_while_saving_leaves_nothing(command, monkeypatch, line):
+    def terminate(file):
+        try:
+            signal.raise_signal(signal.SIGTERM)
+        finally:
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(os, "fsync", terminate)
+    code, _, err = command(line)
+    assert (code, err) == (143, "")
     assert os.listdir() == ["t.csv"]
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
@@ -106,7 +99,7 @@ def test_output_redirected_under_a_code_page(command, monkeypatch):
 
 def test_click_expands_no_pattern_on_windows(monkeypatch):
     given = {}
-    monkeypatch.setattr(cli, "app", given.update)
+    monkeypatch.setattr(cli, "_parser", given.update)
     cli.main()
     assert given["windows_expand_args"] is False
 

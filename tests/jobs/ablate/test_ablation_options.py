@@ -56,7 +56,7 @@ def test_all_five_strategies_give_rows_that_their_pipelines_repeat():
 
 
 def test_held_out_contexts_idle_selection_and_mark_adjustment():
-    options = {"split": None, "ignore": "part", "holdout_contexts": True}
+    options = {"split": None, "ignore": "part", "holdout_contexts": True, "folds": 2}
     result = run(sites(), strategy=["none", "select", "adjust"], **options)
     assert "select cannot act" in row(result, "select")["note"]
     assert row(result, "select")["correct"] == row(result, "none")["correct"]
@@ -106,7 +106,7 @@ def test_the_normalizer_gets_its_settings(frame, settings):
         normalizer.fit_transform(X, train["label"]), train["label"]
     )
     expected = model.score(normalizer.transform(queries), test["label"])
-    ours = row(run(frame, **settings), "normalize")
+    ours = row(run(frame, strategy="normalize", **settings), "normalize")
     assert (ours["accuracy"], ours["note"]) == (expected, "")
 
 

@@ -1,4 +1,5 @@
 import runpy
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -118,6 +119,7 @@ def test_the_iris_experiment_writes_the_committed_tables(tmp_path, monkeypatch):
     main = runpy.run_path(str(ROOT / "experiments" / "iris.py"))["main"]
     # Rendering takes most of the time, and has tests of its own.
     monkeypatch.setitem(main.__globals__, "figure_files", lambda name, figure: {})
+    monkeypatch.setattr("ctxnorm.knn.plot_regions", partial(plot_regions, resolution=10))
     main(tmp_path)
     for name in ("choice.csv", "synthetic_scaling.csv"):
         fresh, committed = (
