@@ -1,13 +1,10 @@
 """One ablation, from a table and its options to the findings."""
 
-import platform
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-import ctxnorm
 from ctxnorm.core.cautions import warn_of_pitfalls
 from ctxnorm.core.messages import collect_warnings, warn
 from ctxnorm.core.roles import Problem, define_problem
@@ -18,7 +15,7 @@ from ctxnorm.engine.scoring import Scoreboard, paired_design
 from ctxnorm.engine.splits import Split, make_splits
 from ctxnorm.engine.task import with_task
 from ctxnorm.jobs.ablate.answer import overall_answer
-from ctxnorm.jobs.ablate.findings import FORMAT_VERSION, Findings, score_columns
+from ctxnorm.jobs.ablate.findings import Findings, score_columns
 from ctxnorm.jobs.ablate.grid import Grid
 from ctxnorm.jobs.ablate.notes import (
     Caveats,
@@ -35,8 +32,6 @@ from ctxnorm.jobs.ablate.summary import (
 )
 from ctxnorm.jobs.ablate.verdict import deciding_tests, judge, make_case
 from ctxnorm.strategies.checks import find_faults
-
-_LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "statsmodels")
 
 
 def run_ablation(frame: pd.DataFrame, options: Options, running: Running) -> tuple[Findings, Grid]:
@@ -78,12 +73,10 @@ def _findings(
     if cases:
         tests = pd.concat([tests, deciding_tests(cases, scores)], ignore_index=True)
     run = {
-        "format_version": FORMAT_VERSION,
         "answer": overall_answer(cases, scores, grid)._asdict(),
         "options": options.as_json(),
         "seed": int(options.seed),
         "data": describe_data(problem),
-        "versions": library_versions(),
         "design": {
             "strategies": list(grid.strategies),
             "measure": grid.measure.name,
@@ -157,8 +150,3 @@ def _mean_weights(outcome: Outcome, grid: Grid) -> pd.DataFrame:
     stacked = pd.concat(outcome.weights, names=["variant", "split", "feature"])
     by_feature = stacked.groupby(["variant", "feature"], sort=False)
     return by_feature.agg(weight="mean", weight_sd="std").reset_index()
-
-
-def library_versions() -> dict[str, str]:
-    versions = {"ctxnorm": ctxnorm.__version__, "python": platform.python_version()}
-    return versions | {name: version(name) for name in _LIBRARIES}
