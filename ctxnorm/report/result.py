@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -181,8 +181,8 @@ def _field(file_name: str) -> str:
     return file_name.partition(".")[0]
 
 
-def _pictures(outline: Iterable[Part]) -> list[str]:
-    return [part.name for part in outline if isinstance(part, Picture)]
+def _pictures(outline: Iterable[Part]) -> Iterator[str]:
+    return (part.name for part in outline if isinstance(part, Picture))
 
 
 def _drawn_names(kind: type[Result]) -> set[str]:

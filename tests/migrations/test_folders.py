@@ -31,8 +31,10 @@ def test_a_released_folder_holds_its_files_tables(name):
     for key, path in paths.items():
         table = tables[key].reset_index(drop=key != "samples")
         expected = pd.read_csv(path)
-        for name in table.select_dtypes(exclude=["number", "bool"]):
-            table[name], expected[name] = table[name].astype(str), expected[name].fillna("")
+        # Text as it is written, where pandas would take an empty cell for a gap.
+        texts = list(table.select_dtypes(exclude=["number", "bool"]))
+        table[texts] = table[texts].astype(str)
+        expected[texts] = pd.read_csv(path, dtype=str, na_filter=False)[texts]
         pd.testing.assert_frame_equal(table, expected, check_dtype=False, rtol=1e-14, atol=0)
 
 

@@ -322,10 +322,3 @@ def _python_call(options: Options) -> str:
     if lists_rows(options.cv):
         given["cv"] = LISTED_ROWS
     return f"ctxnorm.ablate(frame, {', '.join(f'{name}={text}' for name, text in given.items())})"
-
-
-def load_result(folder: Any) -> Any:
-    """Read a result folder of any kind."""
-    from ctxnorm.jobs import results
-
-    return results.load_result(folder)

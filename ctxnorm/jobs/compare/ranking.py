@@ -8,6 +8,7 @@ import pandas as pd
 
 from ctxnorm.core.messages import listed, printable
 from ctxnorm.jobs.compare.loading import WHOLE
+from ctxnorm.report.words import counted
 from ctxnorm.statistics import rank_tests
 from ctxnorm.statistics.measures import CLASSIFY, MEASURES, Measure
 from ctxnorm.statistics.paired_tests import ALPHA, holm
@@ -131,7 +132,8 @@ def answer(ranking: Ranking, tests: pd.DataFrame, n_independent: int) -> str:
         )
     lead = f"Over {n_tables} tables, {listed(leaders)} {has} the best mean rank, {best:.2f}"
     if n_independent < (needed := rank_tests.fewest_tables(len(ranked))):
-        held = "" if n_independent == n_tables else f", and these hold {n_independent} sets of rows"
+        sets = counted(n_independent, "set")
+        held = "" if n_independent == n_tables else f", and these hold {sets} of rows"
         return (
             f"{lead}. The tables are too few to conclude that any method is better in general: "
             f"for {len(ranked)} methods that takes at least {needed} independent ones{held}."

@@ -128,6 +128,8 @@ class ComparisonResult(Result):
         yield Heading("ranks", "Across the tables")
         yield from diagram
         yield _rank_table(self, form)
+        if form != TERMINAL:
+            yield Sentences(notes, "note")
         yield Heading("scores", "On each table")
         yield from scores
         if form == TERMINAL:
@@ -135,7 +137,6 @@ class ComparisonResult(Result):
             yield Sentences(failures + notes)
             return
         yield Sentences([_BOLD_LEGEND], "legend")
-        yield Sentences(notes, "note")
         if self.scores["gain"].notna().any():
             yield _GAINS
         warnings = self.run["warnings"]

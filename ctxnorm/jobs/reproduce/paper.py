@@ -168,6 +168,3 @@ def _comparison_figure(comparison: pd.DataFrame, title: str) -> Figure:
     figure.suptitle(title)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure
-
-
-Study = PaperStudy
