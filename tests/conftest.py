@@ -4,12 +4,20 @@ from typing import NamedTuple
 import pytest
 
 from ctxnorm.cli import main
+from ctxnorm.cli.terminal import rare_collections
 
 
 class Finished(NamedTuple):
     code: int
     out: str
     err: str
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _rare_collections():
+    """Collect garbage as rarely as the command does, which makes figures a tenth quicker."""
+    with rare_collections():
+        yield
 
 
 @pytest.fixture

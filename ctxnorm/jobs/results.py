@@ -7,11 +7,14 @@ from typing import Any
 from ctxnorm.jobs.ablate.result import AblationResult
 from ctxnorm.jobs.audit.result import AuditResult
 from ctxnorm.jobs.compare.result import ComparisonResult
+from ctxnorm.jobs.predict.result import PredictionResult
 from ctxnorm.migrations.folders import former_class, upgraded_record
 from ctxnorm.report.folder import RUN_FILE, read_record, reading
 from ctxnorm.report.result import read_result
 
-_KINDS = {each.kind: each for each in (AblationResult, AuditResult, ComparisonResult)}
+_KINDS = {
+    each.kind: each for each in (AblationResult, AuditResult, ComparisonResult, PredictionResult)
+}
 
 
 def load_result(folder: str | os.PathLike[str]) -> Any:
@@ -20,11 +23,11 @@ def load_result(folder: str | os.PathLike[str]) -> Any:
     Parameters
     ----------
     folder : str or path
-        A folder that a result's ``save`` wrote, or a command's ``--out``.
+        A folder that a result's ``save`` wrote, or ``ctxnorm ablate``, ``audit`` or ``compare``.
 
     Returns
     -------
-    result : AblationResult, AuditResult or ComparisonResult
+    result : AblationResult, AuditResult, ComparisonResult or PredictionResult
         Its ``kind`` says which. An ablation has everything but `AblationResult.pipeline`.
 
     Raises

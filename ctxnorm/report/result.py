@@ -65,7 +65,8 @@ class Result(ABC):
         ----------
         kind : str, optional
             The name of its file in the result folder, without the ending. By default "accuracy"
-            for an ablation, "scores" for an audit and "ranks" for a comparison.
+            for an ablation, "scores" for an audit, "ranks" for a comparison and "classes" for a
+            prediction.
 
         Returns
         -------
