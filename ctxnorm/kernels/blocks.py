@@ -45,12 +45,12 @@ class Found(NamedTuple):
     distances: NDArray[np.float64]
 
 
-class Method(Protocol):
+class Searcher(Protocol):
     def search(self, queries: np.ndarray, k: int, room: int) -> Found: ...
 
 
 def search_in_blocks(
-    methods: Sequence[Method], queries: np.ndarray, k: int, step: int, room: int, n_threads: int
+    methods: Sequence[Searcher], queries: np.ndarray, k: int, step: int, room: int, n_threads: int
 ) -> Iterator[NeighborBlock]:
     """Blocks of up to `step` queries, or fewer where ties would overfill `room`.
 
@@ -80,7 +80,7 @@ def search_in_blocks(
             block, _ = search(slice(block.rows.stop, min(block.rows.stop + size, stop)))
 
 
-def search_chain(methods: Sequence[Method], queries: np.ndarray, k: int, room: int) -> Found:
+def search_chain(methods: Sequence[Searcher], queries: np.ndarray, k: int, room: int) -> Found:
     """The first method's answers, with those that it leaves taken from the others."""
     first = methods[0].search(queries, k, room)
     left = np.flatnonzero(first.counts == 0)

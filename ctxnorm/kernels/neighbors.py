@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from ctxnorm.kernels.blocks import Method, NeighborBlock, search_in_blocks
+from ctxnorm.kernels.blocks import NeighborBlock, Searcher, search_in_blocks
 from ctxnorm.kernels.fallback import compiled_or_plain
 from ctxnorm.kernels.threads import count_threads, map_in_threads
 
@@ -32,7 +32,7 @@ _work_so_far = 0
 class _Plan(NamedTuple):
     metric: str
     n_queries: int
-    methods: list[Method]
+    methods: list[Searcher]
 
 
 class NeighborIndex:

@@ -28,7 +28,7 @@ _MOVED = {
     "auto.streams": "migrations.auto",
     "context": "core.contexts",
     "encoding": "strategies.encoding",
-    "evaluation.judging.context_alone": "engine.context_alone",
+    "evaluation.judging.context_alone": "engine.controls",
     "evaluation.judging.controls": "engine.controls",
     "evaluation.setup.roles": "core.roles",
     "strategies.adjusting.mix_signs": "strategies.gate",

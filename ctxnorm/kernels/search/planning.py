@@ -7,7 +7,7 @@ from time import perf_counter
 
 import numpy as np
 
-from ctxnorm.kernels.blocks import Method, search_chain
+from ctxnorm.kernels.blocks import Searcher, search_chain
 from ctxnorm.kernels.search import codes, machine
 from ctxnorm.kernels.search.loops import TILE
 from ctxnorm.kernels.search.screens import Screen
@@ -27,7 +27,7 @@ _QUICKEST_SCREEN = {"manhattan": 7e-12, "euclidean": 12e-12, "chebyshev": 14e-12
 
 def plan(
     train: np.ndarray, queries: np.ndarray, k: int, metric: str, n_expected: int, n_threads: int
-) -> list[Method]:
+) -> list[Searcher]:
     """The chain of methods for `n_expected` queries like these."""
     exact = Screen(train, metric)
     if n_expected < FEW_QUERIES:
@@ -52,14 +52,14 @@ def plan(
 
 def _screens(
     train: np.ndarray, exact: Screen, probe: np.ndarray, k: int, n_threads: int
-) -> list[Method]:
+) -> list[Searcher]:
     # One more, since a training row finds itself.
     found = exact.search(probe, min(k + 1, len(train)), _ROOM)
     probe, radii = probe[: len(found.counts)], found.distances[np.cumsum(found.counts) - 1]
     return [*_integer_screens(train, probe, radii, k, exact.metric, n_threads), exact]
 
 
-def block_length(first: Method, train: np.ndarray, n_queries: int, n_threads: int) -> int:
+def block_length(first: Searcher, train: np.ndarray, n_queries: int, n_threads: int) -> int:
     """How many queries a thread takes at once."""
     if isinstance(first, Tree):
         # Long blocks hold more queries that are near each other.
@@ -71,7 +71,7 @@ def block_length(first: Method, train: np.ndarray, n_queries: int, n_threads: in
 
 def _integer_screens(
     train: np.ndarray, probe: np.ndarray, radii: np.ndarray, k: int, metric: str, n_threads: int
-) -> list[Method]:
+) -> list[Searcher]:
     """Those that answer enough of the probe to repay their pass."""
     n_features = train.shape[1]
     rows = _sample(train, max(TILE, min(_SAMPLED_ROWS, _SAMPLED_CELLS // n_features)))
@@ -96,7 +96,7 @@ def _integer_screens(
         # Finer codes lose less to rounding, which grows with the features, but wrap sooner.
         units = min(48 * n_features, 8192 if metric == "manhattan" else 1024)
         options.append(("uint16", _power_of_two(units / radius)))
-    screens: list[Method] = []
+    screens: list[Searcher] = []
     for dtype, scale in options:
         screen = Screen(train, metric, dtype, centre, scale, n_threads)
         counts = screen.search(probe, k, _ROOM).counts
@@ -131,7 +131,7 @@ class _TreeTrial:
         """Whether only ties can defeat the tree."""
         return self.train.shape[1] <= NARROW and self.queries_a_thread > _QUERIES_A_BUILD
 
-    def beats(self, seconds: float, fallback: Sequence[Method]) -> bool:
+    def beats(self, seconds: float, fallback: Sequence[Searcher]) -> bool:
         """Whether it answers a query in less than that, with `fallback` for what it leaves."""
         if not self.is_affordable or self._promised_seconds > seconds:
             return False
@@ -140,7 +140,7 @@ class _TreeTrial:
         return _seconds_a_query([*self.trees, *fallback], self.probe, self.k) < seconds
 
     @cached_property
-    def trees(self) -> list[Method]:
+    def trees(self) -> list[Searcher]:
         tree = build_tree(self.train)
         return [Tree(tree, self.metric), Tree(tree, self.metric, _SPARE_FOR_TIES)]
 
@@ -155,7 +155,7 @@ class _TreeTrial:
         return building + 1.5 * _seconds_a_query([Tree(tree, self.metric)], self.probe, self.k)
 
 
-def _seconds_a_query(methods: Sequence[Method], probe: np.ndarray, k: int) -> float:
+def _seconds_a_query(methods: Sequence[Searcher], probe: np.ndarray, k: int) -> float:
     """The quicker of two runs, either of which another process may interrupt."""
     seconds = []
     for queries in (probe[:TILE], probe):
