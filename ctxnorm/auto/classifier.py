@@ -131,7 +131,7 @@ class AutoContextClassifier(ContextualWrapper):
     >>> random = np.random.default_rng(0)
     >>> site, y = np.repeat(np.arange(8), 30), np.tile([0, 1], 120)
     >>> X = pd.DataFrame({"site": site, "x": y + 3 * site**2 + random.normal(0, 0.1, 240)})
-    >>> model = AutoContextClassifier("site").fit(X[site < 7], y[site < 7])
+    >>> model = AutoContextClassifier("site", budget="quick").fit(X[site < 7], y[site < 7])
     >>> model.score(X[site == 7], y[site == 7])
     1.0
     >>> model.pipelines_["new"].score(X[site == 7], y[site == 7])

@@ -139,7 +139,9 @@ def test_tiny_tables_still_give_probabilities(site, y):
 def test_vowel_with_the_same_class_mix_passes_ninety_percent():
     vowel = load_vowel().drop(columns="sex").sample(frac=1, random_state=0).set_index("split")
     X, y = vowel.drop(columns="vowel"), vowel["vowel"]
-    model = AutoContextClassifier("speaker", same_class_mix=True).fit(X.loc["train"], y["train"])
+    model = AutoContextClassifier("speaker", same_class_mix=True)
+    # With the speakers as groups, no search is made for known ones.
+    model.fit(X.loc["train"], y["train"], groups=X.loc["train", "speaker"])
     assert model.score(X.loc["test"], y["test"]) >= 0.9
 
 

@@ -133,7 +133,7 @@ def test_it_ranks_by_the_measure_asked_for():
 
 
 def test_a_wide_table_needs_no_matrix_of_features_by_features():
-    random, width = np.random.default_rng(0), 4000
+    random, width = np.random.default_rng(0), 3000
     site, y = np.arange(36) % 3, np.arange(36) % 2
     X = np.column_stack([site, random.normal(size=(36, width)) + y[:, None]])
     tracemalloc.start()

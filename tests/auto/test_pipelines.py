@@ -45,7 +45,7 @@ def choosing(monkeypatch, *names):
         return next((each for each in board.results if str(each) in names), board.blind)
 
     monkeypatch.setattr(Leaderboard, "_choose", choose)
-    learners = "lda", names[0].split(" > ")[1]
+    learners = (names[0].split(" > ")[1],)
     monkeypatch.setitem(BUDGETS, "quick", BUDGETS["quick"]._replace(learners=learners))
 
 
@@ -75,7 +75,7 @@ FORMS = {
     ],
 )
 def test_the_pipelines_take_the_users_table_and_answer_as_auto_does(monkeypatch, form, known):
-    choosing(monkeypatch, known, "normalize+weight > lda > smooth+match")
+    choosing(monkeypatch, known, f"normalize+weight > {known.split(' > ')[1]} > smooth+match")
     shape, roles = FORMS[form]
     (X, y), new = sites(3, shift=3, rows=8), sites(2, shift=3, seed=1, first=50, rows=8)[0]
     X.loc[::9, "a"] = np.nan
@@ -96,8 +96,8 @@ def test_the_pipelines_take_the_users_table_and_answer_as_auto_does(monkeypatch,
     assert_allclose(model.pipelines_["new"].predict_proba(new[:1]), model.predict_proba(new)[:1])
 
 
-@pytest.mark.parametrize("same_class_mix", [False, True])
-def test_a_leaderboard_holds_what_the_plain_pipelines_give(monkeypatch, same_class_mix):
+@pytest.mark.parametrize(("same_class_mix", "budget"), [(False, "full"), (True, "quick")])
+def test_a_leaderboard_holds_what_the_plain_pipelines_give(monkeypatch, same_class_mix, budget):
     runs = []
 
     def search(*arguments, **keywords):
@@ -106,7 +106,8 @@ def test_a_leaderboard_holds_what_the_plain_pipelines_give(monkeypatch, same_cla
 
     monkeypatch.setattr(training, "Search", search)
     X, y = sites(3, shift=2, noise=2.5, rows=8)
-    model = cn.AutoContextClassifier("site", same_class_mix=same_class_mix).fit(X, y)
+    model = cn.AutoContextClassifier("site", same_class_mix=same_class_mix, budget=budget)
+    model.fit(X, y)
     for kind, run in zip(("new", "known"), runs, strict=True):
         # One of each sort. A gate's own figure is that of gates which did not see the context.
         plain = filter(lambda each: isinstance(each, Candidate), run.results)
