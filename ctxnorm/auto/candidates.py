@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from ctxnorm.auto import constants
-from ctxnorm.auto.constants import Budget
+from ctxnorm.auto.constants import SearchBudget
 from ctxnorm.auto.folds import LabelledRows
 from ctxnorm.classifiers.discriminant import Discriminant
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
@@ -211,14 +211,14 @@ class Candidate(NamedTuple):
 STEADY = Candidate(SCALED, "logistic")
 
 
-def blind_candidates(rows: LabelledRows, budget: Budget) -> list[Candidate]:
+def blind_candidates(rows: LabelledRows, budget: SearchBudget) -> list[Candidate]:
     """The first stands unless another is shown to be better."""
     usual = _combined(rows, budget, [SCALED, *_weighted(rows)], [()])
     return [*usual, STEADY] if rows.times is None else [STEADY, *usual]
 
 
 def for_new_contexts(
-    rows: LabelledRows, budget: Budget, *, same_class_mix: bool
+    rows: LabelledRows, budget: SearchBudget, *, same_class_mix: bool
 ) -> list[Candidate]:
     """Pipelines that learn a context from its unlabelled rows."""
     after = [(), ("match",)] if same_class_mix else [()]
@@ -238,7 +238,7 @@ def bold_corrections(rows: LabelledRows) -> list[tuple[str, ...]]:
     return [*([("smooth", "match")] if _repeats_of_a_row(rows) else []), ("shifts", "match")]
 
 
-def for_known_contexts(rows: LabelledRows, budget: Budget) -> list[Candidate]:
+def for_known_contexts(rows: LabelledRows, budget: SearchBudget) -> list[Candidate]:
     """Pipelines that learn a context from its training rows."""
     sizes = np.bincount(rows.contexts)
     found = _combined(rows, budget, [SCALED, *_BY_CONTEXT], [(), ("shares",)])
@@ -263,7 +263,7 @@ def _repeats_of_a_row(rows: LabelledRows) -> int:
 
 
 def _combined(
-    rows: LabelledRows, budget: Budget, before: list[Any], after: list[Any]
+    rows: LabelledRows, budget: SearchBudget, before: list[Any], after: list[Any]
 ) -> list[Candidate]:
     is_wide = rows.X.shape[1] > constants.MOST_QUADRATIC_FEATURES
     learners = [name for name in budget.learners if not (is_wide and name == "qda")]

@@ -20,12 +20,7 @@ from ctxnorm.core.containers import inner_output
 from ctxnorm.core.contexts import UNSEEN, Bins, rows_by_context
 from ctxnorm.core.messages import check_choice, collect_warnings, listed, warn
 from ctxnorm.migrations.auto import give_pipelines, upgraded_auto
-from ctxnorm.strategies.accumulator import (
-    UNLABELLED,
-    Rows,
-    take_rows,
-    warn_of_second_adapt,
-)
+from ctxnorm.strategies.accumulator import UNLABELLED, Rows, take_rows, warn_of_second_adapt
 from ctxnorm.strategies.disclosure import disclosures
 from ctxnorm.strategies.gate import ContextualGate
 from ctxnorm.strategies.wrapper import ContextualWrapper, adapt_steps

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Budget(NamedTuple):
+class SearchBudget(NamedTuple):
     """How far the search goes."""
 
     #: The classifiers that follow every choice of steps. The first counts as the simplest.
@@ -19,8 +19,8 @@ class Budget(NamedTuple):
 #: In the full search each fold still trains on four fifths of the rows. The quick one is the
 #: least that still tries every kind of correction.
 BUDGETS = {
-    "full": Budget(("lda", "nn", "qda", "svm", "svm10"), 5, 10, is_thorough=True),
-    "quick": Budget(("lda",), 2, 3, is_thorough=False),
+    "full": SearchBudget(("lda", "nn", "qda", "svm", "svm10"), 5, 10, is_thorough=True),
+    "quick": SearchBudget(("lda",), 2, 3, is_thorough=False),
 }
 
 #: Bounds the time of validation, and leaves an accuracy's error by row under one point.

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ctxnorm.auto import constants
-from ctxnorm.auto.constants import Budget
+from ctxnorm.auto.constants import SearchBudget
 from ctxnorm.statistics.splitters import (
     Split,
     deal,
@@ -64,7 +64,7 @@ def validation_sample(rows: LabelledRows, random: np.random.RandomState) -> Labe
 
 
 def folds_of_new_contexts(
-    rows: LabelledRows, budget: Budget, random: np.random.RandomState, *, skew: bool
+    rows: LabelledRows, budget: SearchBudget, random: np.random.RandomState, *, skew: bool
 ) -> list[Fold]:
     """Whole contexts are held out, and each is its rows' group."""
     n_contexts = rows.contexts.max() + 1
@@ -82,7 +82,7 @@ def folds_of_new_contexts(
 
 
 def folds_of_known_contexts(
-    rows: LabelledRows, budget: Budget, random: np.random.RandomState
+    rows: LabelledRows, budget: SearchBudget, random: np.random.RandomState
 ) -> list[Fold]:
     """Groups are held out. A test row counts only if its context is among the training rows."""
     if rows.times is None:
@@ -101,7 +101,7 @@ def folds_of_known_contexts(
 
 
 def _held_out_contexts(
-    rows: LabelledRows, budget: Budget, random: np.random.RandomState
+    rows: LabelledRows, budget: SearchBudget, random: np.random.RandomState
 ) -> list[Split]:
     n_contexts = rows.contexts.max() + 1
     is_few = n_contexts <= budget.most_contexts_to_leave_out_singly

@@ -22,7 +22,7 @@ from ctxnorm.auto.candidates import (
     for_new_contexts,
     free_corrections,
 )
-from ctxnorm.auto.constants import Budget
+from ctxnorm.auto.constants import SearchBudget
 from ctxnorm.auto.folds import LabelledRows, compact
 from ctxnorm.auto.leaderboard import Judge, Leaderboard, Performance
 from ctxnorm.auto.validation import Validator
@@ -36,7 +36,7 @@ class Search:
         self,
         rows: LabelledRows,
         judge: Judge,
-        budget: Budget,
+        budget: SearchBudget,
         *,
         is_known: bool,
         same_class_mix: bool,

@@ -5,10 +5,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from ctxnorm.core.messages import collect_warnings
 from ctxnorm.migrations.strategies import upgrade_strategy
-from ctxnorm.strategies.accumulator import (
-    KeptRows,
-    RowMemory,
-)
+from ctxnorm.strategies.accumulator import KeptRows, RowMemory
 
 
 class Model:

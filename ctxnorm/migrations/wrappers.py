@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ctxnorm.strategies.accumulator import (
-    KeptRows,
-)
+from ctxnorm.strategies.accumulator import KeptRows
 
 _LATER_ARGUMENTS_OF_THE_ADJUSTER = {
     "sharpness": None,

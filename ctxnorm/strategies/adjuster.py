@@ -43,7 +43,7 @@ from ctxnorm.strategies.adjusting.class_shares import (
 from ctxnorm.strategies.adjusting.class_shifts import ClassShifts, Placement
 from ctxnorm.strategies.adjusting.smoothing import neighbors_by_mix, smoothed
 from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclose
-from ctxnorm.strategies.wrapper import ContextualWrapper, FitArguments
+from ctxnorm.strategies.wrapper import ContextualWrapper, FitArguments, adapt_steps
 
 METHODS = ("known", "em", "match", "none")
 _CALIBRATION_FOLDS = 3
@@ -89,7 +89,7 @@ class ContextualAdjuster(ContextualWrapper):
         error. By default "global" for "known", and otherwise "estimate". See also `adapt`
         and `update`.
     keep_context : bool
-        Hand the context columns on to `estimator`.
+        Hand the context columns on to `estimator`, and with them `adapt` and `update`.
     passthrough : str, int or list of these, optional
         Columns for `estimator` that take no part in smoothing and shifts.
     sharpness : float, optional
@@ -239,6 +239,8 @@ class ContextualAdjuster(ContextualWrapper):
         """
         frame = self._read_queries(X)
         codes, new = self._encoder.encode(frame)
+        if self.keep_context:
+            adapt_steps(self.estimator_, self._handed_on(frame))
         scores, features = self._evidence(frame)
         probabilities = self._probabilities(scores, features, codes, len(self._factors))
         warn_of_second_adapt(self._encoder, codes[np.isin(codes, self._adapted)], 0)
@@ -258,7 +260,7 @@ class ContextualAdjuster(ContextualWrapper):
         The correction is what `adapt` would find on a sample of at most 1,000 remembered rows, in
         which a labelled row keeps its class. It is fixed once the context has `min_rows` of them.
         With `method` "known", a training context instead adds its labelled rows to its class
-        counts, exactly, and ignores the others. The classifier stays as it is.
+        counts, exactly, and ignores the others. The classifier is not fitted again.
 
         A context that `shares` names is refused. A refused call changes nothing.
 
@@ -283,8 +285,12 @@ class ContextualAdjuster(ContextualWrapper):
                 f"The shares of {listed(self.contexts_[stated])} are given, so update cannot "
                 "change them: leave those rows out, or the context out of shares."
             )
+        estimator = self._updated_copy(self.estimator_, rows.X, y, forget)
         # A cell that cannot be read would otherwise spoil every later update.
-        self._evidence(rows.X)
+        graded_scores(estimator, self._handed_on(rows.X))
+        if self.smoothing or self.shifts:
+            self._measurements(rows.X)
+        self.estimator_ = estimator
         self._factors = self._with_new(len(new), np.nan)
         is_counted = (rows.codes < len(self._training_rows)) & (self.method == "known")
         if self.method == "none" or is_counted.all():

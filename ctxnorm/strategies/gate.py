@@ -1,6 +1,7 @@
 """Choosing, for each context, between a safe classifier and one that trusts the class mix."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from copy import deepcopy
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -15,9 +16,7 @@ from ctxnorm.classifiers.scores import probabilities_of
 from ctxnorm.core.columns import Columns, feature_matrix
 from ctxnorm.core.contexts import Bins
 from ctxnorm.core.messages import listed
-from ctxnorm.strategies.accumulator import (
-    Rows,
-)
+from ctxnorm.strategies.accumulator import Rows
 from ctxnorm.strategies.adjusting.class_shares import membership
 from ctxnorm.strategies.disclosure import (
     USES_ALL_ROWS,
@@ -146,8 +145,10 @@ class ContextualGate(ContextualWrapper):
         """
         frame = self._read_queries(X)
         (codes, new), trust = self._encoder.encode(frame), self.trust(X).to_numpy()
-        for model in (self.safe_, self.bold_):
-            adapt_steps(model, self._as_fitted(frame))
+        is_plain = ~np.isin(codes, list(self._updated))
+        if is_plain.any():
+            for model in (self.safe_, self.bold_):
+                adapt_steps(model, self._as_fitted(frame[is_plain]))
         self._fixed = np.append(self._fixed, trust[len(trust) - len(new) :])
         self._remember_adapted(Rows.of(frame, codes).taken(codes >= len(self._encoder)))
         self._encoder.add(new)
@@ -157,9 +158,9 @@ class ContextualGate(ContextualWrapper):
         """Remember rows of a context as they arrive, so that later answers in it draw on them.
 
         Later rows are judged and classified together with a sample of at most 1,000 remembered
-        ones, as if all had come in one call. The two classifiers stay as they are, so they must be
-        able to answer in a new context. To them a training context stays itself, until `forget`
-        has left its training rows less weight than its later ones. A refused call changes nothing.
+        ones, by copies of the two classifiers that are adapted to all of them at once. To those a
+        training context stays as it was learned, until `forget` has left its training rows less
+        weight than its later ones. A refused call changes nothing.
 
         Parameters
         ----------
@@ -180,7 +181,6 @@ class ContextualGate(ContextualWrapper):
         self._measurements(rows.X)
         self._remember(rows, new, forget)
         self._fixed = np.append(self._fixed, np.full(len(new), np.nan))
-        self._fixed[rows.codes] = np.nan
         return self
 
     def signs(self, X: Any) -> pd.DataFrame:
@@ -268,34 +268,49 @@ class ContextualGate(ContextualWrapper):
         present, inner = np.unique(codes, return_inverse=True)
         safe, bold = np.empty((2, len(frame), len(self.classes_)))
         signs = []
-        for rows, table, contexts, asked in self._calls(frame, codes):
-            own, *answers = self._signs_and_answers(table, contexts, wanted)
+        is_plain = ~np.isin(codes, list(self._updated))
+        if is_plain.any():
+            models = self.safe_, self.bold_
+            own, safe[is_plain], bold[is_plain] = self._signs_and_answers(
+                models, frame[is_plain], codes[is_plain], wanted
+            )
+            signs.append(own)
+        for code in np.unique(codes[~is_plain]).tolist():
+            rows = codes == code
+            table, _, asked = self._kept.memory(code).joined(frame[rows])
+            models, table = self._adapted_to(code, table)
+            own, *answers = self._signs_and_answers(
+                models, table, np.full(len(table), code), wanted
+            )
             safe[rows], bold[rows] = (each[asked] for each in answers)
             signs.append(own)
         named = pd.concat(signs).sort_index().set_axis(self._names(present, new))
         return _Look(named, present, inner, safe, bold)
 
-    def _calls(self, frame: pd.DataFrame, codes: np.ndarray) -> Iterator[tuple[Any, ...]]:
-        """Rows that are answered together; a table with its contexts, and their places in that."""
-        is_plain = ~np.isin(codes, list(self._updated))
-        if is_plain.any():
-            yield is_plain, frame[is_plain], codes[is_plain], slice(None)
-        for code in np.unique(codes[~is_plain]).tolist():
-            table, _, asked = self._kept.memory(code).joined(frame[codes == code])
-            if not self._is_as_trained(code):
-                table = self._as_stranger(table)
-            yield codes == code, table, np.full(len(table), code), asked
+    def _adapted_to(self, code: int, table: pd.DataFrame) -> tuple[tuple[Any, Any], pd.DataFrame]:
+        """The two classifiers for all rows of an updated context, and the table to give them."""
+        if self._is_as_trained(code):
+            return (self.safe_, self.bold_), table
+        if code < len(self._training_rows) or not np.isnan(self._fixed[code]):
+            # Their steps would keep to what training or `adapt` taught them under this name.
+            table = self._as_stranger(table)
+        models = deepcopy((self.safe_, self.bold_))
+        # The gate says itself that it uses these rows, and checks what they assume.
+        with disclosures():
+            for model in models:
+                adapt_steps(model, self._as_fitted(table))
+        return models, table
 
     def _signs_and_answers(
-        self, frame: pd.DataFrame, codes: np.ndarray, wanted: Any
+        self, models: tuple[Any, Any], frame: pd.DataFrame, codes: np.ndarray, wanted: Any
     ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
         """The signs by the code of their context, and the safe and the bold probabilities."""
         present, inner = np.unique(codes, return_inverse=True)
         features, table = self._measurements(frame), self._as_fitted(frame)
-        safe = probabilities_of(self.safe_, table, self.classes_)
+        safe = probabilities_of(models[0], table, self.classes_)
         # What the bold one assumes, the gate checks.
         with disclosures():
-            bold = probabilities_of(self.bold_, table, self.classes_)
+            bold = probabilities_of(models[1], table, self.classes_)
         signs = self._signs.of(features, inner, safe, bold)
         if "distance" in wanted:
             signs["distance"] = self._signs.distances(features, inner)
@@ -306,8 +321,9 @@ class ContextualGate(ContextualWrapper):
         return np.where(np.isnan(fixed), trust_of(signs, self._weights()), fixed)
 
     def _fixed_trust(self, present: np.ndarray) -> np.ndarray:
-        """What `adapt` has decided for these contexts, or NaN."""
-        return np.append(self._fixed, np.nan)[np.minimum(present, len(self._fixed))]
+        """What `adapt` has decided for these contexts and `update` has not reopened, or NaN."""
+        fixed = np.append(self._fixed, np.nan)[np.minimum(present, len(self._fixed))]
+        return np.where(np.isin(present, list(self._updated)), np.nan, fixed)
 
 
 def trust_of(signs: pd.DataFrame, weights: Mapping[str, float]) -> np.ndarray:

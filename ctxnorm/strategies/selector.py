@@ -19,13 +19,8 @@ from ctxnorm.core.columns import Columns
 from ctxnorm.core.contexts import UNSEEN, Bins, rows_by_context
 from ctxnorm.core.messages import check_choice, check_count, listed, warn
 from ctxnorm.core.rows import content_order
-from ctxnorm.strategies.accumulator import (
-    Rows,
-    class_codes,
-    labels_with_gaps,
-    take_rows,
-)
-from ctxnorm.strategies.wrapper import ContextualWrapper, FitArguments
+from ctxnorm.strategies.accumulator import Rows, class_codes, labels_with_gaps, take_rows
+from ctxnorm.strategies.wrapper import ContextualWrapper, FitArguments, adapt_steps
 
 
 class ContextualSelector(ContextualWrapper):
@@ -46,7 +41,7 @@ class ContextualSelector(ContextualWrapper):
     min_rows : int
         The fewest training rows that earn a context its own classifier.
     keep_context : bool
-        Hand the context columns on to `estimator`.
+        Hand the context columns on to `estimator`, and `adapt` and `update` to the pooled one.
 
     Attributes
     ----------
@@ -146,14 +141,17 @@ class ContextualSelector(ContextualWrapper):
         self
         """
         frame = self._read_queries(X)
-        self._take_up(self._encoder.encode(frame).new)
+        new = self._encoder.encode(frame).new
+        if self.keep_context:
+            adapt_steps(self.pooled_, self._handed_on(frame))
+        self._take_up(new, self.pooled_)
         return self
 
     def update(self, X: Any, y: Any = None, forget: float = 0.0) -> Self:
         """Add labelled rows to their contexts as they arrive, and fit those contexts' models anew.
 
         A context's model is fitted on a sample of at most 1,000 remembered rows, once there are
-        `min_rows` of them. The pooled model stays as it is, and a refused call changes nothing.
+        `min_rows` of them. The pooled model is not fitted again. A refused call changes nothing.
 
         The training rows are not kept. A context that has a model of its own from them therefore
         keeps it, until `forget` has left them less weight than its later rows.
@@ -177,17 +175,18 @@ class ContextualSelector(ContextualWrapper):
         check_consistent_length(rows.X, y)
         labels = np.full(len(rows.X), None) if y is None else labels_with_gaps(y)
         has_label = ~pd.isna(labels)
+        pooled = self._updated_copy(self.pooled_, rows.X, y, forget)
         if not has_label.any():
-            self._take_up(new)
+            self._take_up(new, pooled)
             return self
         frame, codes, _ = rows.taken(has_label)
         # A cell that cannot be read would otherwise spoil every later update.
-        self.pooled_.predict(self._handed_on(frame))
+        pooled.predict(self._handed_on(frame))
         # The target is kept as a last column, since an outcome is no class code.
         targets = pd.Series(self._later_targets(labels[has_label]), index=frame.index)
         table = pd.concat([frame, targets], axis=1, ignore_index=True)
         self._kept = self._kept.added(Rows.of(table, codes), float(forget))
-        self._take_up(new)
+        self._take_up(new, pooled)
         present = np.unique(codes)
         stays = np.array([self._keeps_its_model(code) for code in present])
         for code in present[~stays]:
@@ -240,9 +239,11 @@ class ContextualSelector(ContextualWrapper):
     def _constant(self) -> Any:
         return DummyClassifier()
 
-    def _take_up(self, new: pd.Index) -> None:
+    def _take_up(self, new: pd.Index, pooled: Any) -> None:
+        """Give the new contexts, and all that have no model of their own, this pooled one."""
         self._encoder.add(new)
-        self.estimators_ = [*self.estimators_, *[self.pooled_] * len(new)]
+        models = [pooled if model is self.pooled_ else model for model in self.estimators_]
+        self.estimators_, self.pooled_ = [*models, *[pooled] * len(new)], pooled
 
     def _keeps_its_model(self, code: int) -> bool:
         """Whether it has one of its own from training, which later rows do not outweigh."""

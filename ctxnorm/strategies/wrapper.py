@@ -1,6 +1,7 @@
 """The base class of the strategies that wrap a classifier."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -116,6 +117,15 @@ class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if not is_first.all():
             self._kept = self._kept.added(rows.taken(~is_first))
 
+    def _updated_copy(self, model: Any, frame: pd.DataFrame, y: Any, forget: float) -> Any:
+        """The wrapped model after `update` of its steps, which only `keep_context` lets through."""
+        if not self.keep_context:
+            return model
+        # A copy, since a later step may refuse the rows.
+        model = deepcopy(model)
+        _call_steps(model, "update", self._handed_on(frame), y, forget)
+        return model
+
     def _is_as_trained(self, code: int) -> bool:
         """Whether a context is from training, and forgetting has not let later rows outweigh it."""
         sizes = self._training_rows
@@ -178,14 +188,18 @@ class FitArguments:
 
 def adapt_steps(model: Any, X: Any) -> None:
     """Adapt every step that can, to the rows as they reach it."""
-    if hasattr(model, "adapt"):
-        model.adapt(X)
+    _call_steps(model, "adapt", X)
+
+
+def _call_steps(model: Any, method: str, X: Any, *arguments: Any) -> None:
+    if hasattr(model, method):
+        getattr(model, method)(X, *arguments)
     elif isinstance(model, Pipeline):
         *transformers, last = (step for _, step in model.steps if step not in (None, "passthrough"))
         for step in transformers:
-            adapt_steps(step, X)
+            _call_steps(step, method, X, *arguments)
             X = step.transform(X)
-        adapt_steps(last, X)
+        _call_steps(last, method, X, *arguments)
 
 
 def _beyond(known: pd.Index) -> Any:
