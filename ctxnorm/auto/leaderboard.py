@@ -17,8 +17,8 @@ from ctxnorm.auto.constants import (
 )
 from ctxnorm.auto.folds import RANDOM_SHARES, THINNED, WHOLE, Fold, compact
 from ctxnorm.statistics.measures import MEASURES, Answers, Measure, balanced
+from ctxnorm.statistics.paired_tests import error_by_group
 from ctxnorm.statistics.scorers import jackknife_terms
-from ctxnorm.statistics.standard_errors import error_by_group
 
 _JACKKNIFE_BLOCKS = 10
 COLUMNS = [
