@@ -64,9 +64,8 @@ class Result(ABC):
         Parameters
         ----------
         kind : str, optional
-            The name of its file in the result folder, without the ending. By default "accuracy"
-            for an ablation, "scores" for an audit, "ranks" for a comparison and "classes" for a
-            prediction.
+            The name of its file in the result folder, without the ending. By default the main
+            one, such as "accuracy" for an ablation.
 
         Returns
         -------

@@ -1,4 +1,4 @@
-"""`ablate` and its result: where the evaluation and the report meet."""
+"""`ablate` and its result."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
