@@ -8,7 +8,7 @@ number of cores.
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import chain, starmap
+from itertools import chain, groupby, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from ctxnorm.core.messages import collect_warnings, warn
 from ctxnorm.core.workers import one_thread, run_in_workers, run_on_cluster
 
 #: The names of some steps, in the order applied.
-Path = tuple[str, ...]
+Steps = tuple[str, ...]
 
 
 class FoldError(ValueError):
@@ -85,7 +85,7 @@ class Recipe:
     model : estimator
         Unfitted. Each fold fits a copy.
     steps : sequence of (name, transformer)
-        Unfitted too. Recipes whose names begin alike must have the same steps that far.
+        Unfitted too. Where the names of two recipes' steps begin alike, so must the steps.
     ask : callable
         From the fitted model and some test rows to an array with an entry for each of them.
     name : str, optional
@@ -110,7 +110,7 @@ class Recipe:
     stays_home: bool = False
 
     @property
-    def path(self) -> Path:
+    def path(self) -> Steps:
         return tuple(name for name, _ in self.steps)
 
     def fit(self, sides: Any) -> Any:
@@ -184,13 +184,13 @@ def out_of_fold(
     >>> out_of_fold([Recipe(DummyRegressor())], splits, rows_of(X, y))
     [[array([2., 2.]), array([15., 15.])]]
     """
-    order = sorted(range(len(recipes)), key=lambda at: (recipes[at].goes_last, recipes[at].path))
+    order = sorted(range(len(recipes)), key=lambda at: _turn(recipes[at]))
     work = _Work([recipes[at] for at in order], take)
     results: list[_Result] = []
     # Held throughout, so that a job in a thread cannot lift the limit under another.
     with one_thread():
-        for finished in _dispatch(work, splits, jobs, scheduler):
-            results += finished
+        for result in chain.from_iterable(_dispatch(work, splits, jobs, scheduler)):
+            results.append(result)
             if progress is not None:
                 progress(len(results), len(splits) * len(recipes))
     warnings: dict[str, str] = {}
@@ -202,6 +202,11 @@ def out_of_fold(
     for topic, message in warnings.items():
         warn(message, topic=topic)
     return answers
+
+
+def _turn(recipe: Recipe) -> tuple[bool, Steps, bool]:
+    """After the same steps, those that stay home come first, as they finish before any is sent."""
+    return recipe.goes_last, recipe.path, not recipe.stays_home
 
 
 class _Result(NamedTuple):
@@ -240,14 +245,22 @@ class _Work:
             del fit
 
     def whole_fold(self, fold: int, split: Any) -> list[_Result]:
-        return [
-            result for results in map(_finish, self.prepared(fold, split)) for result in results
-        ]
+        return _finish(self.prepared(fold, split))
+
+    def batches(self, splits: Sequence[Any]) -> Iterator[list[_Prepared | _Result]]:
+        """Recipes with the same steps go together, so that their rows are sent only once."""
+        sizes = [len(list(alike)) for _, alike in groupby(self.recipes, _turn)]
+        for fold, split in enumerate(splits):
+            prepared = self.prepared(fold, split)
+            yield from (list(islice(prepared, size)) for size in sizes)
 
 
-def _finish(fit: _Prepared | _Result) -> list[_Result]:
-    """A list, as every task returns."""
-    return [fit.finish() if isinstance(fit, _Prepared) else fit]
+def _finish(fits: Iterable[_Prepared | _Result]) -> list[_Result]:
+    results = []
+    for fit in fits:
+        results.append(fit.finish() if isinstance(fit, _Prepared) else fit)
+        del fit
+    return results
 
 
 def _dispatch(
@@ -259,8 +272,8 @@ def _dispatch(
     if jobs != 1 and len(splits) >= effective_n_jobs(jobs):
         return run_in_workers(jobs, work.whole_fold, enumerate(splits))
     # The steps are fitted here, and workers share out the models, with only the rows they need.
-    fits = chain.from_iterable(starmap(work.prepared, enumerate(splits)))
-    return map(_finish, fits) if jobs == 1 else run_in_workers(jobs, _finish, zip(fits))
+    batches = work.batches(splits)
+    return map(_finish, batches) if jobs == 1 else run_in_workers(jobs, _finish, zip(batches))
 
 
 @contextmanager

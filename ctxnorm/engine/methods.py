@@ -17,7 +17,7 @@ from ctxnorm.core.columns import Columns, as_list
 from ctxnorm.core.contexts import UNSEEN
 from ctxnorm.core.estimator_text import estimator_from_text, seeded, split_call
 from ctxnorm.core.messages import check_choice, warn
-from ctxnorm.core.out_of_fold import Path as Steps
+from ctxnorm.core.out_of_fold import Steps
 from ctxnorm.core.roles import Problem
 from ctxnorm.engine.classifiers import is_named, model_from_text, short_names
 from ctxnorm.engine.controls import AUTO, NONE
@@ -97,11 +97,9 @@ class Method:
 
     #: By name: a built-in strategy's text, a plug-in or a scikit-learn transformer.
     steps: dict[str, Any]
-    #: An estimator or a short name.
-    classifier: Any
     #: Whether the classifier is a whole pipeline, which gets the user's columns as they are.
     is_pipeline: bool
-    #: The options in which it departs from a table's.
+    #: The options in which it departs from a table's, with its classifier among them.
     settings: dict[str, Any]
     #: The class of the classifier "auto".
     auto: type
@@ -129,7 +127,7 @@ class Method:
             settings |= {"k": None, "metric": None}
         check_settings(keys)
         settings["classifier"] = model if isinstance(model, str) else {type(model).__name__: model}
-        return cls(steps, model, is_pipeline, settings, auto)
+        return cls(steps, is_pipeline, settings, auto)
 
 
 class MethodPlan(Plan):
@@ -257,7 +255,7 @@ def _classifier(given: Any, auto: type) -> Any:
     """A short name stays text, since a numeric outcome makes a regressor of it."""
     if isinstance(given, list | tuple):
         if len(given) != 1:
-            raise ValueError("A method has one classifier: give each a [[method]] of its own.")
+            raise ValueError(f"A method has one classifier; got {len(given)}.")
         [given] = given
     model = model_from_text(given, short_names(auto)) if isinstance(given, str) else given
     if not (isinstance(model, BaseEstimator) and (is_classifier(model) or is_regressor(model))):

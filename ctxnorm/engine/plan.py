@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from ctxnorm.classifiers.scores import gives_probabilities
 from ctxnorm.core.estimator_text import open_seeds, seeded
 from ctxnorm.core.messages import check_choice
-from ctxnorm.core.out_of_fold import Path
+from ctxnorm.core.out_of_fold import Steps
 from ctxnorm.core.roles import Problem
 from ctxnorm.core.text_columns import text_columns
 from ctxnorm.engine.classifiers import choose_classifiers, columns_read, with_context
@@ -36,7 +36,7 @@ class Plan:
     """
 
     strategies: list[str]
-    variants: dict[str, Path]
+    variants: dict[str, Steps]
     keeps_scores: bool
 
     def __init__(self, problem: Problem, options: Options, auto: type) -> None:
@@ -75,14 +75,14 @@ class Plan:
             *[(AUTO, AUTO)] * (self.auto is not None),
         ]
 
-    def path(self, variant: str) -> Path:
+    def path(self, variant: str) -> Steps:
         """The transforming steps of a variant, from the user's table on."""
         if variant == AUTO:
             return ("step:encode",)
         steps = [name for name in self.variants[variant] if name not in self._wrappers(variant)]
         return ("step:encode", "step:impute", *steps)
 
-    def step(self, path: Path) -> BaseEstimator:
+    def step(self, path: Steps) -> BaseEstimator:
         """The last step of a path, unfitted."""
         step = fresh_copy(self.estimators[path[-1]])
         if path[-1] == "expand" and "normalize" in path:

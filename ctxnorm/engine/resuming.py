@@ -29,7 +29,7 @@ from ctxnorm.core.staging import staged
 from ctxnorm.core.workers import run_in_workers, run_on_cluster
 from ctxnorm.engine.methods import MethodPlan
 from ctxnorm.engine.options import Running
-from ctxnorm.engine.running import run_plan
+from ctxnorm.engine.running import run_plan, used_columns
 from ctxnorm.statistics.measures import Answers
 from ctxnorm.statistics.splitters import Split
 from ctxnorm.strategies.plugin_files import plugin_sources
@@ -162,11 +162,9 @@ def _of_method(plan: MethodPlan) -> str:
 
 
 def _of_data(problem: Problem) -> str:
-    roles = problem.roles
-    used = dict.fromkeys([*roles.features, *roles.carried, roles.target, *roles.group])
+    frame = frame_fingerprint(problem.frame[used_columns(problem.roles)])
     groups = None if problem.groups is None else problem.groups.codes
-    times = None if problem.timeline is None else problem.timeline.times
-    return _of_objects(frame_fingerprint(problem.frame[list(used)]), problem.classes, groups, times)
+    return _of_objects(frame, problem.classes, groups)
 
 
 def _digest(*parts: bytes | str) -> str:

@@ -15,8 +15,8 @@ from sklearn.pipeline import Pipeline
 
 from ctxnorm.core.memory import check_memory
 from ctxnorm.core.messages import collect_warnings, listed, warn
-from ctxnorm.core.out_of_fold import Path, Recipe, out_of_fold
-from ctxnorm.core.roles import Problem
+from ctxnorm.core.out_of_fold import Recipe, Steps, out_of_fold
+from ctxnorm.core.roles import Problem, Roles
 from ctxnorm.core.rows import cell_hashes, row_hashes
 from ctxnorm.core.text_columns import text_columns
 from ctxnorm.engine.classifiers import ask
@@ -122,16 +122,20 @@ def check_size(problem: Problem, strategies: list[str], n_splits: int, running: 
         )
     check_memory(
         8 * len(frame) * (n_numbers * copies + int(sum(costs.values()))) * processes,
-        f"An ablation of {len(frame):,} rows and {n_numbers + counts.sum():,} encoded columns",
+        f"A run on {len(frame):,} rows and {n_numbers + counts.sum():,} encoded columns",
         remedy + (", or run fewer jobs (--jobs)" if jobs > 1 else ""),
     )
 
 
+def used_columns(roles: Roles) -> list[str]:
+    """Those on which a result can depend."""
+    used = [roles.target, *roles.carried, *roles.features, *roles.group]
+    return list(dict.fromkeys([*used, *filter(None, [roles.split, roles.time])]))
+
+
 def describe_data(problem: Problem) -> dict[str, Any]:
     """What the record of a run says of its table."""
-    roles = problem.roles
-    used = [roles.target, *roles.carried, *roles.features, *roles.group]
-    used = list(dict.fromkeys([*used, *filter(None, [roles.split, roles.time])]))
+    roles, used = problem.roles, used_columns(problem.roles)
     hashes = row_hashes(cell_hashes(problem.frame[used]))
     return {
         "sha256": hashlib.sha256(repr(used).encode() + hashes.tobytes()).hexdigest(),
@@ -159,7 +163,7 @@ class _Table:
     y: np.ndarray
     units: dict[str, np.ndarray]
     carried: list[str]
-    before_expanding: frozenset[Path]
+    before_expanding: frozenset[Steps]
     cuts: Sequence[int]
 
     def take(self, split: Split) -> TableSides:

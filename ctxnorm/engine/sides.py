@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from ctxnorm.classifiers.linear import LeastSquaresRegressor, LinearRegressionClassifier
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier, NearestNeighborRegressor
 from ctxnorm.core.columns import columns_at, unusual_columns
-from ctxnorm.core.out_of_fold import Path, Sides
+from ctxnorm.core.out_of_fold import Sides, Steps
 from ctxnorm.engine.classifiers import takes_arrays
 from ctxnorm.engine.plan import fresh_copy
 from ctxnorm.kernels.coded_rows import CodedRows
@@ -38,14 +38,14 @@ class TableSides(Sides):
     #: The columns that are no features.
     carried: list[str]
     #: The paths after which some variant expands.
-    before_expanding: frozenset[Path]
+    before_expanding: frozenset[Steps]
     #: What the steps disclosed on the test rows.
     statements: frozenset[str] = frozenset()
-    path: Path = ()
+    path: Steps = ()
     #: The path less the steps that only changed units, which a linear model does not notice.
-    basis: Path = ()
+    basis: Steps = ()
     #: By classifier and basis. All the sides of one split hold the same dict.
-    linear_answers: dict[tuple[str, Path], Answers] = field(default_factory=dict)
+    linear_answers: dict[tuple[str, Steps], Answers] = field(default_factory=dict)
     #: The features' weights, if the last step was a weighter.
     weights: pd.Series | None = None
 

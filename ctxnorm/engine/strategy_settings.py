@@ -18,8 +18,7 @@ from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.encoding import FeatureEncoder
 from ctxnorm.strategies.expander import ContextualExpander
 from ctxnorm.strategies.harmonizer import ContextualHarmonizer
-from ctxnorm.strategies.normalizer import ContextualNormalizer
-from ctxnorm.strategies.normalizing.regressors import REGRESSORS
+from ctxnorm.strategies.normalizer import REGRESSORS, ContextualNormalizer
 from ctxnorm.strategies.registry import BUILT_IN, build_strategy, built_in_name, load_plugin
 from ctxnorm.strategies.selector import ContextualSelector, RegressionSelector
 

@@ -3,7 +3,7 @@
 from itertools import product
 
 from ctxnorm.auto.classifier import AutoContextClassifier
-from ctxnorm.core.out_of_fold import Path
+from ctxnorm.core.out_of_fold import Steps
 from ctxnorm.core.roles import Problem
 from ctxnorm.engine.classifiers import columns_read
 from ctxnorm.engine.controls import (
@@ -108,7 +108,7 @@ class Grid(Plan):
         return twins
 
 
-def _combinations(names: list[str]) -> dict[str, Path]:
+def _combinations(names: list[str]) -> dict[str, Steps]:
     # The paper's tables switch normalization slowest, then expansion, then weighting.
     paper = [name for name in ("normalize", "expand", "weight") if name in names]
     slowest_first = [name for name in reversed(names) if name not in paper] + paper
