@@ -129,8 +129,8 @@ def check_size(problem: Problem, strategies: list[str], n_splits: int, running: 
 
 def used_columns(roles: Roles) -> list[str]:
     """Those on which a result can depend."""
-    used = [roles.target, *roles.carried, *roles.features, *roles.group]
-    return list(dict.fromkeys([*used, *filter(None, [roles.split, roles.time])]))
+    used = [roles.target, *roles.carried, *roles.features, *roles.group, roles.split, roles.time]
+    return [name for name in dict.fromkeys(used) if name is not None]
 
 
 def describe_data(problem: Problem) -> dict[str, Any]:
