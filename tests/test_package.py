@@ -3,6 +3,8 @@ import os
 import subprocess
 import sys
 import zipfile
+from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pandas as pd
@@ -12,8 +14,12 @@ import ctxnorm
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    {"core", "tables", "statistics", "kernels", "datasets", "strategies", "classifiers"}
-    | {"engine", "auto", "model_file", "migrations", "report", "jobs", "knn", "testing"},
+    {"core", "tables", "statistics", "kernels", "datasets"},
+    {"strategies", "classifiers"},
+    {"engine", "model_file", "testing"},
+    {"auto"},
+    {"report"},
+    {"jobs", "knn"},
     {"cli"},
     {"__init__", "__main__"},
 ]
@@ -62,15 +68,61 @@ def test_every_public_name_loads():
     assert [name for name in ctxnorm.__all__ if not hasattr(ctxnorm, name)] == []
 
 
-def test_imports_run_one_way():
+@pytest.fixture(scope="module")
+def sources():
+    """By module below ``ctxnorm``: its syntax tree."""
+    paths = {path.relative_to(ROOT / "ctxnorm"): path for path in ROOT.glob("ctxnorm/**/*.py")}
+    return {
+        ".".join(short.with_suffix("").parts).removesuffix(".__init__"): ast.parse(
+            path.read_bytes()
+        )
+        for short, path in paths.items()
+    }
+
+
+@pytest.fixture(scope="module")
+def imports(sources):
+    """Each pair of a module and one that it imports, also inside a function."""
+    pairs = set()
+    for module, tree in sources.items():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("ctxnorm."):
+                home = node.module.removeprefix("ctxnorm.")
+                inner = [f"{home}.{alias.name}" for alias in node.names]
+                pairs |= {(module, name if name in sources else home) for name in inner}
+    return sorted(pairs)
+
+
+def test_imports_run_one_way(imports):
     level = {name: height for height, names in enumerate(LAYERS) for name in names}
-    upward = []
-    for path in (ROOT / "ctxnorm").rglob("*.py"):
-        own = path.relative_to(ROOT / "ctxnorm").parts[0].removesuffix(".py")
-        module = ast.parse(path.read_text(encoding="utf-8"))
-        # Only while it upgrades a pickle may compat reach the classes above it.
-        for node in module.body if own == "compat" else ast.walk(module):
-            is_ours = isinstance(node, ast.ImportFrom) and node.module.startswith("ctxnorm.")
-            if is_ours and level[node.module.split(".")[1]] > level[own]:
-                upward.append((path.name, node.module))
-    assert upward == []
+    # A migration is called where something is loaded, and builds today's classes.
+    tops = {pair: [name.partition(".")[0] for name in pair] for pair in imports}
+    layered = {pair: names for pair, names in tops.items() if "migrations" not in names}
+    assert [pair for pair, (own, other) in layered.items() if level[other] > level[own]] == []
+
+
+def test_no_files_import_each_other_in_a_circle(sources, imports):
+    order = TopologicalSorter()
+    for pair in imports:
+        order.add(*pair)
+    assert set(order.static_order()) <= set(sources)
+
+
+def test_a_job_does_not_import_another(imports):
+    parts = [[name.split(".") for name in pair] for pair in imports]
+    between = {
+        (own[1], other[1])
+        for own, other in parts
+        if own[0] == other[0] == "jobs" and own[1] not in (other[1], "results")
+    }
+    assert between == {("reproduce", "ablate")}
+
+
+def test_a_name_stands_for_one_class(sources):
+    names = Counter(
+        node.name
+        for module, tree in sources.items()
+        for node in tree.body
+        if isinstance(node, ast.ClassDef) and not module.startswith("migrations")
+    )
+    assert [name for name, count in names.items() if count > 1] == []

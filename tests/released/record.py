@@ -27,12 +27,8 @@ def interface():
 
 
 def fitted_estimators():
-    train, by_site = cases.training(), ["u", "site", "v"]
-    old = {
-        "plugin": (cases.Center("site", unseen="estimate"), by_site),
-        "plugin-global": (cases.Center("site", unseen="global"), by_site),
-    }
-    for name, (estimator, columns) in (cases.estimators() | old).items():
+    train = cases.training()
+    for name, (estimator, columns) in cases.estimators().items():
         yield name, estimator.fit(train[columns], train["y"]), columns
 
 
