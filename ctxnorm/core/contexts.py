@@ -84,6 +84,10 @@ class ContextEncoder:
             return np.arange(len(self))
         return np.argsort(order)
 
+    def keys(self, codes: np.ndarray, new: pd.Index) -> pd.Index:
+        """The contexts that have these codes, where `encode` also gave `new`."""
+        return (self.known.append(new) if len(new) else self.known)[codes]
+
     def labels(self, keys: pd.Index | None = None) -> pd.Index:
         """Contexts as a user knows them, with intervals spelled out. By default the known ones."""
         keys = self.known if keys is None else keys
@@ -117,6 +121,12 @@ class ContextEncoder:
             f"Context {listed(self.names)} holds {listed(self.labels(new))}, which training did "
             "not have. Choose what a new context gets with unseen='estimate' (from its own "
             "rows), unseen='global' (from all training rows) or unseen='error'."
+        )
+
+    def continuous_error(self, names: list[Any], n_rows: int, remedies: str) -> ValueError:
+        return ValueError(
+            f"Context {listed(names)} looks continuous: {n_rows} rows make {len(self)} contexts. "
+            f"Cut it into intervals with {remedies}."
         )
 
     def continuous_columns(self, frame: pd.DataFrame) -> list[Any]:
