@@ -83,7 +83,8 @@ class CellGrid:
     def texts(self, rows: np.ndarray, columns: np.ndarray) -> list[str]:
         """The cells at these pairs of positions. The columns must be in order."""
         which, found = np.searchsorted(self.starts, columns, side="right") - 1, []
-        for at, pairs in zip(*_runs(which), strict=True):
+        parts, firsts = np.unique(which, return_index=True)
+        for at, pairs in zip(parts, np.split(np.arange(len(which)), firsts)[1:], strict=True):
             cells = rows[pairs] * self.widths[at] + columns[pairs] - self.starts[at]
             found += self.parts[at].take(cells).to_pylist()
         return ["" if cell is None else str(cell) for cell in found]
@@ -113,11 +114,6 @@ class Block(NamedTuple):
 def turned(cells: pa.Array, width: int) -> pa.Array:
     """Cells that were laid out row after row, column after column."""
     return cells.take(np.arange(len(cells)).reshape(-1, width).T.ravel())
-
-
-def _runs(codes: np.ndarray) -> tuple[list[int], list[np.ndarray]]:
-    distinct, firsts = np.unique(codes, return_index=True)
-    return distinct.tolist(), np.split(np.arange(len(codes)), firsts)[1:]
 
 
 def looks_numeric(text: str) -> bool:

@@ -23,24 +23,15 @@ class FileRow(NamedTuple):
     cells: list[str]
 
 
-class Header(NamedTuple):
-    """A name is empty where the file gives none."""
-
-    line: int
-    names: list[str]
-
-
 def head_rows(rows: Iterable[tuple[int, Sequence[str]]]) -> Iterator[FileRow]:
     """The rows that hold something, without padding."""
     for line, cells in rows:
-        cells = [cell.strip(PADDING) for cell in cells]
-        if not all(map(str.isascii, cells)):
-            cells = [unicodedata.normalize("NFC", cell) for cell in cells]
+        cells = [unicodedata.normalize("NFC", cell.strip(PADDING)) for cell in cells]
         if any(cells):
             yield FileRow(line, cells)
 
 
-def find_header(head: list[FileRow], named: NamedColumns, *, is_first: bool, unit: str) -> Header:
+def find_header(head: list[FileRow], named: NamedColumns, *, is_first: bool, unit: str) -> FileRow:
     """The row with most of the named columns, or else the first as wide as the table."""
     row = head[0] if is_first else _likeliest(head, named, unit)
     # A context's own row holds its name, but also each of its values several times.
@@ -52,7 +43,7 @@ def find_header(head: list[FileRow], named: NamedColumns, *, is_first: bool, uni
                 "to be in columns: give --transpose."
             )
     check_names(row.cells, f"The header ({unit} {row.line})")
-    return Header(row.line, row.cells)
+    return row
 
 
 def repeated_in(names: Iterable[str]) -> list[str]:

@@ -444,7 +444,7 @@ ROLE_KEYS = ("target", "context", "group", "split", "expand", "covariate", "time
 
 
 def read_with_roles(
-    path: Path, reading: Reading, given: Mapping[str, Any], *, row_names: bool = False, **more: Any
+    path: Path, reading: Reading, given: Mapping[str, Any], **more: Any
 ) -> pd.DataFrame:
     """`read_table`, with the columns that these arguments of `ablate` name."""
     return read_table(
@@ -455,6 +455,6 @@ def read_with_roles(
         ignore=given.get("ignore"),
         task=given.get("task"),
         **asdict(reading),
-        row_names=row_names,
+        row_names=False,
         **more,
     )
