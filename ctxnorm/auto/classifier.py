@@ -356,9 +356,7 @@ class AutoContextClassifier(ContextualWrapper):
     def _routes(self, X: Any) -> Iterator[Route]:
         frame = self._read_queries(X)
         check_choice("unseen", self.unseen, UNSEEN)
-        codes, new = self._encoder.encode(frame)
-        if len(new) and self.unseen == "error":
-            raise self._encoder.unseen_error(new)
+        codes = self._encode_queries(frame, self.unseen)
         is_known = np.isin(codes, np.flatnonzero(self._training_rows >= self._fewest_rows["known"]))
         is_adapted = (codes >= len(self._training_rows)) & (codes < len(self._encoder))
         is_new = is_adapted | (self._can_be_learned(codes) & (self.unseen == "estimate"))

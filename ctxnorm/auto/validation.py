@@ -172,14 +172,11 @@ def _asked_rows(fold: Fold, without_copies: bool) -> tuple[np.ndarray, np.ndarra
 
 
 def _table(rows: LabelledRows) -> pd.DataFrame:
-    table = pd.DataFrame(rows.X, columns=_names(rows.X.shape[1]), copy=False)
+    names = pd.Index([f"x{at}" for at in range(rows.X.shape[1])], dtype=object)
+    table = pd.DataFrame(rows.X, columns=names, copy=False)
     # As numbers, the codes of many small contexts would pass for a continuous one.
     table.insert(0, "context", pd.Categorical(rows.contexts))
     return table
-
-
-def _names(count: int) -> pd.Index:
-    return pd.Index([f"x{at}" for at in range(count)], dtype=object)
 
 
 def check_candidates(candidates: Any) -> None:

@@ -1,6 +1,5 @@
 """Cascade-correlation (Fahlman and Lebiere, 1990): a network that grows its own hidden units."""
 
-from numbers import Integral
 from typing import Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from sklearn.utils import check_random_state
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.inputs import read_queries, read_training
+from ctxnorm.core.messages import check_count
 from ctxnorm.core.rows import content_order
 from ctxnorm.core.workers import one_thread
 
@@ -122,7 +122,9 @@ class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
         self : object
             The fitted classifier.
         """
-        self._check_parameters()
+        check_count("max_hidden", self.max_hidden, least=0)
+        for name in ("n_candidates", "max_epochs", "patience"):
+            check_count(name, getattr(self, name), least=1)
         features, self.classes_, codes = read_training(self, X, y)
 
         # Rounding in sums depends on their order, and training amplifies it.
@@ -183,13 +185,6 @@ class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
         """
         winners = self._class_scores(X).argmax(axis=1)
         return self.classes_[winners]
-
-    def _check_parameters(self) -> None:
-        minima = {"max_hidden": 0, "n_candidates": 1, "max_epochs": 1, "patience": 1}
-        for name, minimum in minima.items():
-            value = getattr(self, name)
-            if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
-                raise ValueError(f"{name} must be an integer of at least {minimum}, got {value!r}.")
 
     def _input_units(self, features: Floats) -> Floats:
         """Return the bias and the inputs: a row for each unit, a column for each sample."""

@@ -319,9 +319,7 @@ class ContextualAdjuster(ContextualWrapper):
         if self.method == "none" and self.needs_known_contexts and self.shares is None:
             # Nothing depends on the context, so it may be anything.
             return self._corrected(*self._evidence(frame), np.zeros(len(frame), dtype=np.intp))
-        codes, new = self._encoder.encode(frame)
-        if len(new) and self.unseen == "error":
-            raise self._encoder.unseen_error(new)
+        codes = self._encode_queries(frame, self.unseen)
         return self._corrected(*self._evidence(frame), codes)
 
     def predict(self, X: Any) -> np.ndarray:

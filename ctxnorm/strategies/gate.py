@@ -360,11 +360,7 @@ class MixSigns:
         means = membership(codes) / sizes
         chosen = np.eye(len(self.mix))[bold.argmax(axis=1)]
         points = (X - self.center) / self.unit
-        left = np.clip(
-            points - pd.DataFrame(points).groupby(codes).median().to_numpy()[codes],
-            -_FARTHEST,
-            _FARTHEST,
-        )
+        left = np.clip(points - _context_medians(points, codes), -_FARTHEST, _FARTHEST)
         variances = (means @ left**2 - (means @ left) ** 2) * sizes / np.maximum(sizes - 1, 1)
         weights = self.relevance / max(self.relevance.sum(), _FLOOR)
         return pd.DataFrame(
@@ -385,7 +381,7 @@ class MixSigns:
         """
         sizes = np.bincount(codes)
         points = (X - self.center) / self.unit
-        medians = pd.DataFrame(points).groupby(codes).median().to_numpy()[codes]
+        medians = _context_medians(points, codes)
         centers = membership(codes) @ np.clip(points, medians - _FARTHEST, medians + _FARTHEST)
         squares = []
         for center in centers / sizes[:, None]:
@@ -393,8 +389,11 @@ class MixSigns:
             # With a last row that asks the weights to sum to 1, this finds the nearest mix.
             weights = nnls(np.vstack([gaps, np.ones(len(self.mix))]), np.append(0 * center, 1))[0]
             squares.append(((gaps @ weights / max(weights.sum(), 1e-300)) ** 2).sum())
-        return np.asarray(np.sqrt(np.maximum(squares - self._chance(sizes), 0)))
+        # Two standard errors of the two means, squared: features may all err together.
+        chance = 4 * (1 / sizes + 1 / self.n_rows)
+        return np.asarray(np.sqrt(np.maximum(squares - chance, 0)))
 
-    def _chance(self, sizes: np.ndarray) -> np.ndarray:
-        """Two standard errors of the two means, squared: features may all err together."""
-        return np.asarray(4 * (1 / sizes + 1 / self.n_rows))
+
+def _context_medians(points: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """For each row, the medians of its context."""
+    return pd.DataFrame(points).groupby(codes).median().to_numpy()[codes]

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_consistent_length
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.inputs import read_outcomes
 from ctxnorm.classifiers.neighbors import NearestNeighborRegressor
-from ctxnorm.classifiers.scores import scores_for_classes
+from ctxnorm.classifiers.scores import probabilities_of, scores_for_classes
 from ctxnorm.core.columns import Columns
 from ctxnorm.core.contexts import UNSEEN, Bins, rows_by_context
 from ctxnorm.core.messages import check_choice, check_count, listed, warn
@@ -214,8 +214,7 @@ class ContextualSelector(ContextualWrapper):
         n_rows, routes = self._routes(X)
         probabilities = np.zeros((n_rows, len(self.classes_)))
         for rows, model, features in routes:
-            columns = np.searchsorted(self.classes_, model.classes_)
-            probabilities[np.ix_(rows, columns)] = model.predict_proba(features)
+            probabilities[rows] = probabilities_of(model, features, self.classes_)
         return probabilities
 
     @available_if(lambda self: self._kind == "classifier")
@@ -277,9 +276,7 @@ class ContextualSelector(ContextualWrapper):
     def _routes(self, X: Any) -> tuple[int, Iterator[tuple[np.ndarray, Any, Any]]]:
         """The number of rows; and for each classifier its rows, itself and their features."""
         frame = self._read_queries(X)
-        codes, new = self._encoder.encode(frame)
-        if len(new) and self.unseen == "error":
-            raise self._encoder.unseen_error(new)
+        codes = self._encode_queries(frame, self.unseen)
         models, features = [*self.estimators_, self.pooled_], self._handed_on(frame)
         routes = rows_by_context(np.minimum(codes, len(self.estimators_))).items()
         return len(frame), ((rows, models[at], take_rows(features, rows)) for at, rows in routes)

@@ -88,6 +88,13 @@ class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         return as_frame(self, X, reset=False)
 
+    def _encode_queries(self, frame: pd.DataFrame, unseen: str | None) -> np.ndarray:
+        """Each row's context as a code. With ``unseen="error"``, a new context is refused."""
+        codes, new = self._encoder.encode(frame)
+        if len(new) and unseen == "error":
+            raise self._encoder.unseen_error(new)
+        return codes
+
     def _read_later_rows(self, X: Any, y: Any, forget: Any) -> tuple[Rows, pd.Index]:
         """Check the arguments of `update`. Returns the rows, and the contexts that are new."""
         frame = self._read_queries(X)
