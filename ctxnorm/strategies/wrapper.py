@@ -70,10 +70,7 @@ class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self._encoder = ContextEncoder(frame, positions, self.bins)
         contexts = self._encoder.learn(frame)
         if continuous := self._encoder.continuous_columns(frame):
-            raise ValueError(
-                f"Context {listed(continuous)} looks continuous: {len(frame)} rows make "
-                f"{len(self._encoder)} contexts. Cut it into intervals with bins, such as bins=5."
-            )
+            raise self._encoder.continuous_error(continuous, len(frame), "bins, such as bins=5")
         self._training_rows, self._kept = np.bincount(contexts), KeptRows()
         # The codes of the contexts that `update` has seen.
         self._updated: frozenset[int] = frozenset()
@@ -156,8 +153,7 @@ class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _names(self, codes: np.ndarray, new: pd.Index) -> pd.Index:
         """The contexts as a user knows them, from what the encoder gave."""
-        known = self._encoder.known
-        return self._encoder.labels((known.append(new) if len(new) else known)[codes])
+        return self._encoder.labels(self._encoder.keys(codes, new))
 
     def _handed_on(self, frame: pd.DataFrame) -> Any:
         """What the wrapped classifier sees: an array, unless the columns have names."""
