@@ -16,7 +16,7 @@ from ctxnorm.classifiers.scores import gives_probabilities
 from ctxnorm.core.columns import Columns, as_list
 from ctxnorm.core.contexts import UNSEEN
 from ctxnorm.core.estimator_text import estimator_from_text, seeded, split_call
-from ctxnorm.core.messages import check_choice, warn
+from ctxnorm.core.messages import check_choice
 from ctxnorm.core.out_of_fold import Steps
 from ctxnorm.core.roles import Problem
 from ctxnorm.engine.classifiers import is_named, model_from_text, short_names
@@ -29,10 +29,10 @@ from ctxnorm.engine.strategy_settings import (
     is_idle,
     regressor_from,
     strategy_estimators,
+    warn_of_faults,
 )
 from ctxnorm.statistics.splitters import Split
 from ctxnorm.strategies.base import ContextualTransformer
-from ctxnorm.strategies.checks import find_faults
 from ctxnorm.strategies.normalizer import ContextualNormalizer
 from ctxnorm.strategies.registry import (
     build_strategy,
@@ -245,8 +245,7 @@ def _step(item: Any) -> tuple[str, Any]:
         _check_parameters(item)
         return type(item).__name__, item
     name, plugin = load_plugin(item)
-    for fault in find_faults(plugin):
-        warn(f"On made-up tables, check_strategy finds a fault in {name!r}: {fault}")
+    warn_of_faults(name, plugin)
     # The names of the built-in strategies have a meaning to the engine.
     return f"{name} (plug-in)" if name in (*WRAPPERS, NONE, AUTO, "normalize") else name, plugin
 

@@ -82,12 +82,17 @@ class Plan:
         steps = [name for name in self.variants[variant] if name not in self._wrappers(variant)]
         return ("step:encode", "step:impute", *steps)
 
+    def steps(self, variant: str) -> list[tuple[str, BaseEstimator]]:
+        """The variant's path with its estimators, which are shared: fit only copies of them."""
+        path = self.path(variant)
+        steps = [self.estimators[name] for name in path]
+        if "expand" in path and "normalize" in path[: path.index("expand")]:
+            steps[path.index("expand")] = clone(self.estimators["expand"]).set_params(scale=True)
+        return list(zip(path, steps, strict=True))
+
     def step(self, path: Steps) -> BaseEstimator:
-        """The last step of a path, unfitted."""
-        step = fresh_copy(self.estimators[path[-1]])
-        if path[-1] == "expand" and "normalize" in path:
-            step.set_params(scale=True)
-        return step
+        """An unfitted copy of the last step of a path."""
+        return fresh_copy(self.estimators[path[-1]])
 
     def seeds(self, classifier: str) -> range:
         """One seed, or several for a classifier that draws random numbers."""
@@ -127,10 +132,7 @@ class Plan:
         check_choice("variant", variant, self.tasks)
         if variant != AUTO:
             check_choice("classifier", classifier, list(self.classifiers))
-        path = self.path(variant)
-        steps = [
-            (name.removeprefix("step:"), self.step(path[: at + 1])) for at, name in enumerate(path)
-        ]
+        steps = [(name.removeprefix("step:"), fresh_copy(own)) for name, own in self.steps(variant)]
         model = self.classifier(variant, classifier, self.options.seed)
         dropper = ColumnDropper(self.dropped(variant, classifier))
         return Pipeline([*steps, ("drop_context", dropper), ("classify", model)])

@@ -153,9 +153,8 @@ def _files(
 
 def _of_method(plan: MethodPlan) -> str:
     [(name, variant)] = plan.keys
-    path = plan.path(variant)
     return _of_objects(
-        [plan.step(path[: at + 1]) for at in range(len(path))],
+        plan.steps(variant),
         [plan.classifier(variant, name, seed) for seed in plan.seeds(name)],
         (plan.dropped(variant, name), plan.keeps_scores, plan.roles),
     )

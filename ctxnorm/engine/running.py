@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -259,7 +258,6 @@ class _GapCheck(Recipe):
 
 def _recipes(plan: Plan) -> dict[Key, list[Recipe]]:
     """For each row of the plan, one for each seed."""
-    step = cache(plan.step)
     models = {
         (name, variant): [plan.classifier(variant, name, seed) for seed in plan.seeds(name)]
         for name, variant in plan.keys
@@ -269,9 +267,9 @@ def _recipes(plan: Plan) -> dict[Key, list[Recipe]]:
     featureless: dict[str, Recipe] = {}
     for key, own in models.items():
         variant, path = key[1], plan.path(key[1])
-        steps = [(name, step(path[: at + 1])) for at, name in enumerate(path)]
+        steps = plan.steps(variant)
         if path[-1:] == ("expand",) and variant not in needing_tables:
-            steps[-1] = (EXPAND_AS_CODES, step(path))
+            steps[-1] = (EXPAND_AS_CODES, steps[-1][1])
         recipes[key] = [_recipe(plan, key, steps, model) for model in own]
         if variant in (MAJORITY, CONTEXT_ALONE):
             recipes[key] = [featureless.setdefault(variant, recipes[key][0])] * len(own)
@@ -301,7 +299,7 @@ def _checks(plan: Plan, first: Recipe) -> list[Recipe]:
     """They follow the encoder, which all variants share, so they bear the first one's name."""
     if "normalize" not in plan.tasks:
         return []
-    normalizer = plan.step(("normalize",))
+    normalizer = fresh_copy(plan.estimators["normalize"])
     if normalizer.regressor is None:
         # The cheapest form, since all count alike.
         normalizer.set_params(method="center")

@@ -9,12 +9,14 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 
 from ctxnorm.core.columns import as_list, named_by_text
 from ctxnorm.core.estimator_text import estimator_from_text, seeded
+from ctxnorm.core.messages import warn
 from ctxnorm.core.roles import OUTCOME_INTERVALS, Problem, column_name
 from ctxnorm.core.target import class_named, needs_classes
 from ctxnorm.engine.options import Options
 from ctxnorm.statistics.splitters import Split
 from ctxnorm.strategies.aligner import ContextualAligner
 from ctxnorm.strategies.base import ContextualTransformer
+from ctxnorm.strategies.checks import find_faults
 from ctxnorm.strategies.encoding import FeatureEncoder
 from ctxnorm.strategies.expander import ContextualExpander
 from ctxnorm.strategies.harmonizer import ContextualHarmonizer
@@ -88,6 +90,12 @@ def _order(plugins: dict[str, ContextualTransformer]) -> list[str]:
                 "transforming strategy of this run that comes before it."
             )
     return [*order, *WRAPPERS]
+
+
+def warn_of_faults(name: str, plugin: ContextualTransformer) -> None:
+    """A plug-in runs all the same, since the check knows only made-up tables."""
+    for fault in find_faults(plugin):
+        warn(f"On made-up tables, check_strategy finds a fault in {name!r}: {fault}")
 
 
 def default_unseen(unseen: str | None, baseline: Any) -> str:
@@ -218,6 +226,11 @@ def is_idle(strategy: BaseEstimator, problem: Problem, splits: list[Split]) -> b
         for codes in _contexts_of(strategy, problem)
         for split in splits
     )
+
+
+def idle_note(name: str) -> str:
+    """What a table of results says of a strategy that is idle."""
+    return f"{name} cannot act: no test context is in training"
 
 
 def has_one_context(strategy: BaseEstimator, problem: Problem) -> bool:

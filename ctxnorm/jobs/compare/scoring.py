@@ -10,6 +10,7 @@ import pandas as pd
 
 from ctxnorm.engine.resuming import Fit
 from ctxnorm.engine.scoring import Scoreboard, paired_design
+from ctxnorm.engine.strategy_settings import idle_note
 from ctxnorm.jobs.compare.loading import LoadedTable
 from ctxnorm.statistics.measures import Answers
 from ctxnorm.statistics.paired_tests import holm
@@ -95,7 +96,7 @@ def _details(
 
 
 def _note(fits: list[Fit], idle: list[str]) -> str:
-    parts = [f"{name} cannot act: no test context is in training" for name in idle]
+    parts = list(map(idle_note, idle))
     parts += sorted({statement for fit in fits for statement in fit.statements})
     choices = Counter(choice for fit in fits for choice in fit.choices)
     parts += [f"chose '{name}' on {count} of {len(fits)} splits" for name, count in choices.items()]
