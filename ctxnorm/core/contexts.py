@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype
 
 from ctxnorm.core.columns import feature_matrix, holds_times, locate
-from ctxnorm.core.labels import plain_text, respellings
+from ctxnorm.core.labels import label_kind, plain_text, respellings
 from ctxnorm.core.messages import check_count, listed, quoted
 from ctxnorm.core.times import as_days, date_texts, holds_dates
 from ctxnorm.kernels.fallback import compiled_or_plain
@@ -195,10 +195,10 @@ class ContextEncoder:
         for level, name in enumerate(self.names):
             known, given = self.known.get_level_values(level), new.get_level_values(level)
             _refuse_changed_precision(name, known, given)
-            if _kind(known) == _kind(given) != "mixed":
+            if label_kind(known) == label_kind(given) != "mixed":
                 continue
             strangers = given[~given.isin(known)]
-            is_mixed = "mixed" in (_kind(known), _kind(given))
+            is_mixed = "mixed" in (label_kind(known), label_kind(given))
             if not is_mixed or strangers.astype(str).isin(known.astype(str)).any():
                 raise ValueError(
                     f"Context {quoted(name)} changed its type: training had values such as "
@@ -329,13 +329,6 @@ def _interval_names(edges: np.ndarray, is_dated: bool) -> pd.Index:
         if len(set(shown)) == len(shown):
             break
     return pd.Index([f"({low}, {high}]" for low, high in pairwise(["-inf", *shown, "inf"])])
-
-
-def _kind(values: pd.Index) -> str:
-    kind = infer_dtype(values)
-    if kind in ("integer", "floating", "mixed-integer-float"):
-        return "number"
-    return "mixed" if kind.startswith("mixed") else kind
 
 
 def _refuse_changed_precision(name: Any, known: pd.Index, given: pd.Index) -> None:

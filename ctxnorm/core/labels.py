@@ -19,6 +19,15 @@ def composed(label: Any) -> Any:
     return unicodedata.normalize("NFC", label) if isinstance(label, str) else label
 
 
+def label_kind(labels: pd.Series | pd.Index) -> str:
+    """What pandas infers that the labels are, with one kind for "number" and one for "mixed"."""
+    is_coded = isinstance(labels.dtype, pd.CategoricalDtype)
+    kind: str = infer_dtype(labels.dtype.categories if is_coded else labels)
+    if kind in ("integer", "floating", "mixed-integer-float"):
+        return "number"
+    return "mixed" if kind.startswith("mixed") else kind
+
+
 def respellings(distinct: Any, known: Iterable[Any] = ()) -> dict[str, str]:
     r"""The labels that give way to a look-alike, and to which: a known one, else the shortest.
 

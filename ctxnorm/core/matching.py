@@ -10,12 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 
 from ctxnorm.core.columns import named_by_text
 from ctxnorm.core.containers import familiar
 from ctxnorm.core.contexts import refuse_gaps
-from ctxnorm.core.labels import plain_text, spelled_as
+from ctxnorm.core.labels import label_kind, plain_text, spelled_as
 from ctxnorm.core.messages import listed, nearest_names, quoted
 from ctxnorm.core.names import folded
 from ctxnorm.core.text_columns import is_text, text_columns
@@ -120,7 +119,7 @@ class Template:
     @property
     def text_labels(self) -> list[str]:
         """The columns whose labels are compared as text."""
-        return [name for name, known in self.labels.items() if _kind(known) == "string"]
+        return [name for name, known in self.labels.items() if label_kind(known) == "string"]
 
     def conform(self, rows: pd.DataFrame, unit: str = "row") -> pd.DataFrame:
         """The rows with their labels spelled as the first table's. Only a feature may have gaps."""
@@ -140,11 +139,11 @@ class Template:
 
     def _must_become_text(self, name: str, given: pd.Series) -> bool:
         known = self.labels[name]
-        if _kind(known) == "string":
+        if label_kind(known) == "string" or not (is_text(known) or is_text(given)):
             return False
         # A feature's categories are encoded by their text, even if they are numbers or dates.
         is_encoded = self.roles[name] == FEATURE and is_text(known)
-        return is_encoded or _kind(known) == "mixed" or _kind(known) != _kind(given)
+        return is_encoded or label_kind(known) == "mixed" or label_kind(known) != label_kind(given)
 
 
 def find_columns(wanted: Iterable[str], columns: Collection[str]) -> dict[str, str]:
@@ -168,15 +167,6 @@ def find_columns(wanted: Iterable[str], columns: Collection[str]) -> dict[str, s
         if alike:
             found[name] = alike[0]
     return found
-
-
-def _kind(labels: pd.Series) -> str:
-    if isinstance(labels.dtype, pd.CategoricalDtype):
-        labels = labels.cat.categories.to_series()
-    if not is_text(labels):
-        return "number"
-    kind = infer_dtype(labels)
-    return "mixed" if kind.startswith("mixed") else kind
 
 
 def corrected_features(
