@@ -29,8 +29,6 @@ from ctxnorm.strategies.adjusting.class_shifts import ClassShifts
 from ctxnorm.strategies.disclosure import USES_ALL_ROWS, disclosures
 from ctxnorm.strategies.weighter import ContextualWeighter
 
-Steps = tuple[str, ...]
-
 
 @dataclass(frozen=True, eq=False)
 class _Tables(Sides):
@@ -79,7 +77,7 @@ class Validator:
         self.judge, self.is_known = judge, is_known
         self.sharpness: dict[Candidate, float] = {}
         self._scores: dict[Candidate, list[np.ndarray]] = {}
-        self._reached: dict[Steps, list[_Reached]] = {}
+        self._reached: dict[tuple[str, ...], list[_Reached]] = {}
 
     def validate(self, candidates: list[Candidate]) -> dict[Entrant, Performance]:
         """In the order of the candidates."""

@@ -3,6 +3,12 @@
 from copy import copy, deepcopy
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
+import pandas as pd
+
+from ctxnorm.auto.candidates import Candidate
+from ctxnorm.auto.candidates import Preparation as Columns
+from ctxnorm.auto.folds import LabelledRows
 from ctxnorm.core.messages import collect_warnings
 from ctxnorm.migrations.strategies import upgrade_strategy
 from ctxnorm.strategies.accumulator import KeptRows, RowMemory
@@ -71,9 +77,6 @@ def give_pipelines(auto: Any) -> None:
 
 def _pipeline(auto: Any, model: Any, imputer: Any, adapted: list[Any]) -> Any:
     """Each step is fitted to made-up rows, to learn the columns, and then given the old state."""
-    from ctxnorm.auto.candidates import Candidate
-    from ctxnorm.auto.candidates import Preparation as Columns
-
     table, rows = _made_up_rows(auto)
     before, learner, after = (tuple(filter(None, part.split("+"))) for part in model.candidate[:3])
     pipeline = Candidate(before, learner[0], after).pipeline(Columns(auto), rows, 1.0)
@@ -106,8 +109,6 @@ def _pipeline(auto: Any, model: Any, imputer: Any, adapted: list[Any]) -> Any:
 
 
 def _restore_adjuster(adjuster: Any, model: Any, encoder: Any, factors: list[Any]) -> None:
-    import numpy as np
-
     old, fresh = model.correction, adjuster.estimator_
     learners = {model.learner}
     if "select" in model.preparation.steps:
@@ -131,11 +132,6 @@ def _restore_adjuster(adjuster: Any, model: Any, encoder: Any, factors: list[Any
 
 def _made_up_rows(auto: Any) -> tuple[Any, Any]:
     """A table with auto's columns, in which each training context and each class occurs."""
-    import numpy as np
-    import pandas as pd
-
-    from ctxnorm.auto.folds import LabelledRows
-
     encoder, sizes = auto._encoder, (len(auto._training_rows), len(auto.classes_))
     numbers = np.arange(2 * max(sizes))
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(len(numbers), auto.n_features_in_)))
