@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype
+from scipy import sparse
 
 from ctxnorm.core.columns import feature_matrix, holds_times, locate
 from ctxnorm.core.labels import label_kind, plain_text, respellings
@@ -223,6 +224,11 @@ def factorize(values: Any, table_shape: tuple[int, int]) -> tuple[np.ndarray, An
 
 def rows_by_context(codes: np.ndarray) -> dict[int, np.ndarray]:
     return pd.Series(codes).groupby(codes).indices
+
+
+def membership(codes: np.ndarray) -> sparse.csr_array:
+    """The matrix whose product with an array sums its rows by context."""
+    return sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
 
 
 def intervals(edges: np.ndarray, column: pd.Series) -> pd.Categorical:
