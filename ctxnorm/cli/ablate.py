@@ -7,7 +7,8 @@ from typing import Any
 import ctxnorm
 from ctxnorm.cli import flags
 from ctxnorm.cli.arguments import pop_flags, read_baseline, read_file, takes
-from ctxnorm.cli.terminal import progress_bar, say
+from ctxnorm.cli.report import print_and_save
+from ctxnorm.cli.terminal import progress_bar
 from ctxnorm.core.messages import shell_line
 
 
@@ -41,10 +42,4 @@ def ablate(file: Path, out: Path, **given: Any) -> None:
     result.run["command"] = shell_line(["ctxnorm", *sys.argv[1:]])
     result.run["warnings"][:0] = warnings
     del frame
-    try:
-        print(result, flush=True)
-    except OSError:
-        # A closed pipe must not lose the folder.
-        result.save(out)
-        raise
-    say(f"Saved {result.save(out) / 'report.html'}")
+    print_and_save(result, out)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import ctxnorm
 from ctxnorm.cli import flags
 from ctxnorm.cli.arguments import pop_flags, takes
-from ctxnorm.cli.terminal import progress_bar, say, stages
+from ctxnorm.cli.report import print_and_save
+from ctxnorm.cli.terminal import progress_bar, stages
 from ctxnorm.core.messages import collect_warnings, shell_line, warn
 
 if TYPE_CHECKING:
@@ -44,11 +45,7 @@ def audit(before: Path, after: list[Path], out: Path, **given: Any) -> None:
         result = ctxnorm.audit(original, tables, progress=progress, **given)
     result.run["command"] = shell_line(["ctxnorm", *sys.argv[1:]])
     result.run["warnings"][:0] = warnings.values()
-    try:
-        say(f"Saved {result.save(out) / 'report.html'}")
-    finally:
-        # Printed last, since a closed pipe must not lose the folder, nor a full disk the table.
-        print(result)
+    print_and_save(result, out)
 
 
 def _named(paths: list[Path]) -> dict[str, Path]:

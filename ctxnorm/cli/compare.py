@@ -6,6 +6,7 @@ from typing import Any
 import ctxnorm
 from ctxnorm.cli import flags
 from ctxnorm.cli.arguments import takes
+from ctxnorm.cli.report import print_and_save
 from ctxnorm.cli.terminal import progress_bar, say
 from ctxnorm.core.messages import shell_line
 
@@ -35,8 +36,4 @@ def compare(suite: Path, out: Path, **given: Any) -> None:
     deciding = [word for n in ("baseline", "data") if n in given for word in (f"--{n}", given[n])]
     words = ["ctxnorm", "compare", suite, *deciding, "--out", "DIR"]
     result.run["command"] = shell_line(list(map(str, words)))
-    try:
-        say(f"Saved {result.save(out) / 'report.html'}")
-    finally:
-        # Printed last, since a closed pipe must not lose the folder, nor a full disk the table.
-        print(result)
+    print_and_save(result, out)

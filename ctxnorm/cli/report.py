@@ -1,12 +1,15 @@
-"""The command `ctxnorm report`."""
+"""The command `ctxnorm report`, and how the other commands hand over a result."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import ctxnorm
 from ctxnorm.cli.terminal import say
+
+if TYPE_CHECKING:
+    from ctxnorm.report.result import Result
 
 
 def report(
@@ -19,3 +22,13 @@ def report(
     redraw_folder(result, folder)
     say(f"Saved {folder / 'report.html'}")
     print(result)
+
+
+def print_and_save(result: "Result", out: Path) -> None:
+    """Print first, since figures take a while. A closed pipe does not lose the folder."""
+    try:
+        print(result, flush=True)
+    except OSError:
+        result.save(out)
+        raise
+    say(f"Saved {result.save(out) / 'report.html'}")

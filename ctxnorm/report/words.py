@@ -2,7 +2,8 @@
 
 import math
 
-from ctxnorm.statistics.measures import Measure
+from ctxnorm.statistics.measures import CLASSIFY, MEASURES, Measure
+from ctxnorm.statistics.scorers import scorer_measure
 
 _SHORT_MEASURE_NAMES = {
     "balanced_accuracy": "balanced",
@@ -25,6 +26,11 @@ def p_value(value: float) -> str:
     if math.isnan(value):
         return ""
     return f"{value:.1e}" if 0 < value < 1e-4 else f"{value:.3g}"
+
+
+def measure_named(name: str, task: str = CLASSIFY) -> Measure:
+    """The measure of stored scores, which may have come from a user's own scorer."""
+    return MEASURES.get(name) or scorer_measure(name, task)
 
 
 def short_name(measure: Measure) -> str:

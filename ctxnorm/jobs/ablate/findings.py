@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from ctxnorm.statistics.measures import MEASURES, Measure
-from ctxnorm.statistics.scorers import scorer_measure
+from ctxnorm.report.words import measure_named
+from ctxnorm.statistics.measures import Measure
 
 
 def score_columns(classes: list[Any]) -> list[str]:
@@ -33,8 +33,7 @@ class Findings:
     @property
     def measure(self) -> Measure:
         """The measure that was tested. Its `name` is a column of `table`."""
-        name = self.run["design"]["measure"]
-        return MEASURES.get(name) or scorer_measure(name, self.run["options"]["task"])
+        return measure_named(self.run["design"]["measure"], self.run["options"]["task"])
 
     @property
     def twins(self) -> dict[tuple[str, str], str]:

@@ -19,10 +19,10 @@ from ctxnorm.jobs.audit.variance import (
     standardized,
 )
 from ctxnorm.jobs.audit.verdicts import ContextJudge, CovariateJudge, Finding, Trace, sentence
+from ctxnorm.statistics.measures import MEASURES
 
 #: Of the rows that a model sees, times its features.
 _MOST_CELLS = 1_500_000
-MEASURE_NAMES = {"r2": "R²", "balanced_accuracy": "balanced accuracy"}
 
 
 class Auditor:
@@ -188,7 +188,7 @@ class Auditor:
             judge = CovariateJudge(
                 covariate.name,
                 self._context.name,
-                MEASURE_NAMES[task.measure],
+                MEASURES[task.measure].label,
                 task.chance,
                 scores[BEFORE],
                 perfect,

@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from ctxnorm.jobs.audit.assembly import MEASURE_NAMES
 from ctxnorm.report.style import (
     BLACK,
     BLUE,
@@ -27,6 +26,7 @@ from ctxnorm.report.style import (
     styled,
     two_lines,
 )
+from ctxnorm.statistics.measures import MEASURES
 
 _MARKERS = "o^sD"
 _REFERENCES = {
@@ -53,7 +53,7 @@ def scores_figure(context: pd.DataFrame, covariates: pd.DataFrame, data: dict[st
             colour = BLUE if at else BLACK
             intervals(axes, [at], [row.score], [row.ci_low], [row.ci_high], color=colour)
         aim = "should fall" if axes is grid[0] else "should stay"
-        axes.set_xlabel(f"{MEASURE_NAMES[first.measure]} ({aim})", fontsize=8)
+        axes.set_xlabel(f"{MEASURES[first.measure].label} ({aim})", fontsize=8)
         axes.locator_params(axis="x", nbins=5)
         axes.grid(False)
     shared_legend(figure)

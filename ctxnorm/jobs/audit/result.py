@@ -12,7 +12,7 @@ from ctxnorm.core.columns import Columns
 from ctxnorm.core.messages import check_count, collect_warnings, listed, printable, warn
 from ctxnorm.core.workers import one_thread
 from ctxnorm.engine.options import Progress
-from ctxnorm.jobs.audit.assembly import MEASURE_NAMES, Auditor
+from ctxnorm.jobs.audit.assembly import Auditor
 from ctxnorm.jobs.audit.study import define_study
 from ctxnorm.report.folder import new_run
 from ctxnorm.report.outline import (
@@ -28,6 +28,7 @@ from ctxnorm.report.outline import (
 )
 from ctxnorm.report.result import Result
 from ctxnorm.report.words import counted
+from ctxnorm.statistics.measures import MEASURES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -238,7 +239,7 @@ def _score_tables(result: AuditResult) -> list[TextTable]:
     for name, rows in result.covariates.groupby("covariate", sort=False):
         first = rows.iloc[0]
         title = (
-            f"Predicting {name}: {MEASURE_NAMES[first.measure]} (chance {first.chance:.2f}, "
+            f"Predicting {name}: {MEASURES[first.measure].label} (chance {first.chance:.2f}, "
             f"perfect correction {first.perfect:z.2f}, corrected noise {first.noise:z.2f})"
         )
         tables.append(_table(title, rows, []))

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import stats
 
 from ctxnorm.jobs.audit.study import Variable
+from ctxnorm.statistics.wide_tables import smaller_products
+from ctxnorm.strategies.adjusting.class_shares import membership
 
 _CELLS_AT_ONCE = 2_000_000
 _ROWS_FOR_CURVES = 100
@@ -67,8 +69,7 @@ def context_shares(X: np.ndarray, codes: np.ndarray, covariates: np.ndarray) -> 
 
 def independent_features(residuals: np.ndarray) -> float:
     """How many independent features these are worth: Box's correction, which errs low."""
-    Z = standardized(residuals)
-    products = Z.T @ Z if Z.shape[1] < len(Z) else Z @ Z.T
+    products = smaller_products(standardized(residuals))
     return max(1.0, float(np.trace(products) ** 2 / max((products**2).sum(), _TINY)))
 
 
@@ -81,10 +82,8 @@ def standardized(X: np.ndarray) -> np.ndarray:
     return centred / np.where(deviation > 1e-12 * np.abs(mean), deviation, np.inf)
 
 
-def sums_by(codes: np.ndarray, values: np.ndarray, n_codes: int = 0) -> np.ndarray:
-    shape = (max(n_codes, codes.max() + 1), len(codes))
-    members = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))), shape=shape)
-    return np.asarray(members @ values)
+def sums_by(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.asarray(membership(codes) @ values)
 
 
 def centred_by(codes: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from ctxnorm.jobs.compare.loading import SKEW_DRAWS, WHOLE, LoadedTable, load_ta
 from ctxnorm.jobs.compare.ranking import TEST_COLUMNS, Ranking, answer, rank_methods
 from ctxnorm.jobs.compare.scoring import SCORE_COLUMNS, score_table
 from ctxnorm.jobs.compare.suite import Entry, Suite
+from ctxnorm.report.folder import new_run
 
 _COLUMNS_COMPARED = 50
 
@@ -68,7 +69,7 @@ def run_comparison(suite: Suite, running: Running, store: Path | None) -> dict[s
     ranking = rank_methods(scores, {name: own.measure for name, own in tables.items()}, baseline)
     all_tests = pd.DataFrame(ranking.tests + tests, columns=TEST_COLUMNS)
     sharing = _sharing_rows([tables[name] for name in ranking.complete])
-    run = {
+    run = new_run("comparison") | {
         "answer": answer(ranking, all_tests, len(sharing)),
         "baseline": baseline,
         "ranked_on": ranking.complete,

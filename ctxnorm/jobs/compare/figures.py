@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ctxnorm.jobs.compare.ranking import WILCOXON, measure_named, place_name
+from ctxnorm.jobs.compare.ranking import WILCOXON, place_name
 from ctxnorm.report import style, words
 from ctxnorm.statistics.paired_tests import ALPHA
 
@@ -82,7 +82,7 @@ def gains_figure(scores: pd.DataFrame, ranks: pd.DataFrame, baseline: str) -> Fi
     grid[0].set_yticks(range(len(names)), [style.literal(name, limit=30) for name in names])
     grid[0].set_ylim(len(names) - 0.5, -0.5)
     for axes, (table, own) in zip(grid, by_table, strict=True):
-        measure = measure_named(own["measure"].iloc[0])
+        measure = words.measure_named(own["measure"].iloc[0])
         present = own["class_mix"].unique()
         shifts = np.linspace(-0.45, 0.45, len(present) + 2)[1:-1]
         for mix, shift in zip(present, shifts, strict=True):

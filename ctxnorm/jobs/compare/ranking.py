@@ -10,9 +10,8 @@ from ctxnorm.core.messages import listed, printable
 from ctxnorm.jobs.compare.loading import WHOLE
 from ctxnorm.report.words import counted
 from ctxnorm.statistics import rank_tests
-from ctxnorm.statistics.measures import CLASSIFY, MEASURES, Measure
+from ctxnorm.statistics.measures import Measure
 from ctxnorm.statistics.paired_tests import ALPHA, holm
-from ctxnorm.statistics.scorers import scorer_measure
 
 FRIEDMAN, WILCOXON = "friedman", "wilcoxon"
 TEST_COLUMNS = [
@@ -27,11 +26,6 @@ class Ranking(NamedTuple):
     #: The tables on which every ranked method has a score.
     complete: list[str]
     is_relative: bool
-
-
-def measure_named(name: str) -> Measure:
-    """The measure that the column "measure" of the scores names."""
-    return MEASURES.get(name) or scorer_measure(name, CLASSIFY)
 
 
 def place_name(table: str, mix: str) -> str:

@@ -15,10 +15,9 @@ from ctxnorm.core.containers import inner_output
 from ctxnorm.core.messages import listed, printable
 from ctxnorm.engine.options import Progress, Running
 from ctxnorm.jobs.compare.assembly import run_comparison
-from ctxnorm.jobs.compare.ranking import FRIEDMAN, WILCOXON, measure_named, place_name
+from ctxnorm.jobs.compare.ranking import FRIEDMAN, WILCOXON, place_name
 from ctxnorm.jobs.compare.suite import Suite, entries, read_suite
 from ctxnorm.report import words
-from ctxnorm.report.folder import new_run
 from ctxnorm.report.outline import (
     LATEX,
     PAGE,
@@ -226,10 +225,7 @@ def compare(
         suite = suite._replace(baseline=baseline)
     store = None if resume is None else Path(resume)
     with inner_output():
-        found = run_comparison(suite, Running(jobs, scheduler, progress), store)
-    result = ComparisonResult(**found)
-    result.run = new_run(result.kind) | result.run
-    return result
+        return ComparisonResult(**run_comparison(suite, Running(jobs, scheduler, progress), store))
 
 
 def _rank_legend(result: ComparisonResult) -> str:
@@ -250,7 +246,7 @@ def _rank_table(result: ComparisonResult, form: str) -> TextTable:
         if not row.worst_on:
             losses.append("none" * is_rival)
             continue
-        measure = measure_named(result.run["data"][row.worst_on]["measure"])
+        measure = words.measure_named(result.run["data"][row.worst_on]["measure"])
         losses.append(measure.shown_gain(-row.worst_loss))
         note = f"worst loss on {place_name(row.worst_on, row.worst_class_mix)}"
         note += f", {measure.gain_unit if not measure.is_accuracy else 'in ' + measure.gain_unit}"
@@ -284,10 +280,10 @@ def _score_tables(result: ComparisonResult) -> list[TextTable]:
     scores, baseline = result.scores, result.run["baseline"]
     tests = result.tests[(result.tests["against"] == baseline) & (result.tests["p_holm"] < ALPHA)]
     signs = tests.set_index(["table", "class_mix", "method"])["difference"].to_dict()
-    measures = list(map(measure_named, scores["measure"].unique()))
+    measures = list(map(words.measure_named, scores["measure"].unique()))
     names, labels, cells, best = [], [], defaultdict(list), set()
     for at, ((table, mix), own) in enumerate(scores.groupby(["table", "class_mix"], sort=False)):
-        measure = measure_named(own["measure"].iloc[0])
+        measure = words.measure_named(own["measure"].iloc[0])
         names.append(place_name(table, mix))
         labels.append(words.short_name(measure))
         merit = (measure.sign * own["score"]).round(12)
