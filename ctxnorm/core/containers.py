@@ -17,14 +17,16 @@ def familiar(X: Any) -> Any:
     if isinstance(X, np.ma.MaskedArray):
         if X.dtype.names or not np.ma.is_masked(X):
             return X.data
-        is_exact = X.dtype.kind in "fb" or (X.dtype.kind in "iu" and not _is_long(X.compressed()))
+        is_exact = X.dtype.kind in "fb" or (
+            X.dtype.kind in "iu" and not has_long_numbers(X.compressed())
+        )
         return np.where(X.mask, np.nan, X.data if is_exact else X.data.astype(object))
     if isinstance(X, pd.DataFrame) or not (hasattr(X, "to_pandas") and hasattr(X, "columns")):
         return X
     frame = X.to_pandas()
     for at, (name, column) in enumerate(frame.items()):
         # A gap has made floats of whole numbers.
-        if column.dtype == np.float64 and _is_long(column.to_numpy()) and column.hasnans:
+        if column.dtype == np.float64 and has_long_numbers(column.to_numpy()) and column.hasnans:
             import pyarrow as pa
 
             if pa.types.is_integer((source := pa.table(X)[name]).type):
@@ -38,7 +40,7 @@ def as_array(table: pd.DataFrame) -> np.ndarray:
     values = table.to_numpy(copy=True)
     if values.dtype.kind == "f":
         whole = (at for at, kind in enumerate(table.dtypes) if kind.kind in "iu")
-        if any(_is_long(values[:, at]) for at in whole):
+        if any(has_long_numbers(values[:, at]) for at in whole):
             return table.astype(object).to_numpy(copy=True)
     return values
 
@@ -57,5 +59,6 @@ def inner_output() -> Iterator[None]:
         yield
 
 
-def _is_long(values: np.ndarray) -> bool:
-    return bool(((values >= _INEXACT) | (values <= -_INEXACT)).any())
+def has_long_numbers(values: np.ndarray) -> Any:
+    """Whether a vector, or each column of a matrix, has numbers that floats cannot tell apart."""
+    return ((values >= _INEXACT) | (values <= -_INEXACT)).any(axis=0)

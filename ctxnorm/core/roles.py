@@ -25,7 +25,13 @@ from ctxnorm.core.contexts import (
 from ctxnorm.core.messages import listed, nearest_names, warn
 from ctxnorm.core.names import folded, matching_names
 from ctxnorm.core.rows import Timeline, copy_codes, make_timeline
-from ctxnorm.core.target import class_labels, class_named, outcome_values, target_as_covariate
+from ctxnorm.core.target import (
+    class_labels,
+    class_named,
+    outcome_values,
+    present_classes,
+    target_as_covariate,
+)
 from ctxnorm.core.text_columns import looks_continuous, row_ids, text_columns, usable_features
 from ctxnorm.statistics.measures import REGRESS
 
@@ -353,7 +359,7 @@ def _part_references(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows of the other classes, and those of the baseline's."""
     target = frame[roles.target]
-    labels = class_named(as_list(baseline), target.dropna().convert_dtypes().unique())
+    labels = class_named(as_list(baseline), present_classes(target))
     is_reference = target.isin(labels)
     return frame[~is_reference], _drop_incomplete(frame[is_reference], roles.context)
 

@@ -128,6 +128,11 @@ def _refuse_measurement_as_text(column: pd.Series) -> None:
         )
 
 
+def present_classes(column: pd.Series) -> Any:
+    """The classes as a user types them: 1 and not 1.0, where a gap has made floats of them."""
+    return column.dropna().convert_dtypes().unique()
+
+
 def class_named(label: Any, classes: Any) -> Any:
     """The class of a label, or of each in a list, though a command line gives them as text."""
     if isinstance(label, list | tuple):

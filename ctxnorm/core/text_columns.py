@@ -8,6 +8,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from ctxnorm.core.columns import unusual_columns
+from ctxnorm.core.containers import has_long_numbers
 from ctxnorm.core.contexts import has_fractions, is_number_column, nearly_all_distinct
 from ctxnorm.core.messages import listed, warn
 
@@ -17,8 +18,6 @@ _MOST_CATEGORY_NUMBERS = 20
 FEWEST_ROWS_TO_JUDGE = 20
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|row|unnamed)($|[\W_]))|[a-z]I[dD]$")
 _SCREENED_ROWS = 64
-# From here on, float64 takes neighbouring whole numbers for one.
-_INEXACT = 2**53
 
 
 def is_text(column: pd.Series) -> bool:
@@ -131,6 +130,6 @@ def screened(
     plain = [name for name in names if name not in unusual]
     values = frame.iloc[rows][plain].to_numpy(np.float64)
     with np.errstate(all="ignore"):
-        passes = rule(values) | (abs(values) >= _INEXACT).any(axis=0)
+        passes = rule(values) | has_long_numbers(values)
     failed = {plain[at] for at in np.flatnonzero(~passes)}
     return [name for name in names if name not in failed]

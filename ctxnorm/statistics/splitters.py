@@ -10,6 +10,7 @@ from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold
 
 from ctxnorm.core.messages import listed, warn
 
+_Random = np.random.RandomState | np.random.Generator
 _IS_TEST = {"test": True, "1": True, "1.0": True, "true": True}
 _IS_TEST |= {"train": False, "0": False, "0.0": False, "false": False}
 
@@ -155,51 +156,46 @@ def check_splits(
 
 
 def with_fewer_classes(
-    contexts: np.ndarray,
-    classes: np.ndarray,
-    share: float,
-    random: np.random.RandomState | np.random.Generator,
+    contexts: np.ndarray, classes: np.ndarray, share: float, random: _Random
 ) -> np.ndarray:
     """The positions that stay when each context keeps this share of its classes, rounded up.
 
     `contexts` and `classes` hold codes. The kept classes are drawn anew for each context.
     """
-    cells, cell_of_row = np.unique(
-        np.column_stack([contexts, classes]), axis=0, return_inverse=True
-    )
-    owners = cells[:, 0]
-    place = np.argsort(np.lexsort([random.permutation(len(cells)), owners]))
+    owners, cell_of_row = _cells(contexts, classes)
+    place = np.argsort(np.lexsort([random.permutation(len(owners)), owners]))
     is_kept = place - np.searchsorted(owners, owners) < share * np.bincount(owners)[owners]
-    return np.flatnonzero(is_kept[cell_of_row.ravel()])
+    return np.flatnonzero(is_kept[cell_of_row])
 
 
-def with_random_shares(
-    contexts: np.ndarray, classes: np.ndarray, random: np.random.RandomState | np.random.Generator
-) -> np.ndarray:
+def with_random_shares(contexts: np.ndarray, classes: np.ndarray, random: _Random) -> np.ndarray:
     """The positions that stay when each context's classes are thinned at random.
 
     A context's weights for its classes are drawn evenly from all that sum to one. The class with
     the most weight keeps all its rows, and the others keep theirs in proportion, rounded up.
     """
-    cells, cell_of_row = np.unique(contexts * (classes.max() + 1) + classes, return_inverse=True)
-    weights = pd.Series(random.exponential(size=len(cells)))
-    weights /= weights.groupby(cells // (classes.max() + 1)).transform("max")
+    owners, cell_of_row = _cells(contexts, classes)
+    weights = pd.Series(random.exponential(size=len(owners)))
+    weights /= weights.groupby(owners).transform("max")
     return _drawn(cell_of_row, weights.to_numpy(), random)
 
 
 def with_fewer_rows(
-    contexts: np.ndarray,
-    classes: np.ndarray,
-    share: float,
-    random: np.random.RandomState | np.random.Generator,
+    contexts: np.ndarray, classes: np.ndarray, share: float, random: _Random
 ) -> np.ndarray:
     """The positions that stay when each context keeps this share of each class, rounded up."""
-    cell_of_row = np.unique(contexts * (classes.max() + 1) + classes, return_inverse=True)[1]
-    return _drawn(cell_of_row, share, random)
+    return _drawn(_cells(contexts, classes)[1], share, random)
 
 
-def _drawn(
-    cells: np.ndarray, shares: Any, random: np.random.RandomState | np.random.Generator
-) -> np.ndarray:
+def _cells(contexts: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of the pairs of a context and a class that occur: each one's context, and each row's pair."""
+    n_classes = int(classes.max()) + 1
+    cells, cell_of_row = np.unique(
+        contexts.astype(np.intp) * n_classes + classes, return_inverse=True
+    )
+    return cells // n_classes, cell_of_row
+
+
+def _drawn(cells: np.ndarray, shares: Any, random: _Random) -> np.ndarray:
     place = pd.Series(random.permutation(len(cells))).groupby(cells).rank().to_numpy() - 1
     return np.flatnonzero(place < (shares * np.bincount(cells))[cells])

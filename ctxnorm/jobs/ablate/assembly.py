@@ -23,7 +23,6 @@ from ctxnorm.jobs.ablate.notes import (
     of_target,
     of_test,
 )
-from ctxnorm.jobs.ablate.profiles import feature_profiles
 from ctxnorm.jobs.ablate.summary import (
     TEST_COLUMNS,
     compare_variants,
@@ -31,7 +30,12 @@ from ctxnorm.jobs.ablate.summary import (
     strategy_effects,
 )
 from ctxnorm.jobs.ablate.verdict import deciding_tests, judge, make_case
+from ctxnorm.kernels.moments import grouped_moments
 from ctxnorm.strategies.checks import find_faults
+
+_MOST_PROFILED_FEATURES = 6
+_MOST_PROFILED_CONTEXTS = 1000
+_PROFILE_COLUMNS = ["feature", "context", "stage", "rows", "q25", "median", "q75"]
 
 
 def run_ablation(frame: pd.DataFrame, options: Options, running: Running) -> tuple[Findings, Grid]:
@@ -102,7 +106,7 @@ def _findings(
         verdicts=judge(cases, scores, grid),
         predictions=_prediction_table(problem, grid, scores, tested),
         weights=_mean_weights(outcome, grid),
-        profiles=feature_profiles(problem, grid),
+        profiles=_feature_profiles(problem, grid),
         run=run,
     )
 
@@ -150,3 +154,36 @@ def _mean_weights(outcome: Outcome, grid: Grid) -> pd.DataFrame:
     stacked = pd.concat(outcome.weights, names=["variant", "split", "feature"])
     by_feature = stacked.groupby(["variant", "feature"], sort=False)
     return by_feature.agg(weight="mean", weight_sd="std").reset_index()
+
+
+def _feature_profiles(problem: Problem, grid: Grid) -> pd.DataFrame:
+    """Quartiles by context, before and after normalizing, where contexts differ most.
+
+    They come from all rows, and are for the report only: nothing is scored.
+    """
+    if "normalize" not in grid.strategies:
+        return pd.DataFrame(columns=_PROFILE_COLUMNS)
+    with collect_warnings():
+        before = grid.step(("step:encode",)).fit_transform(problem.inputs)
+        after = grid.step(("normalize",)).fit_transform(before, problem.y)
+    features = before.iloc[:, : -len(problem.roles.carried)]
+    values, codes = features.to_numpy(), problem.contexts.codes.astype(np.intp)
+    moments = grouped_moments(values, codes, len(problem.contexts.categories))
+    total = moments.total().squares[0]
+    within = np.divide(moments.squares.sum(0), total, out=np.full_like(total, 2), where=total > 0)
+    # Quartiles say little of a yes/no feature, so those come last.
+    has_middle = ((values > np.fmin.reduce(values)) & (values < np.fmax.reduce(values))).any(axis=0)
+    order = np.lexsort([within, ~has_middle])
+    largest = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:_MOST_PROFILED_CONTEXTS])
+    parts = []
+    for name in features.columns[order[:_MOST_PROFILED_FEATURES]]:
+        for stage, frame in (("before", before), ("after", after)):
+            by_context = frame[name].groupby(codes)
+            part = (
+                by_context.quantile([0.25, 0.5, 0.75])
+                .unstack()
+                .set_axis(_PROFILE_COLUMNS[-3:], axis=1)
+            )
+            part = part.assign(feature=name, stage=stage, rows=by_context.count())
+            parts.append(part.assign(context=problem.contexts.categories).iloc[largest])
+    return pd.concat(parts, ignore_index=True)[_PROFILE_COLUMNS]

@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from ctxnorm.core.columns import Columns, as_list
-from ctxnorm.core.contexts import Bins
 from ctxnorm.core.messages import Stages
 from ctxnorm.core.roles import Request, column_names
 from ctxnorm.jobs.correct.job import opened
@@ -25,18 +24,17 @@ def harmonize_file(
     covariate: Columns = None,
     spline: Columns = None,
     categorical: Columns = None,
-    bins: Bins = None,
     save_model: Path | None = None,
     progress: Stages | None = None,
     **roles: Any,
 ) -> ContextualHarmonizer:
     """Write `source` to `out` with its numeric features harmonized.
 
-    `roles` are the context, target, split, features and ignore of `normalize_file`, and
-    `harmonizer` holds further arguments of `ContextualHarmonizer`.
+    `roles` are further fields of a `Request`, and `harmonizer` holds further arguments of
+    `ContextualHarmonizer`.
     """
     kept = [*as_list(covariate), *as_list(spline), *as_list(categorical)]
-    request = Request(covariate=kept, bins=bins, **roles)
+    request = Request(covariate=kept, **roles)
     with opened(source, out, reading, progress, request) as job:
         header = pd.DataFrame(columns=list(job.table.types))
         job = replace(job, as_text=column_names(header, categorical, "covariate"))

@@ -45,13 +45,8 @@ class Job:
     roles: Roles
     #: The context columns that are cut into intervals before the strategy sees them.
     edges: Mapping[str, np.ndarray] = field(default_factory=dict)
-    #: The `named` columns that are taken as text, whatever they hold.
+    #: The contexts and covariates that are taken as text, whatever they hold.
     as_text: Sequence[str] = ()
-
-    @property
-    def named(self) -> list[str]:
-        """What the strategy sees beside the features."""
-        return self.roles.carried
 
     @cached_property
     def positions(self) -> np.ndarray:
@@ -77,7 +72,7 @@ class Job:
             self._dtype, copy=False
         )
         frame = pd.DataFrame(values, chunk.lines, self._index, copy=False)
-        for at, name in enumerate(self.named):
+        for at, name in enumerate(self.roles.carried):
             column = self.column(chunk, name)
             role = "context" if name in self.roles.context else "covariate"
             refuse_gaps(column, role, self.table.unit)

@@ -3,21 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import get_tags
 
-from ctxnorm.core.cautions import (
-    warn_of_class_mix,
-)
-from ctxnorm.core.columns import Columns, as_list, named_by_text
+from ctxnorm.core.cautions import warn_of_class_mix
+from ctxnorm.core.columns import as_list, named_by_text
 from ctxnorm.core.contexts import Bins, bin_counts, context_numbers, equal_count_edges
 from ctxnorm.core.messages import Stages, listed
 from ctxnorm.core.roles import Request, column_name
-from ctxnorm.core.target import class_named, is_measurement
+from ctxnorm.core.target import class_named, is_measurement, present_classes
 from ctxnorm.core.text_columns import too_many_categories
 from ctxnorm.core.times import holds_dates
 from ctxnorm.engine.strategy_settings import default_unseen, regressor_from
@@ -36,25 +33,18 @@ def normalize_file(
     out: Path,
     reading: Reading,
     *,
-    context: Columns,
-    bins: Bins = None,
-    features: Columns = None,
-    ignore: Columns = None,
-    target: str | None = None,
-    split: str | None = None,
-    normalizer: Mapping[str, Any] = MappingProxyType({}),
+    normalizer: Mapping[str, Any],
     save_model: Path | None = None,
     progress: Stages | None = None,
+    **roles: Any,
 ) -> ContextualNormalizer:
-    """Write `source` to `out` with its numeric features normalized by `context`.
+    """Write `source` to `out` with its numeric features normalized by context.
 
-    Every other column keeps its text. With `split`, statistics come from the training rows only.
-    `normalizer` holds further arguments of `ContextualNormalizer`, as `ablate` takes them.
+    Every other column keeps its text. With a split, statistics come from the training rows only.
+    `normalizer` holds further arguments of `ContextualNormalizer`, as `ablate` takes them, and
+    `roles` the fields of a `Request`.
     """
-    request = Request(
-        context=context, bins=bins, features=features, ignore=ignore, target=target, split=split
-    )
-    with opened(source, out, reading, progress, request) as job:
+    with opened(source, out, reading, progress, Request(**roles)) as job:
         model = _normalizer(job, normalizer)
         if save_model is not None:
             check_storable(model)
@@ -140,17 +130,15 @@ def _baseline(job: Job, baseline: Any) -> Any:
         classes = [
             job.column(chunk, job.roles.target).drop_duplicates() for chunk in job.table.chunks()
         ]
-        # A gap makes floats of whole numbers, which the user types as 1 and not 1.0.
-        return class_named(baseline, pd.concat(classes).dropna().convert_dtypes().unique())
+        return class_named(baseline, present_classes(pd.concat(classes)))
     return baseline
 
 
 def _warn_of_class_mix(job: Job, model: ContextualNormalizer) -> None:
     if job.roles.target is None or not model.assumes_class_mix or model.regressor is not None:
         return
-    if too_many_categories(
-        target := job.column(next(job.table.chunks()), job.roles.target)
-    ) or is_measurement(target):
+    target = job.column(next(job.table.chunks()), job.roles.target)
+    if too_many_categories(target) or is_measurement(target):
         return
     counts = []
     for chunk in job.table.chunks():
