@@ -5,7 +5,7 @@ them. `define_problem` adds what a job needs in order to fit and score models.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 from numbers import Integral
@@ -79,14 +79,14 @@ class Use(Enum):
 class Roles:
     """Column names by what they are for, in the table's own spelling."""
 
-    target: str | None
     context: list[str]
-    bins: Bins
-    expand: list[str]
-    continuous: list[str]  # of `expand`; only a `Problem` has any
     features: list[str]
-    group: list[str]
-    split: str | None
+    target: str | None = None
+    bins: Bins = None
+    expand: list[str] = field(default_factory=list)
+    continuous: list[str] = field(default_factory=list)  # of `expand`; only a `Problem` has any
+    group: list[str] = field(default_factory=list)
+    split: str | None = None
     covariates: Sequence[str] = ()
     time: str | None = None
     ignored: Sequence[str] = ()  # by the user
@@ -180,11 +180,8 @@ def define_problem(frame: pd.DataFrame, request: Request) -> Problem:
         classes, strata = np.unique(y, return_inverse=True)
     contexts, encoder = _categories(frame, roles.context, roles.bins)
     if continuous := encoder.continuous_columns(frame):
-        raise ValueError(
-            f"Context {listed(continuous)} looks continuous: {len(frame)} rows make "
-            f"{len(encoder)} contexts, so cut it into intervals with bins (--bins 5) or give a "
-            "regressor (--regressor linear)."
-        )
+        remedies = "bins (--bins 5) or give a regressor (--regressor linear)"
+        raise encoder.continuous_error(continuous, len(frame), remedies)
     groups = contexts if request.holdout_contexts else table.groups
     timeline = None
     if roles.time is not None:
@@ -236,6 +233,12 @@ def chosen_names(frame: pd.DataFrame, columns: Any, argument: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def baseline_columns(baseline: Any, names: list[str]) -> pd.DataFrame:
+    """These columns of a table of baseline rows, spelled as in the table that they serve."""
+    rows = named_by_text(baseline)
+    return rows[[column_name(rows, name, "baseline's") for name in names]].set_axis(names, axis=1)
+
+
 def _named_roles(frame: pd.DataFrame, request: Request, use: Use) -> Roles:
     """The roles as far as the names of the columns decide them."""
     target = None
@@ -266,7 +269,6 @@ def _named_roles(frame: pd.DataFrame, request: Request, use: Use) -> Roles:
         context=context,
         bins=bins,
         expand=taken["expanded column"],
-        continuous=[],
         features=features,
         group=taken["group"],
         split=split,

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ctxnorm import ContextWarning, diagnose
+from ctxnorm import ContextWarning, audit, diagnose
 from ctxnorm.core.roles import Request, Use, resolve
 
 EVERY_USE = pytest.mark.parametrize("use", Use)
@@ -71,3 +71,9 @@ def test_diagnose_takes_patterns():
     assert diagnose(table(), target="y", features="u*").index.tolist() == ["u1", "u2"]
     found = diagnose(table(), target="y", context="site", ignore="u*")
     assert found.attrs["ablate"]["ignore"] == ["u1", "u2"]
+
+
+def test_audit_warns_of_an_id():
+    frame = table(n=range(40))
+    with pytest.warns(ContextWarning, match="'n' looks like a row id"):
+        audit(frame, frame, context="site")

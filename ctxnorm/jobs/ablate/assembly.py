@@ -10,9 +10,11 @@ from ctxnorm.core.messages import collect_warnings, warn
 from ctxnorm.core.roles import Problem, define_problem
 from ctxnorm.engine.controls import AUTO_BLIND
 from ctxnorm.engine.options import Options, Running
+from ctxnorm.engine.plan import fresh_copy
 from ctxnorm.engine.running import Outcome, check_size, describe_data, run_plan
 from ctxnorm.engine.scoring import Scoreboard, paired_design
 from ctxnorm.engine.splits import Split, make_splits
+from ctxnorm.engine.strategy_settings import warn_of_faults
 from ctxnorm.engine.task import with_task
 from ctxnorm.jobs.ablate.answer import overall_answer
 from ctxnorm.jobs.ablate.findings import Findings, score_columns
@@ -31,7 +33,6 @@ from ctxnorm.jobs.ablate.summary import (
 )
 from ctxnorm.jobs.ablate.verdict import deciding_tests, judge, make_case
 from ctxnorm.kernels.moments import grouped_moments
-from ctxnorm.strategies.checks import find_faults
 
 _MOST_PROFILED_FEATURES = 6
 _MOST_PROFILED_CONTEXTS = 1000
@@ -48,8 +49,7 @@ def run_ablation(frame: pd.DataFrame, options: Options, running: Running) -> tup
         trusts_mix = any(grid.estimators[name].assumes_class_mix for name in grid.strategies)
         warn_of_pitfalls(problem, splits, trusts_mix=trusts_mix)
         for name, plugin in grid.plugins.items():
-            for fault in find_faults(plugin):
-                warn(f"On made-up tables, check_strategy finds a fault in {name!r}: {fault}")
+            warn_of_faults(name, plugin)
     # Before the work, so that the user can stop and mend the call.
     for message in warnings.values():
         warn(message)
@@ -164,8 +164,8 @@ def _feature_profiles(problem: Problem, grid: Grid) -> pd.DataFrame:
     if "normalize" not in grid.strategies:
         return pd.DataFrame(columns=_PROFILE_COLUMNS)
     with collect_warnings():
-        before = grid.step(("step:encode",)).fit_transform(problem.inputs)
-        after = grid.step(("normalize",)).fit_transform(before, problem.y)
+        before = fresh_copy(grid.estimators["step:encode"]).fit_transform(problem.inputs)
+        after = fresh_copy(grid.estimators["normalize"]).fit_transform(before, problem.y)
     features = before.iloc[:, : -len(problem.roles.carried)]
     values, codes = features.to_numpy(), problem.contexts.codes.astype(np.intp)
     moments = grouped_moments(values, codes, len(problem.contexts.categories))

@@ -6,6 +6,7 @@ from ctxnorm.core.messages import listed
 from ctxnorm.core.roles import Problem
 from ctxnorm.engine.controls import AUTO, AUTO_BLIND, NONE
 from ctxnorm.engine.running import Outcome
+from ctxnorm.engine.strategy_settings import idle_note
 from ctxnorm.jobs.ablate.grid import Grid
 from ctxnorm.statistics.measures import RANKS, REGRESS
 from ctxnorm.statistics.paired_tests import (
@@ -41,7 +42,7 @@ class Caveats:
 
     def note(self, classifier: str, variant: str) -> str:
         idle = [name for name in self.grid.variants.get(variant, ()) if name in self.grid.idle]
-        parts = [f"{name} cannot act: no test context is in training" for name in idle]
+        parts = list(map(idle_note, idle))
         said = self.statements[classifier, variant]
         return "; ".join(parts + [each for each in _STATEMENTS if each in said])
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ctxnorm.core.cautions import warn_of_row_ids
 from ctxnorm.core.columns import Columns, as_list, named_by_text
 from ctxnorm.core.contexts import is_number_column
 from ctxnorm.core.labels import as_text
@@ -73,6 +74,7 @@ def define_study(
     )
     resolved = resolve(frame, request, Use.AUDIT)
     rows, roles, names = resolved.frame, resolved.roles, resolved.roles.features
+    warn_of_row_ids(roles.row_ids)
     shared = list(dict.fromkeys([*roles.carried, *as_list(roles.split)]))
     tables = {BEFORE: finite_numbers(BEFORE, frame[names])} | {
         name: corrected_features(name, table, frame, names, shared)

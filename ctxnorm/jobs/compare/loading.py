@@ -11,6 +11,7 @@ import pandas as pd
 from ctxnorm import datasets
 from ctxnorm.core.cautions import warn_of_pitfalls
 from ctxnorm.core.columns import as_list, named_by_text
+from ctxnorm.core.labels import plain_text, spelled_as
 from ctxnorm.core.messages import check_choice, listed
 from ctxnorm.core.roles import Problem, chosen_names, column_name, define_problem
 from ctxnorm.engine.options import Options
@@ -125,7 +126,13 @@ def _split_by_values(frame: pd.DataFrame, train: Mapping[str, Any]) -> Split:
     trains = np.ones(len(frame), dtype=bool)
     for name, values in train.items():
         column = frame[column_name(frame, name, "train")]
-        matches = [(column == v) | (column.astype(str) == str(v)) for v in as_list(values)]
+        texts = plain_text(column)
+        spellings = spelled_as(pd.Series(as_list(values), dtype=object), texts)
+        # Booleans may be given as 1 and 0, and times of midnight as dates.
+        matches = [
+            (texts == text) | (column == value) | (column.astype(str) == str(value))
+            for value, text in zip(as_list(values), spellings, strict=True)
+        ]
         for value, match in zip(as_list(values), matches, strict=True):
             if not match.any():
                 raise ValueError(f"No row has the value {value!r} in the column {name!r}.")

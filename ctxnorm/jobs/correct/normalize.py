@@ -10,10 +10,10 @@ import pandas as pd
 from sklearn.utils import get_tags
 
 from ctxnorm.core.cautions import warn_of_class_mix
-from ctxnorm.core.columns import as_list, named_by_text
+from ctxnorm.core.columns import as_list
 from ctxnorm.core.contexts import Bins, bin_counts, context_numbers, equal_count_edges
 from ctxnorm.core.messages import Stages, listed
-from ctxnorm.core.roles import Request, column_name
+from ctxnorm.core.roles import Request, baseline_columns
 from ctxnorm.core.target import class_named, is_measurement, present_classes
 from ctxnorm.core.text_columns import too_many_categories
 from ctxnorm.core.times import holds_dates
@@ -123,9 +123,7 @@ def _needs_classes(model: ContextualNormalizer) -> bool:
 def _baseline(job: Job, baseline: Any) -> Any:
     """A label as the classes spell it, or reference rows with the table's column names."""
     if isinstance(baseline, pd.DataFrame):
-        rows, needed = named_by_text(baseline), [*job.roles.context, *job.roles.features]
-        names = [column_name(rows, name, "baseline's") for name in needed]
-        return rows[names].set_axis(needed, axis=1)
+        return baseline_columns(baseline, [*job.roles.context, *job.roles.features])
     if is_label(baseline) and job.roles.target is not None:
         classes = [
             job.column(chunk, job.roles.target).drop_duplicates() for chunk in job.table.chunks()

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from rich.cells import cell_len, set_cell_size
 
 from ctxnorm.core.columns import as_list
 from ctxnorm.core.messages import check_count, listed, printable, warn
@@ -144,8 +145,8 @@ def _aligned(table: pd.DataFrame) -> list[str]:
     for row in ordered.itertuples():
         cells = [row.Index, row.role, f"{row.effect:.2f}", f"{row.p_value:.3f}", row.partner]
         rows.append([printable(cell) for cell in [*cells, _first_few(row.sensitive_to)]])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in rows]
     n_hidden = len(table) - len(ordered)
     return lines + [f"The other {n_hidden:,} columns are irrelevant too."] * bool(n_hidden)
 

@@ -36,7 +36,7 @@ _MEAN_INTERVALS = 12
 _MOST_LINES = 10
 
 
-class SearchBudget(NamedTuple):
+class Allowance(NamedTuple):
     """How many of each a search can afford."""
 
     rows: int
@@ -51,7 +51,7 @@ def _batches(n_columns: int) -> list[slice]:
 
 def _afford(
     sample: Sample, columns: Sequence[RankedColumn], *, partners: int, labels: int, degree: int
-) -> SearchBudget:
+) -> Allowance:
     """Give up rows down to 10,000, then draws, then rows down to 2,000, and last partners."""
     width = sum(degree + column.n_categories for column in columns)
     row_cost = _ROW_COST + (width + 30) * (1 if labels == 2 else labels)
@@ -61,11 +61,11 @@ def _afford(
 
     rows = min(len(sample), _MOST_ROWS, max(_MOST_CELLS // width, _FEWEST_ROWS))
     if rows_within(DRAWS) >= min(rows, 5 * _FEWEST_ROWS):
-        return SearchBudget(min(rows, rows_within(DRAWS)), DRAWS, partners)
+        return Allowance(min(rows, rows_within(DRAWS)), DRAWS, partners)
     rows = min(rows, max(rows_within(FEWER_DRAWS), _FEWEST_ROWS))
     # Leaving out a partner can hide a context altogether, which is worth a longer wait.
     most = 8 * _WORK / (FEWER_DRAWS * (rows * row_cost + _COLUMN_COST * width))
-    return SearchBudget(rows, FEWER_DRAWS, min(partners, max(int(most), _FEWEST_PARTNERS)))
+    return Allowance(rows, FEWER_DRAWS, min(partners, max(int(most), _FEWEST_PARTNERS)))
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Alone:
     p_values: np.ndarray
     strengths: np.ndarray
     shifts: np.ndarray  # the strength of a plain shift between the classes
-    budget: SearchBudget
+    budget: Allowance
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Together:
     p_values: np.ndarray
     strengths: np.ndarray
     shifts: np.ndarray  # the strength of a shift that has one direction for all of the partner
-    budget: SearchBudget
+    budget: Allowance
 
 
 class _Trial(NamedTuple):
@@ -269,7 +269,7 @@ def _by_unit(
             yield at, [sample.variables[names[place]] for place in at], groups
 
 
-def _draws(budget: SearchBudget, random: np.random.Generator, columns: list[RankedColumn]) -> Draws:
+def _draws(budget: Allowance, random: np.random.Generator, columns: list[RankedColumn]) -> Draws:
     """All batches meet the same draws, so that the correction knows how their columns correlate."""
     widths = [max(_ALONE_DEGREES) + column.n_categories for column in columns]
     parts = _batches(len(columns))
