@@ -109,15 +109,9 @@ def _template(model: Any) -> Template:
 def _file_roles(columns: dict[str, list[str]], own: dict[str, str]) -> Roles:
     """The model's roles under the file's names. What the file holds changes none of them."""
     return Roles(
-        target=None,
         context=[own[name] for name in columns["context"]],
         covariates=[own[name] for name in columns["covariates"]],
         features=[own[name] for name in columns["features"]],
-        bins=None,
-        expand=[],
-        continuous=[],
-        group=[],
-        split=None,
     )
 
 
