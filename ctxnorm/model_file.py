@@ -115,14 +115,15 @@ def load_model(path: str | os.PathLike[str]) -> Model:
             if record.pop("sha256") != _digest(record):
                 raise ValueError
             if isinstance(model := _decoded(record["model"]), _MODELS):
-                upgrade_strategy(model)
+                if record["version"] < FORMAT_VERSION:
+                    upgrade_strategy(model)
                 return model
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         is_newer = False
     if is_newer:
         raise ValueError(
             f"The model file {str(path)!r} has version {record['version']}, and this ctxnorm reads "
-            f"version {FORMAT_VERSION}: upgrade it."
+            f"up to version {FORMAT_VERSION}: upgrade it."
         )
     raise ValueError(f"{str(path)!r} is damaged, or is not a model file of ctxnorm.")
 
@@ -143,6 +144,7 @@ def check_storable(model: Any) -> None:
 
 
 def model_bytes(model: Any) -> bytes:
+    """The content of a fitted model's file."""
     check_storable(model)
     check_is_fitted(model)
     if isinstance(model, ContextualNormalizer):

@@ -326,7 +326,7 @@ class NearestNeighborRegressor(RegressorMixin, _NeighborModel):
         """
         self._check_parameters()
         train, self._outcomes = read_regression(self, X, y)
-        self._index = index_of(train)
+        self._index = self._index_of(train)
         self.n_samples_fit_ = len(train)
         return self
 
@@ -348,11 +348,15 @@ class NearestNeighborRegressor(RegressorMixin, _NeighborModel):
         for block in self._index.search(queries, k, self.metric, self.p, self.n_jobs):
             owners, outcomes = block.owners(), self._outcomes[block.indices]
             # With equally near rows sorted by outcome, sums round alike in any training order.
-            outcomes = outcomes[np.lexsort((outcomes, block.distances, owners))]
+            if (block.distances[1:] == block.distances[:-1]).any():
+                outcomes = outcomes[np.lexsort((outcomes, block.distances, owners))]
             weights = self._weights(block)
             terms = outcomes if weights is None else outcomes * weights
             means[block.rows] = np.bincount(owners, terms) / np.bincount(owners, weights)
         return means
+
+    def _index_of(self, train: NDArray[np.float64]) -> Any:
+        return index_of(train)
 
 
 class _ClassIndexes(dict[int, NeighborIndex]):

@@ -271,6 +271,7 @@ class ContextualTransformer(TableTransformer):
                 return self.adapt(X)
         frame, y = self._update_source(frame, y)
         classes = worker.class_codes(y)
+        # A baseline class may have none of these rows.
         if not len(frame):
             return self
         codes, new = self._encoder.encode(frame)

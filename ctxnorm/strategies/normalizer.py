@@ -41,14 +41,15 @@ from ctxnorm.strategies.normalizing.forms import (
 from ctxnorm.strategies.normalizing.mixture import Mixture
 from ctxnorm.strategies.normalizing.quantiles import Quantile
 from ctxnorm.strategies.normalizing.regression import (
+    REGRESSORS,
     ContextRegression,
     check_regression_settings,
+    choose_regressor,
     number_positions,
 )
-from ctxnorm.strategies.normalizing.regressors import REGRESSORS, choose_regressor
 from ctxnorm.strategies.normalizing.scales import Scales
 from ctxnorm.strategies.normalizing.shrinkage import check_shrinkage
-from ctxnorm.strategies.normalizing.support import Support, value_counts
+from ctxnorm.strategies.normalizing.support import Support, value_counts, warn_of_single_values
 
 __all__ = ["FORMS", "REGRESSORS", "ContextualNormalizer"]
 
@@ -614,16 +615,8 @@ class ContextualNormalizer(ContextualTransformer):
         """Of contexts that were just learned, with `count` values of each feature."""
         if not self.shrinkage and self.regressor is None:
             self._support.warn_of_tiny(self._encoder, keys, count)
-        # Without gaps, the features share one column of counts.
-        single = ((count if count.strides[1] else count[:, :1]) == 1).any(axis=1)
-        if single.any() and self._encoder.names:
-            center = "mean" if self.method in ("zscore", "center") else "centre"
-            warn(
-                f"Context {listed(self._encoder.names)} has only one value of a feature in "
-                f"{listed(self._encoder.labels(keys[single]))}, which gets the {center} of all "
-                f"{self._rows_name} rows and the pooled scale.",
-                topic="single rows",
-            )
+        center = "mean" if self.method in MOMENT_FORMS else "centre"
+        warn_of_single_values(self._encoder, keys, count, f"{center} of all {self._rows_name} rows")
 
     def _warn_of_scores(self, frame: pd.DataFrame, codes: np.ndarray, scores: np.ndarray) -> None:
         """Thin statistics do harm only to rows that had no part in them, so this waits for some."""

@@ -26,6 +26,8 @@ from ctxnorm.kernels.features import LEAST_ROWS, Features
 
 
 class TableTransformer(TransformerMixin, BaseEstimator):
+    """The half of `ContextualTransformer` that knows of columns, names and containers."""
+
     needs_labels: Any = False
     _continuous_remedies: ClassVar[str] = "bins, such as bins=5"
 

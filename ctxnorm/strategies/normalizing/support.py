@@ -105,3 +105,18 @@ def value_counts(X: np.ndarray, codes: np.ndarray, n_contexts: int) -> np.ndarra
     rows, columns = np.nonzero(np.isnan(X))
     np.subtract.at(count, (codes[rows], columns), 1)
     return count
+
+
+def warn_of_single_values(
+    encoder: ContextEncoder, keys: pd.Index, count: np.ndarray, center: str
+) -> None:
+    """Of the contexts `keys`, those with one value of a feature. `center` says what they get."""
+    # Without gaps, the features share one column of counts.
+    single = ((count if count.strides[1] else count[:, :1]) == 1).any(axis=1)
+    if single.any() and encoder.names:
+        warn(
+            f"Context {listed(encoder.names)} has only one value of a feature in "
+            f"{listed(encoder.labels(keys[single]))}, which gets the {center} and the pooled "
+            "scale.",
+            topic="single rows",
+        )
