@@ -1,6 +1,8 @@
 """What every estimator promises. A new estimator gets a line in CASES."""
 
 import pickle
+from copy import deepcopy
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,8 +85,25 @@ TRANSFORMERS = [name for name, case in CASES.items() if hasattr(case.estimator, 
 
 
 @pytest.fixture(params=CASES)
-def estimator(request):
-    return clone(CASES[request.param].estimator)
+def name(request):
+    return request.param
+
+
+@pytest.fixture
+def estimator(name):
+    return clone(CASES[name].estimator)
+
+
+@pytest.fixture
+def fitted(name):
+    """A copy of the estimator, fitted on `sample`."""
+    return deepcopy(fitted_once(name))
+
+
+@cache
+def fitted_once(name):
+    estimator = clone(CASES[name].estimator)
+    return estimator.fit(*sample(estimator))
 
 
 @pytest.fixture(params=TRANSFORMERS)
@@ -123,7 +142,6 @@ def test_every_public_estimator_is_listed():
     assert classes - listed == {ctxnorm.ContextualTransformer}
 
 
-@pytest.mark.parametrize("name", CASES)
 def test_scikit_learn_checks(name):
     case = CASES[name]
     expected = case.expected_failures or {}
@@ -135,19 +153,21 @@ def test_scikit_learn_checks(name):
     assert {row["check_name"] for row in results if row["status"] == "xfail"} == set(expected)
 
 
-def test_pickle_and_clone_give_the_same_output(estimator):
-    X, y = sample(estimator)
-    expected = output(estimator.fit(X, y), X)
-    assert_array_equal(output(pickle.loads(pickle.dumps(estimator)), X), expected)
+def test_pickle_and_clone_give_the_same_output(name):
+    # The original, since a copy goes the way of a pickle.
+    original = fitted_once(name)
+    X, y = sample(original)
+    expected = output(original, X)
+    assert_array_equal(output(pickle.loads(pickle.dumps(original)), X), expected)
     with pytest.raises(NotFittedError):
-        output(clone(estimator), X)
-    assert_array_equal(output(clone(estimator).fit(X, y), X), expected)
+        output(clone(original), X)
+    assert_array_equal(output(clone(original).fit(X, y), X), expected)
 
 
-def test_a_second_fit_forgets_the_first(estimator):
+def test_a_second_fit_forgets_the_first(estimator, fitted):
     X, y = sample(estimator)
-    expected = output(clone(estimator).fit(X, y), X)
-    assert_array_equal(output(estimator.fit(X[["site", "b"]] + 7, y).fit(X, y), X), expected)
+    estimator.fit(X[["site", "b"]] + 7, y).fit(X, y)
+    assert_array_equal(output(estimator, X), output(fitted, X))
 
 
 FORMS = {
@@ -161,9 +181,9 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_the_form_of_the_table_does_not_matter(estimator, form):
+def test_the_form_of_the_table_does_not_matter(estimator, fitted, form):
     X, y = sample(estimator)
-    expected = output(clone(estimator).fit(X, y), X)
+    expected = output(fitted, X)
     X = FORMS[form](X)
     found = output(estimator.fit(X, pd.Series(y, index=range(60, 0, -1))), X)
     assert_allclose(np.where(pd.isna(found), np.nan, found).astype(float), expected)
@@ -183,36 +203,33 @@ def test_input_is_neither_changed_nor_relied_on_later(estimator, form):
     assert_array_equal(output(estimator, queries), expected)
 
 
-def test_row_order_does_not_matter(estimator):
+def test_row_order_does_not_matter(estimator, fitted):
     X, y = sample(estimator)
     queries, _ = sample(estimator, seed=1)
     order = np.random.default_rng(0).permutation(len(X))
-    expected = output(clone(estimator).fit(X, y), queries)[order]
+    expected = output(fitted, queries)[order]
     found = output(estimator.fit(X.iloc[order], y[order]), queries.iloc[order])
     assert_allclose(found, expected, atol=1e-12)
 
 
-def test_nothing_is_learned_from_later_rows(estimator):
-    estimator.fit(*sample(estimator))
-    queries, _ = sample(estimator, seed=1)
-    alone = np.vstack([output(estimator, queries.iloc[[row]]) for row in range(6)])
+def test_nothing_is_learned_from_later_rows(fitted):
+    queries, _ = sample(fitted, seed=1)
+    alone = np.vstack([output(fitted, queries.iloc[[row]]) for row in range(6)])
     queries.iloc[6:, 1:] *= 1e6
     for _ in range(2):
-        assert_allclose(output(estimator, queries)[:6], alone, atol=1e-12)
+        assert_allclose(output(fitted, queries)[:6], alone, atol=1e-12)
 
 
-def test_feature_names_are_checked(estimator):
-    X, y = sample(estimator)
-    assert estimator.fit(X, y).feature_names_in_.tolist() == ["site", "a", "b", "c"]
+def test_feature_names_are_checked(fitted):
+    X, _ = sample(fitted)
+    assert fitted.feature_names_in_.tolist() == ["site", "a", "b", "c"]
     with pytest.raises(ValueError, match="same order"):
-        output(estimator, X[["site", "b", "a", "c"]])
+        output(fitted, X[["site", "b", "a", "c"]])
     with pytest.raises(ValueError, match="missing"):
-        output(estimator, X.drop(columns="c"))
+        output(fitted, X.drop(columns="c"))
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_reordered_integer_names_are_refused(name):
-    estimator = clone(CASES[name].estimator)
+def test_reordered_integer_names_are_refused(estimator):
     X, y = sample(estimator)
     X = X.set_axis(range(4), axis=1)
     with pytest.raises(ValueError, match="same order"):
@@ -289,7 +306,10 @@ def test_cross_validation_and_search_agree_with_a_loop_over_folds(estimator):
     )
     assert_array_equal(cross_val_predict(model, X, y, cv=folds), expected)
     grid = {f"{model.steps[0][0]}__{key}": [value] for key, value in estimator.get_params().items()}
-    search = GridSearchCV(model, grid, scoring="accuracy", cv=folds, error_score="raise").fit(X, y)
+    search = GridSearchCV(
+        model, grid, scoring="accuracy", cv=folds, error_score="raise", refit=False
+    )
+    search.fit(X, y)
     assert search.best_score_ == pytest.approx(np.mean(expected == y))
 
 

@@ -10,8 +10,6 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import LocalCluster
-from pandas.testing import assert_frame_equal
 
 import ctxnorm
 from ctxnorm.strategies.plugin_files import run_file
@@ -68,18 +66,22 @@ def in_new_process(code, folder):
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("library", [joblib, pickle])
-def test_a_saved_pipeline_needs_no_files(tmp_path, library):
-    pipeline = ablation(shifting(tmp_path / "code")).pipeline("shift").fit(TABLE, TABLE["y"])
-    with (tmp_path / "model").open("wb") as file:
-        library.dump((pipeline, TABLE), file)
+def test_a_saved_pipeline_needs_no_files(tmp_path):
+    saved = {}
+    for library in (joblib, pickle):
+        # Each has a plug-in of its own, so that loading one cannot serve the other.
+        plugin = shifting(tmp_path / "code")
+        saved[library] = ablation(plugin).pipeline("shift").fit(TABLE, TABLE["y"])
+        with (tmp_path / library.__name__).open("wb") as file:
+            library.dump((saved[library], TABLE), file)
     shutil.rmtree(tmp_path / "code")
     finished = in_new_process(
-        f"model, rows = {library.__name__}.load(open('model', 'rb')); "
-        "print(pickle.loads(pickle.dumps(model)).predict(rows).tolist())",
+        "loaded = [each.load(open(each.__name__, 'rb')) for each in (joblib, pickle)]; "
+        "print([pickle.loads(pickle.dumps(model)).predict(X).tolist() for model, X in loaded])",
         tmp_path,
     )
-    assert finished.stdout.strip() == str(pipeline.predict(TABLE).tolist()), finished.stderr
+    expected = [pipeline.predict(TABLE).tolist() for pipeline in saved.values()]
+    assert finished.stdout.strip() == str(expected), finished.stderr
 
 
 def test_a_stored_copy_that_cannot_run_names_its_file(tmp_path):
@@ -89,18 +91,6 @@ def test_a_stored_copy_that_cannot_run_names_its_file(tmp_path):
     (tmp_path / "data").unlink()
     last = in_new_process("joblib.load('model')", tmp_path).stderr.splitlines()[-1]
     assert f"{path} cannot be run here: FileNotFoundError" in last
-
-
-@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
-def test_workers_need_no_files(tmp_path):
-    local = ablation(shifting(tmp_path / "code"))
-    strategy = type(local.pipeline("shift")["shift"])
-    shutil.rmtree(tmp_path / "code")
-    assert_frame_equal(ablation(strategy, jobs=2).predictions, local.predictions)
-    settings = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(host="127.0.0.1", **settings) as cluster:
-        remote = ablation(strategy, scheduler=cluster.scheduler_address)
-    assert_frame_equal(remote.predictions, local.predictions)
 
 
 def test_a_plugin_can_send_its_own_functions_to_workers(tmp_path):

@@ -1,4 +1,5 @@
 import runpy
+import shutil
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ from pandas.testing import assert_frame_equal
 
 from ctxnorm import ablate
 from ctxnorm.datasets import load_vowel
+from tests.strategies.test_plugin_files import ablation, shifting
 
 EXAMPLE = Path(__file__).parents[2] / "experiments" / "median_centering.py"
 PLUGIN = f"{EXAMPLE}:MedianCentering"
@@ -48,20 +50,35 @@ def test_a_plugin_scores_as_the_same_transform_by_hand(local):
     assert "median_centering" in set(local.tests["variant"]) & set(local.verdicts["variant"])
 
 
-def test_worker_processes_need_no_plugin_file(local):
+@pytest.fixture(scope="module")
+def without_files(tmp_path_factory):
+    """A plug-in whose folder is gone, and what it predicted while that was there."""
+    folder = tmp_path_factory.mktemp("code")
+    result = ablation(shifting(folder))
+    strategy = type(result.pipeline("shift")["shift"])
+    shutil.rmtree(folder)
+    return strategy, result.predictions
+
+
+def test_worker_processes_need_no_plugin_file(local, without_files):
+    strategy, expected = without_files
     assert_frame_equal(held_out(["normalize", PLUGIN], jobs=2).table, local.table)
+    assert_frame_equal(ablation(strategy, jobs=2).predictions, expected)
 
 
 # Dask's own clean-up leaves sockets and deprecations behind.
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
-def test_a_dask_cluster_gives_the_same_tables(local):
-    settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+def test_a_dask_cluster_gives_the_same_tables_and_needs_no_plugin_file(local, without_files):
+    strategy, expected = without_files
+    settings = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(host="127.0.0.1", **settings) as cluster:
         remote = held_out(["normalize", PLUGIN], scheduler=cluster.scheduler_address)
         with pytest.raises(ValueError, match="Variant 'normalize' failed on fold 1"):
             held_out("normalize", unseen="error", scheduler=cluster.scheduler_address)
+        shifted = ablation(strategy, scheduler=cluster.scheduler_address)
     assert_frame_equal(remote.table, local.table)
     assert_frame_equal(remote.predictions, local.predictions)
+    assert_frame_equal(shifted.predictions, expected)
 
 
 def test_an_entry_point_goes_by_its_name_and_takes_arguments(tmp_path, monkeypatch):
