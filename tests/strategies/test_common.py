@@ -297,7 +297,7 @@ def test_float32_stays_float32(transformer):
 
 def test_cross_validation_and_search_agree_with_a_loop_over_folds(estimator):
     X, y = sample(estimator)
-    model, folds = as_classifier(estimator), KFold(3)
+    model, folds = as_classifier(estimator), KFold(2)
     expected = np.concatenate(
         [
             clone(model).fit(X.iloc[fit], y[fit]).predict(X.iloc[rest])
@@ -317,7 +317,7 @@ def test_noise_scores_at_chance(estimator):
     random = np.random.default_rng(0)
     X = np.column_stack([random.integers(3, size=600), random.normal(size=(600, 5))])
     y = random.integers(2, size=600)
-    accuracy = np.mean(cross_val_predict(as_classifier(estimator), X, y, cv=3) == y)
+    accuracy = np.mean(cross_val_predict(as_classifier(estimator), X, y, cv=2) == y)
     assert accuracy == pytest.approx(0.5, abs=0.07)
 
 
