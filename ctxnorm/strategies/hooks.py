@@ -21,9 +21,6 @@ _WITHDRAWN_HOOKS = ("fit_arrays", "transform_arrays")
 class EstimateList(tuple[Any, ...]):
     """One estimate for each context. A built-in strategy may keep a table with these methods."""
 
-    def of_context(self, code: int) -> Any:
-        return self[code]
-
     def of_contexts(self, codes: np.ndarray) -> "EstimateList":
         return EstimateList(self[code] for code in codes)
 
@@ -114,7 +111,7 @@ class ThroughHooks(AllContexts):
     def apply(self, X: np.ndarray, codes: np.ndarray, estimates: Any) -> np.ndarray:
         """A new array, from `transform_context` on the rows of each context."""
         return self._gathered(
-            (rows, self.strategy.transform_context(_take(X, rows), estimates.of_context(code)))
+            (rows, self.strategy.transform_context(_take(X, rows), _of_context(estimates, code)))
             for code, rows in rows_by_context(codes).items()
         )
 
@@ -160,6 +157,12 @@ def refuse_withdrawn_hooks(kind: type) -> None:
 def one_context(X: np.ndarray) -> np.ndarray:
     """The codes that put all rows in one context."""
     return np.zeros(len(X), dtype=np.intp)
+
+
+def _of_context(estimates: Any, code: int) -> Any:
+    if isinstance(estimates, EstimateList):
+        return estimates[code]
+    return estimates.of_contexts(np.array([code]))
 
 
 def _take(X: np.ndarray, rows: np.ndarray) -> np.ndarray:

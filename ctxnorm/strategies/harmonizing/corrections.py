@@ -35,9 +35,6 @@ class Corrections(NamedTuple):
     def apply(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray:
         return X + self.change(X, codes)
 
-    def of_context(self, code: int) -> "Corrections":
-        return Corrections(*(table[code : code + 1] for table in self))
-
     def of_contexts(self, codes: np.ndarray) -> "Corrections":
         return Corrections(*(table[codes] for table in self))
 

@@ -47,9 +47,6 @@ class Offsets(NamedTuple):
         values = self.scales.invert(X.astype(np.float64), codes)
         return self.logarithms.invert(values).astype(X.dtype, copy=False)
 
-    def of_context(self, code: int) -> "Offsets":
-        return self._replace(scales=self.scales.of_context(code))
-
     def of_contexts(self, codes: np.ndarray) -> "Offsets":
         return self._replace(scales=self.scales.of_contexts(codes))
 

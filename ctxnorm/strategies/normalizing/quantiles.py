@@ -46,10 +46,6 @@ class Curves(NamedTuple):
         first, last = self._span(codes)
         return self.values[first], self.values[last]
 
-    def of_context(self, code: int) -> "Curves":
-        knots = slice(self.sizes[:code].sum(), self.sizes[: code + 1].sum())
-        return Curves(self.values[knots], self.ranks[knots], self.sizes[code : code + 1])
-
     def of_contexts(self, codes: np.ndarray) -> "Curves":
         sizes = self.sizes[codes]
         knots = np.arange(sizes.sum()) + np.repeat(
@@ -89,10 +85,6 @@ class Ranks(NamedTuple):
     def invert(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray:
         columns = [self._value(at, x, codes) for at, x in enumerate(X.T.astype(np.float64))]
         return np.column_stack(columns).astype(X.dtype, copy=False)
-
-    def of_context(self, code: int) -> "Ranks":
-        own = [curves.of_context(code) for curves in self.own]
-        return Ranks(own, self.trust[code : code + 1], self.scales.of_context(code), self.shape)
 
     def of_contexts(self, codes: np.ndarray) -> "Ranks":
         own = [curves.of_contexts(codes) for curves in self.own]

@@ -39,9 +39,6 @@ class Scales(NamedTuple):
     def invert(self, X: np.ndarray, codes: np.ndarray) -> np.ndarray:
         return (X * self.scale[codes] + self.location[codes]).astype(X.dtype, copy=False)
 
-    def of_context(self, code: int) -> "Scales":
-        return Scales(self.location[code : code + 1], self.scale[code : code + 1])
-
     def of_contexts(self, codes: np.ndarray) -> "Scales":
         return Scales(self.location[codes], self.scale[codes])
 
