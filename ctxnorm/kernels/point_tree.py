@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
+from sklearn.preprocessing import StandardScaler
 
 from ctxnorm.kernels.blocks import NeighborBlock
 
@@ -14,14 +15,17 @@ _TIE = 1 + 1e-9
 
 
 class PointTree:
-    """Searches as `NeighborIndex` does, by L1 distance, with each distinct row in a tree once.
+    """Searches as `NeighborIndex` does, by L1 distance on standardized columns.
 
-    It needs no compiler, and takes distances that differ only by rounding as tied.
+    Each distinct row is in the tree once. It needs no compiler, and takes distances that differ
+    only by rounding as tied.
     """
 
     def __init__(self, train: np.ndarray) -> None:
+        self._unit = StandardScaler().fit(train).scale_
+        self._center = train.mean(axis=0)
         by_point = np.lexsort(train.T)
-        ordered = train[by_point]
+        ordered = (train[by_point] - self._center) / self._unit
         is_first = np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))
         self._tree, self._rows = KDTree(ordered[is_first]), by_point
         self._starts = np.flatnonzero(is_first)
@@ -29,6 +33,7 @@ class PointTree:
 
     def search(self, queries: np.ndarray, k: int, *settings: Any) -> Iterator[NeighborBlock]:
         """Yield, in query order, every training row as near to each query as its k-th nearest."""
+        queries = (queries - self._center) / self._unit
         for start in range(0, len(queries), _BLOCK_ROWS):
             rows = slice(start, min(start + _BLOCK_ROWS, len(queries)))
             distances, points, is_near = self._nearest_points(queries[rows], k)

@@ -4,23 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from ctxnorm.strategies.normalizing.regression import ContextNeighbors, StandardizedRegressor
+from ctxnorm.strategies.normalizing.regression import ContextNeighbors
 
 
 class LinearRegressor:
-    """Becomes a `StandardizedRegressor` as it is loaded."""
+    """Least squares on standardized columns."""
 
-    def __setstate__(self: Any, state: dict[str, Any]) -> None:
-        self.__class__ = StandardizedRegressor
-        vars(self).update(state, kind="linear")
+    scaler_: Any
+    model_: Any
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return np.asarray(self.model_.predict(self.scaler_.transform(X)))
 
 
 class NeighborRegressor:
-    """Likewise. It kept each distinct point once, with the number and the sum of its values."""
+    """Becomes today's as it is loaded. It kept each point once, with its rows' number and sum."""
 
     def __setstate__(self: Any, state: dict[str, Any]) -> None:
-        counts, model = state["counts_"], ContextNeighbors(state["n_neighbors_"])
-        points = np.repeat(state["tree_"].data, counts, axis=0)
-        model.fit(points, np.repeat(state["sums_"] / counts, counts))
-        self.__class__ = StandardizedRegressor
-        vars(self).update(kind="nn", scaler_=state["scaler_"], model_=model)
+        counts, points = state["counts_"], state["scaler_"].inverse_transform(state["tree_"].data)
+        self.__class__ = ContextNeighbors
+        self.__init__()
+        self.fit(np.repeat(points, counts, axis=0), np.repeat(state["sums_"] / counts, counts))

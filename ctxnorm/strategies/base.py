@@ -280,8 +280,7 @@ class ContextualTransformer(TableTransformer):
         rows = Rows.of(self._hook_input(frame, codes), codes, classes)
         accumulator = self._accumulated().added(rows, float(forget))
         evidence = accumulator.of_contexts(met)
-        known = self._encoder.known
-        estimates = worker.estimate(evidence, (known.append(new) if len(new) else known)[met])
+        estimates = worker.estimate(evidence, self._encoder.keys(met, new))
         self._accumulator = accumulator
         self._renew(met, new, estimates, evidence)
         return self
@@ -308,7 +307,7 @@ class ContextualTransformer(TableTransformer):
         self._accumulator = KeptRows(self.memory_rows)
         return super()._learn_columns(X)
 
-    def _training_rows(
+    def _reference_input(
         self, frame: pd.DataFrame, y: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """Learn the contexts, and return the arguments of `fit_reference`."""

@@ -196,7 +196,7 @@ class ContextualHarmonizer(ContextualTransformer):
         self._features = [at for at in self._features if at not in positions]
         return frame
 
-    def _training_rows(
+    def _reference_input(
         self, frame: pd.DataFrame, y: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         codes = self._fit_covariates(frame, y)[0]

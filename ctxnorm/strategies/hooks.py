@@ -41,7 +41,7 @@ class AllContexts:
 
     def fit(self, frame: pd.DataFrame, y: np.ndarray | None) -> None:
         """Learn the contexts of the training rows, what they share, and their estimates."""
-        X, codes, y = self.strategy._training_rows(frame, y)
+        X, codes, y = self.strategy._reference_input(frame, y)
         self.fit_rows(X, codes, y)
         if self.reads_new_rows:
             self.strategy._remember(Rows.of(X, codes, self.class_codes(y)))

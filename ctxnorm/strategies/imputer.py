@@ -64,10 +64,10 @@ class NearestNeighborImputer(ContextualTransformer):
             filled[gappy] = np.where(np.isnan(rows), np.nan_to_num(values), rows)
         return filled
 
-    def _training_rows(
+    def _reference_input(
         self, frame: pd.DataFrame, y: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        X, codes, y = super()._training_rows(frame, y)
+        X, codes, y = super()._reference_input(frame, y)
         empty = frame.columns[self._features][np.isnan(X).all(axis=0)]
         if len(empty):
             warn(f"No training row has a value of {listed(empty)}; its gaps are filled with 0.")

@@ -477,7 +477,7 @@ class ContextualNormalizer(ContextualTransformer):
         self._n_rows, self._has_moments = n_rows, self.bins is None
         self._support = Support.of(moments.count)
 
-    def _training_rows(
+    def _reference_input(
         self, frame: pd.DataFrame, y: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         rows, self._n_rows = self._source(frame, y), len(frame)

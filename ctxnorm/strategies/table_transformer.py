@@ -135,11 +135,7 @@ class TableTransformer(TransformerMixin, BaseEstimator):
 
     def _refuse_continuous(self, names: list[Any], n_rows: int) -> None:
         if names:
-            raise ValueError(
-                f"Context {listed(names)} looks continuous: {n_rows} rows make "
-                f"{self.n_contexts_} contexts. Cut it into intervals with "
-                f"{self._continuous_remedies}."
-            )
+            raise self._encoder.continuous_error(names, n_rows, self._continuous_remedies)
 
     def _untouched(self) -> list[int]:
         return sorted(set(self._kept) - set(self._features))

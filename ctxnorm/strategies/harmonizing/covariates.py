@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 
 from ctxnorm.core.columns import feature_matrix, holds_times
-from ctxnorm.core.contexts import ContextEncoder, is_number_column
+from ctxnorm.core.contexts import ContextEncoder, is_number_column, membership
 from ctxnorm.core.messages import listed, quoted
 from ctxnorm.core.workers import one_thread
 from ctxnorm.kernels.threads import count_threads, map_in_threads
-from ctxnorm.strategies.adjusting.class_shares import membership
 
 # Harrell's places for the five knots of a natural spline, as shares of the rows.
 _KNOTS = (0.05, 0.275, 0.5, 0.725, 0.95)

@@ -12,8 +12,9 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.special import entr, gammaln, softmax
 
+from ctxnorm.core.contexts import membership
 from ctxnorm.statistics.wide_tables import row_basis, smaller_products
-from ctxnorm.strategies.adjusting.class_shares import fitted_pseudo_rows, membership
+from ctxnorm.strategies.adjusting.class_shares import fitted_pseudo_rows
 
 _FIT_ROUNDS = 4
 # Nearly fixed effects: the first round tells classes apart within contexts wherever it can.

@@ -1,16 +1,16 @@
 """Normalizing by a regressor: each feature's mean and deviation as functions of the context."""
 
-from typing import Any, Self
+import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
-from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import LinearRegression
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 
+from ctxnorm.classifiers.linear import LeastSquaresRegressor
 from ctxnorm.classifiers.neighbors import NearestNeighborRegressor
 from ctxnorm.core.columns import holds_times
 from ctxnorm.core.contexts import Bins, check_continuous, context_numbers
@@ -21,9 +21,6 @@ from ctxnorm.core.rows import content_order
 from ctxnorm.kernels.moments import grouped_moments
 from ctxnorm.kernels.point_tree import PointTree
 from ctxnorm.strategies.normalizing.scales import Pool, Scales
-
-#: The short names of the paper's two regressors.
-REGRESSORS = ("linear", "nn")
 
 _METHODS = ("zscore", "center")
 # How far outside the fitted range a context may lie, as a share of that range.
@@ -45,46 +42,38 @@ _DEVIATION_PER_MEAN_ERROR = float(np.sqrt(np.pi / 2))
 
 
 class ContextNeighbors(NearestNeighborRegressor):
-    """With the search that suits a context: few columns, scaled, and with many equal rows."""
+    """The mean of the sqrt(n) nearest rows, 50 at most, by L1 distance on standardized columns.
+
+    All rows as near as the last of these count too, so row order never matters.
+
+    >>> X, y = np.array([[0.0], [1], [2], [3]]), np.array([0.0, 30, 0, 99])
+    >>> ContextNeighbors().fit(X, y).predict(np.array([[0.0], [1]]))
+    array([15., 10.])
+    """
+
+    def predict(self, X: Any) -> np.ndarray:
+        # A context that many rows share has them all as neighbours, so it is asked for once.
+        first, places = _distinct(X)[1:]
+        return super().predict(X[first])[places]
+
+    def _checked_k(self, k: int, skip_self: bool = False) -> int:
+        return min(round(math.sqrt(self.n_samples_fit_)), _MOST_NEIGHBORS)
 
     def _index_of(self, train: np.ndarray) -> PointTree:
         return PointTree(train)
 
 
-class StandardizedRegressor(RegressorMixin, BaseEstimator):
-    """One of `REGRESSORS`, on standardized columns, so that none is lost for its small unit.
-
-    "linear" is least squares. "nn" is the mean of the sqrt(n) nearest rows, 50 at most, by L1
-    distance. All rows as near as the last of these count too, so row order never matters.
-
-    >>> X, y = np.array([[0.0], [1], [2], [3]]), np.array([0.0, 30, 0, 99])
-    >>> StandardizedRegressor("nn").fit(X, y).predict(np.array([[0.0], [1]]))
-    array([15., 10.])
-    """
-
-    def __init__(self, kind: str) -> None:
-        self.kind = kind
-
-    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
-        n_neighbors = min(round(len(X) ** 0.5), _MOST_NEIGHBORS)
-        model = LinearRegression() if self.kind == "linear" else ContextNeighbors(n_neighbors)
-        self.scaler_ = StandardScaler().set_output(transform="default").fit(X)
-        self.model_ = model.fit(self.scaler_.transform(X), y)
-        return self
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        points = self.scaler_.transform(X)
-        if self.kind == "linear":
-            return self.model_.predict(points)
-        # A context that many rows share has them all as neighbours, so it is asked for once.
-        first, places = _distinct(points)[1:]
-        return self.model_.predict(points[first])[places]
+#: The paper's two regressors, by their short names.
+REGRESSORS: dict[str, type[BaseEstimator]] = {
+    "linear": LeastSquaresRegressor,
+    "nn": ContextNeighbors,
+}
 
 
 def choose_regressor(regressor: Any) -> BaseEstimator:
     """An unfitted regressor from a short name or an estimator, with its open seeds set to 0."""
     if isinstance(regressor, str) and regressor in REGRESSORS:
-        return StandardizedRegressor(regressor)
+        return REGRESSORS[regressor]()
     if (
         not isinstance(regressor, BaseEstimator)
         or regressor.__sklearn_tags__().estimator_type != "regressor"
@@ -284,7 +273,7 @@ class _FeatureTrend:
         ):
             self.held_out = held_out[rare_rows]
             # It would recall single errors too, and one error says little of a deviation.
-            regressor = StandardizedRegressor("nn") if points.shape[1] else regressor
+            regressor = ContextNeighbors() if points.shape[1] else regressor
         if divides:
             self.spread = _Fit(regressor, points, errors)
             self.floor = _FLOOR * errors.mean()

@@ -13,7 +13,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from ctxnorm import ContextualNormalizer, ContextWarning
-from ctxnorm.strategies.normalizing.regression import StandardizedRegressor
+from ctxnorm.strategies.normalizing.regression import ContextNeighbors
 
 MEMORIZERS = [
     KNeighborsRegressor(1),
@@ -71,7 +71,7 @@ def test_nn_is_the_mean_of_the_nearest_root_n_rows():
     random = np.random.default_rng(0)
     (X, queries), y = random.normal(size=(2, 100, 3)) * [1, 50, 0.01], random.normal(size=100)
     peer = make_pipeline(StandardScaler(), KNeighborsRegressor(10, p=1)).fit(X, y)
-    assert_allclose(StandardizedRegressor("nn").fit(X, y).predict(queries), peer.predict(queries))
+    assert_allclose(ContextNeighbors().fit(X, y).predict(queries), peer.predict(queries))
 
 
 def test_rounding_does_not_decide_between_equally_near_contexts():
@@ -79,7 +79,7 @@ def test_rounding_does_not_decide_between_equally_near_contexts():
     X = 0.1 * steps[:, None]
     # The tenth neighbour is five steps away, and so is the eleventh.
     expected = [y[step - 5 : step + 6].mean() for step in steps[5:-5]]
-    assert_allclose(StandardizedRegressor("nn").fit(X, y).predict(X[5:-5]), expected)
+    assert_allclose(ContextNeighbors().fit(X, y).predict(X[5:-5]), expected)
 
 
 @pytest.mark.parametrize("regressor", MEMORIZERS, ids=str)
