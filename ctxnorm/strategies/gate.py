@@ -14,10 +14,9 @@ from sklearn.base import clone
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.scores import probabilities_of
 from ctxnorm.core.columns import Columns, feature_matrix
-from ctxnorm.core.contexts import Bins
+from ctxnorm.core.contexts import Bins, membership
 from ctxnorm.core.messages import listed
 from ctxnorm.strategies.accumulator import Rows
-from ctxnorm.strategies.adjusting.class_shares import membership
 from ctxnorm.strategies.disclosure import (
     USES_ALL_ROWS,
     USES_NEW_ROWS,

@@ -7,6 +7,8 @@ to one again.
 import numpy as np
 from scipy import sparse
 
+from ctxnorm.core.contexts import membership
+
 _MOST_ROUNDS = 1000
 _TOLERANCE = 1e-7
 # A floor for divisors, which leaves room to add up the quotients.
@@ -84,8 +86,3 @@ def matching_factors(
         factors = wanted / np.maximum(pull, _TINY)
         factors /= factors.max(axis=0)
     return factors.T
-
-
-def membership(codes: np.ndarray) -> sparse.csr_array:
-    """The matrix whose product with an array sums its rows by context."""
-    return sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))

@@ -10,8 +10,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import log_softmax, softmax
 
+from ctxnorm.core.contexts import membership
 from ctxnorm.strategies.accumulator import UNLABELLED
-from ctxnorm.strategies.adjusting.class_shares import matching_factors, membership
+from ctxnorm.strategies.adjusting.class_shares import matching_factors
 from ctxnorm.strategies.normalizing.mixed_model import Effects
 
 # Beyond, the leading principal components stand in for the features.
