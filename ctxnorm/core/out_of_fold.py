@@ -185,11 +185,11 @@ def out_of_fold(
     [[array([2., 2.]), array([15., 15.])]]
     """
     order = sorted(range(len(recipes)), key=lambda at: _turn(recipes[at]))
-    work = _Work([recipes[at] for at in order], take)
+    loop = _Loop([recipes[at] for at in order], take)
     results: list[_Result] = []
     # Held throughout, so that a job in a thread cannot lift the limit under another.
     with one_thread():
-        for result in chain.from_iterable(_dispatch(work, splits, jobs, scheduler)):
+        for result in chain.from_iterable(_dispatch(loop, splits, jobs, scheduler)):
             results.append(result)
             if progress is not None:
                 progress(len(results), len(splits) * len(recipes))
@@ -229,7 +229,7 @@ class _Prepared(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Work:
+class _Loop:
     """All that a worker needs, but the split."""
 
     recipes: list[Recipe]
@@ -264,15 +264,15 @@ def _finish(fits: Iterable[_Prepared | _Result]) -> list[_Result]:
 
 
 def _dispatch(
-    work: _Work, splits: Sequence[Any], jobs: int, scheduler: str | None
+    loop: _Loop, splits: Sequence[Any], jobs: int, scheduler: str | None
 ) -> Iterable[list[_Result]]:
     """The results in the order of the splits, and within each in the order of the recipes."""
     if scheduler is not None:
-        return run_on_cluster(scheduler, _Work.whole_fold, work, list(enumerate(splits)))
+        return run_on_cluster(scheduler, _Loop.whole_fold, loop, list(enumerate(splits)))
     if jobs != 1 and len(splits) >= effective_n_jobs(jobs):
-        return run_in_workers(jobs, work.whole_fold, enumerate(splits))
+        return run_in_workers(jobs, loop.whole_fold, enumerate(splits))
     # The steps are fitted here, and workers share out the models, with only the rows they need.
-    batches = work.batches(splits)
+    batches = loop.batches(splits)
     return map(_finish, batches) if jobs == 1 else run_in_workers(jobs, _finish, zip(batches))
 
 

@@ -11,12 +11,11 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, SplineTransformer
 
-from ctxnorm.core.contexts import ContextEncoder
+from ctxnorm.core.contexts import ContextEncoder, membership
 from ctxnorm.core.roles import Roles
 from ctxnorm.core.rows import cell_hashes, content_order, row_hashes
 from ctxnorm.core.times import as_days, holds_dates
 from ctxnorm.statistics.measures import Answers, Measure
-from ctxnorm.strategies.adjusting.class_shares import membership
 
 NONE = "none"
 #: The classifier and the variant of the one row beside the grid.

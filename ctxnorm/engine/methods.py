@@ -25,10 +25,9 @@ from ctxnorm.engine.options import Options
 from ctxnorm.engine.plan import Key, Plan
 from ctxnorm.engine.strategy_settings import (
     WRAPPERS,
-    Strategies,
     is_idle,
     regressor_from,
-    strategy_estimators,
+    strategy_estimator,
     warn_of_faults,
 )
 from ctxnorm.statistics.splitters import Split
@@ -187,13 +186,8 @@ class MethodPlan(Plan):
             return self.estimators["control:scale"]
         if not isinstance(step, str | ContextualTransformer):
             return BlindStep(seeded(step, self.options.seed), passthrough=self.roles.carried)
-        key = built_in_name(step) or "plug-in"
-        has_rows = self.problem.references is not None or hasattr(self.options.baseline, "columns")
-        if key == "normalize" and has_rows and name != self.strategies[0]:
-            raise ValueError("Baseline rows need normalize as the first step.")
-        named: dict[str, Any] = {key: step}
-        one = Strategies([key], *([{}, named] if isinstance(step, str) else [named, {}]))
-        return strategy_estimators(self.problem, self.options, one)[key]
+        after = self.strategies[: self.strategies.index(name)]
+        return strategy_estimator(self.problem, self.options, name, step, after=after)
 
 
 def check_settings(keys: Mapping[str, Any]) -> None:

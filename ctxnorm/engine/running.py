@@ -191,6 +191,7 @@ class _Reply(NamedTuple):
 class _Variant(Recipe):
     """One variant, with one classifier and one seed."""
 
+    classifier: str
     #: The columns that the classifier must not see.
     dropped: list[str]
     classes: np.ndarray | None
@@ -218,7 +219,7 @@ class _LinearVariant(_Variant):
     """
 
     def answer(self, sides: TableSides) -> _Reply:
-        key = str(self.model_name), sides.basis
+        key = self.classifier, sides.basis
         if key in sides.linear_answers:
             return _Reply(sides.linear_answers[key], sides.statements, sides.weights)
         train, *tests = sides.inputs(self.model, self.dropped)
@@ -289,6 +290,7 @@ def _recipe(plan: Plan, key: Key, steps: list[tuple[str, Any]], model: Any) -> R
         # So that a failure names a strategy of the user's where it can.
         goes_last=is_control(variant),
         stays_home=is_linear,
+        classifier=classifier,
         dropped=plan.dropped(variant, classifier),
         classes=plan.classes,
         with_scores=plan.keeps_scores,

@@ -1,7 +1,8 @@
 """The strategies that the engine runs: their order, their settings, and their blind twins."""
 
 import re
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from ctxnorm.core.columns import as_list, named_by_text
 from ctxnorm.core.estimator_text import estimator_from_text, seeded
 from ctxnorm.core.messages import warn
-from ctxnorm.core.roles import OUTCOME_INTERVALS, Problem, column_name
+from ctxnorm.core.roles import OUTCOME_INTERVALS, Problem, Roles, column_name
 from ctxnorm.core.target import class_named, needs_classes
 from ctxnorm.engine.options import Options
 from ctxnorm.statistics.splitters import Split
@@ -30,16 +31,11 @@ WRAPPERS = ("select", "adjust")
 MOST_STRATEGIES = 8
 
 
-class Strategies(NamedTuple):
-    names: list[str]  # in the order applied
-    plugins: dict[str, ContextualTransformer]
-    texts: dict[str, str]  # how the user wrote the built-in ones, with their arguments
-
-
-def choose_strategies(chosen: Any, *, has_covariates: bool = False) -> Strategies:
+def choose_strategies(chosen: Any, *, has_covariates: bool = False) -> dict[str, Any]:
     """The paper's three and whatever else is named; or, if any of the three is named, just those.
 
-    "none" counts as naming them: it leaves all three out.
+    "none" counts as naming them: it leaves all three out. They come by name and in the order
+    applied, each as a plug-in or as the text that the user wrote for a built-in one.
     """
     built_in: dict[str, str] = {}
     plugins: dict[str, ContextualTransformer] = {}
@@ -64,7 +60,7 @@ def choose_strategies(chosen: Any, *, has_covariates: bool = False) -> Strategie
             f"An ablation takes 1 to {MOST_STRATEGIES} strategies, since each doubles the "
             f"work; got {len(names)}."
         )
-    return Strategies(names, plugins, built_in)
+    return {name: plugins.get(name, built_in.get(name)) for name in names}
 
 
 def _needs_name(name: str) -> ValueError:
@@ -112,62 +108,66 @@ def regressor_from(regressor: Any, seed: int) -> Any:
     return seeded(regressor, seed)
 
 
-def strategy_estimators(
-    problem: Problem, options: Options, strategies: Strategies
-) -> dict[str, BaseEstimator]:
-    """Unfitted, by name. The normalizer is always among them, for the shuffled control."""
+def strategy_estimator(
+    problem: Problem, options: Options, name: str, given: Any, *, after: Sequence[str]
+) -> BaseEstimator:
+    """Unfitted. `given` is a built-in strategy's text or a plug-in, which runs `after` others."""
+    if isinstance(given, str):
+        kind = built_in_name(given) or name
+        estimator = build_strategy(given, **_settings(kind, problem, options, after))
+        if kind == "select" and problem.classes is None:
+            estimator = RegressionSelector(**estimator.get_params(deep=False))
+    else:
+        estimator = _plugin(name, seeded(given, options.seed), problem.roles, options)
+    if problem.classes is None and _needs_classes(estimator):
+        raise needs_classes(f"The strategy {name!r}", problem.roles.target)
+    return estimator
+
+
+def _settings(
+    kind: str, problem: Problem, options: Options, after: Sequence[str]
+) -> dict[str, Any]:
+    """The arguments of a built-in strategy that its text does not give."""
     roles = problem.roles
+    transforming, by_context = _transforming(roles), {"context": roles.context, "bins": roles.bins}
+    estimating = {"unseen": options.unseen or "estimate"}
     unseen = default_unseen(options.unseen, options.baseline)
-    by_context: dict[str, Any] = {"context": roles.context, "bins": roles.bins}
-    transforming: dict[str, Any] = by_context | {
+    is_continuous = options.regressor is not None
+    match kind:
+        case "harmonize":
+            return transforming | estimating | {"covariates": roles.covariates}
+        case "normalize":
+            return transforming | {
+                "bins": None if is_continuous else roles.bins,
+                "unseen": unseen,
+                "method": options.method,
+                "shrinkage": options.shrinkage,
+                "regressor": regressor_from(options.regressor, options.seed),
+                "baseline": _baseline(problem, options.baseline, after),
+            }
+        case "align":
+            return transforming | estimating
+        case "weight" if is_continuous and options.bins is None:
+            return for_outcome(problem) | {"passthrough": roles.carried}
+        case "weight":
+            return for_outcome(problem) | transforming
+        case "expand":
+            return {"context": roles.expand, "continuous": roles.continuous, "keep_context": True}
+        case "select":
+            return by_context | {"unseen": unseen}
+        case _:
+            method = "match" if options.same_class_mix else "known"
+            return by_context | estimating | {"method": method, "shrinkage": "auto"}
+
+
+def _transforming(roles: Roles) -> dict[str, Any]:
+    """A step changes the features alone, and hands all other columns on."""
+    return {
+        "context": roles.context,
+        "bins": roles.bins,
         "keep_context": True,
         "passthrough": [column for column in roles.carried if column not in roles.context],
     }
-    is_continuous = options.regressor is not None
-    normalizing: dict[str, Any] = transforming | ({"bins": None} if is_continuous else {})
-    settings: dict[str, dict[str, Any]] = {
-        "harmonize": transforming
-        | {"covariates": roles.covariates, "unseen": options.unseen or "estimate"},
-        "normalize": normalizing
-        | {
-            "unseen": unseen,
-            "method": options.method,
-            "shrinkage": options.shrinkage,
-            "regressor": regressor_from(options.regressor, options.seed),
-            "baseline": _baseline(problem, options.baseline, strategies),
-        },
-        "align": transforming | {"unseen": options.unseen or "estimate"},
-        "weight": for_outcome(problem)
-        | (
-            {"passthrough": roles.carried}
-            if is_continuous and options.bins is None
-            else transforming
-        ),
-        "expand": {"context": roles.expand, "continuous": roles.continuous, "keep_context": True},
-        "select": by_context | {"unseen": unseen},
-        "adjust": by_context
-        | {
-            "method": "match" if options.same_class_mix else "known",
-            "shrinkage": "auto",
-            "unseen": options.unseen or "estimate",
-        },
-    }
-    estimators = {
-        name: build_strategy(strategies.texts.get(name, name), **own)
-        for name, own in settings.items()
-    } | {
-        name: _plugin(name, seeded(plugin, options.seed), transforming, unseen)
-        for name, plugin in strategies.plugins.items()
-    }
-    for name in strategies.plugins:
-        if isinstance(estimators[name], ContextualHarmonizer) and roles.covariates:
-            estimators[name].set_params(covariates=roles.covariates)
-    if problem.classes is None:
-        estimators["select"] = RegressionSelector(**estimators["select"].get_params(deep=False))
-        for name in ["normalize", *strategies.names]:
-            if _needs_classes(estimators[name]):
-                raise needs_classes(f"The strategy {name!r}", roles.target)
-    return estimators
 
 
 def for_outcome(problem: Problem) -> dict[str, Any]:
@@ -180,20 +180,21 @@ def _needs_classes(strategy: Any) -> bool:
     return is_classifier(strategy) or (getattr(strategy, "needs_labels", False) and not is_binning)
 
 
-def _plugin(
-    name: str, plugin: BaseEstimator, settings: dict[str, Any], unseen: str
-) -> BaseEstimator:
+def _plugin(name: str, plugin: BaseEstimator, roles: Roles, options: Options) -> BaseEstimator:
+    settings = _transforming(roles)
     if "unseen" in plugin.get_params() or plugin.unseen == "error":
-        settings = settings | {"unseen": unseen}
+        settings["unseen"] = default_unseen(options.unseen, options.baseline)
     if lacking := [key for key in settings if key not in plugin.get_params()]:
         raise ValueError(
             f"The constructor of the strategy {name!r} must also take {', '.join(lacking)}, "
             "and pass them to ContextualTransformer."
         )
-    return clone(plugin).set_params(**settings)
+    if isinstance(plugin, ContextualHarmonizer) and roles.covariates:
+        settings["covariates"] = roles.covariates
+    return plugin.set_params(**settings)
 
 
-def _baseline(problem: Problem, baseline: Any, strategies: Strategies) -> Any:
+def _baseline(problem: Problem, baseline: Any, after: Sequence[str]) -> Any:
     """A label as the classes spell it, or reference rows encoded as the features are."""
     if baseline is None:
         return None
@@ -203,9 +204,9 @@ def _baseline(problem: Problem, baseline: Any, strategies: Strategies) -> Any:
         if problem.classes is None:
             raise needs_classes("A baseline label", problem.roles.target)
         return class_named(baseline, pd.unique(problem.y))
-    if "normalize" in strategies.names[1:]:
+    if after:
         raise ValueError(
-            f"Baseline rows cannot go with the strategy {strategies.names[0]!r}, which changes the "
+            f"Baseline rows cannot go with the strategy {after[0]!r}, which changes the "
             "features before they are normalized."
         )
     roles, baseline = problem.roles, named_by_text(baseline)

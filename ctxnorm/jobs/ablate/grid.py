@@ -28,7 +28,7 @@ from ctxnorm.engine.strategy_settings import (
     for_outcome,
     has_one_context,
     is_idle,
-    strategy_estimators,
+    strategy_estimator,
 )
 from ctxnorm.statistics.splitters import Split
 from ctxnorm.strategies.weighter import ContextualWeighter
@@ -45,9 +45,13 @@ class Grid(Plan):
         super().__init__(problem, options, AutoContextClassifier)
         roles = problem.roles
         chosen = choose_strategies(options.strategy, has_covariates=bool(roles.covariates))
-        self.strategies, self.plugins = chosen.names, chosen.plugins
+        self.strategies = list(chosen)
+        self.plugins = {name: own for name, own in chosen.items() if not isinstance(own, str)}
         self.variants = _combinations(self.strategies) | CONTROLS
-        self.estimators |= strategy_estimators(problem, options, chosen)
+        # The shuffled control needs a normalizer in any case.
+        for name, given in ({"normalize": "normalize"} | chosen).items():
+            after = self.strategies[: self.strategies.index(name)] if name in chosen else []
+            self.estimators[name] = strategy_estimator(problem, options, name, given, after=after)
         self.estimators |= {
             "control:weight": ContextualWeighter(passthrough=roles.carried, **for_outcome(problem)),
             "control:shuffle": ContextShuffler(roles.context, random_state=options.seed),
