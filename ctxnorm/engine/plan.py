@@ -90,10 +90,6 @@ class Plan:
             steps[path.index("expand")] = clone(self.estimators["expand"]).set_params(scale=True)
         return list(zip(path, steps, strict=True))
 
-    def step(self, path: Steps) -> BaseEstimator:
-        """An unfitted copy of the last step of a path."""
-        return fresh_copy(self.estimators[path[-1]])
-
     def seeds(self, classifier: str) -> range:
         """One seed, or several for a classifier that draws random numbers."""
         count = self.options.classifier_seeds if classifier in self._random else 1

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone, is_classifier
 
-from ctxnorm.core.columns import as_list, named_by_text
+from ctxnorm.core.columns import as_list
 from ctxnorm.core.estimator_text import estimator_from_text, seeded
 from ctxnorm.core.messages import warn
-from ctxnorm.core.roles import OUTCOME_INTERVALS, Problem, Roles, column_name
+from ctxnorm.core.roles import OUTCOME_INTERVALS, Problem, Roles, baseline_columns
 from ctxnorm.core.target import class_named, needs_classes
 from ctxnorm.engine.options import Options
 from ctxnorm.statistics.splitters import Split
@@ -209,11 +209,10 @@ def _baseline(problem: Problem, baseline: Any, after: Sequence[str]) -> Any:
             f"Baseline rows cannot go with the strategy {after[0]!r}, which changes the "
             "features before they are normalized."
         )
-    roles, baseline = problem.roles, named_by_text(baseline)
-    needed = [*roles.features, *roles.context]
-    rows = baseline[[column_name(baseline, name, "baseline's") for name in needed]]
+    roles = problem.roles
+    rows = baseline_columns(baseline, [*roles.features, *roles.context])
     encoder = FeatureEncoder(roles.features, carried=roles.context).fit(problem.frame)
-    return encoder.transform(rows.set_axis(needed, axis=1))
+    return encoder.transform(rows)
 
 
 def is_idle(strategy: BaseEstimator, problem: Problem, splits: list[Split]) -> bool:
