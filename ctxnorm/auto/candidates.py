@@ -18,9 +18,9 @@ from ctxnorm.auto.constants import SearchBudget
 from ctxnorm.auto.folds import LabelledRows
 from ctxnorm.classifiers.discriminant import Discriminant
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
+from ctxnorm.core.column_kinds import text_columns, usable_features
 from ctxnorm.core.columns import feature_matrix, named_by_text
 from ctxnorm.core.contexts import bin_counts
-from ctxnorm.core.text_columns import text_columns, usable_features
 from ctxnorm.strategies.adjuster import ContextualAdjuster
 from ctxnorm.strategies.adjusting.class_shares import class_counts, fitted_pseudo_rows
 from ctxnorm.strategies.adjusting.smoothing import MOST_NEIGHBORS

@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
+from ctxnorm.core.column_kinds import holds_numbers
 from ctxnorm.core.columns import check_columns, holds_times
 from ctxnorm.core.containers import familiar
 from ctxnorm.core.labels import one_spelling
-from ctxnorm.core.text_columns import holds_numbers
 from ctxnorm.kernels.coded_rows import CodedRows
 
 

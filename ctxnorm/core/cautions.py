@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ctxnorm.core.columns import as_list
-from ctxnorm.core.contexts import is_number_column
-from ctxnorm.core.labels import warn_of_letter_case
-from ctxnorm.core.messages import listed, warn
-from ctxnorm.core.roles import Problem
-from ctxnorm.core.text_columns import (
+from ctxnorm.core.column_kinds import (
     FEWEST_ROWS_TO_JUDGE,
     screened,
     spaced_rows,
     text_columns,
 )
+from ctxnorm.core.columns import as_list
+from ctxnorm.core.contexts import is_number_column
+from ctxnorm.core.labels import warn_of_letter_case
+from ctxnorm.core.messages import listed, warn
+from ctxnorm.core.roles import Problem
 from ctxnorm.statistics.splitters import Split
 
 # The class mix must differ both surely and noticeably.

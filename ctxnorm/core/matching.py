@@ -11,13 +11,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ctxnorm.core.column_kinds import is_text, text_columns
 from ctxnorm.core.columns import named_by_text
 from ctxnorm.core.containers import familiar
 from ctxnorm.core.contexts import refuse_gaps
 from ctxnorm.core.labels import label_kind, plain_text, spelled_as
 from ctxnorm.core.messages import listed, nearest_names, quoted
 from ctxnorm.core.names import folded
-from ctxnorm.core.text_columns import is_text, text_columns
 from ctxnorm.tables.cells import looks_numeric
 
 FEATURE = "feature"

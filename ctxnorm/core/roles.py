@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctxnorm.core.column_kinds import looks_continuous, row_ids, text_columns, usable_features
 from ctxnorm.core.columns import as_list, named_by_text, unusual_columns
 from ctxnorm.core.contexts import (
     Bins,
@@ -32,7 +33,6 @@ from ctxnorm.core.target import (
     present_classes,
     target_as_covariate,
 )
-from ctxnorm.core.text_columns import looks_continuous, row_ids, text_columns, usable_features
 from ctxnorm.statistics.measures import REGRESS
 
 _INTERVALS = 5

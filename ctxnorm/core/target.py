@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from ctxnorm.core.column_kinds import holds_numbers, too_many_categories
 from ctxnorm.core.columns import holds_times
 from ctxnorm.core.contexts import has_fractions
 from ctxnorm.core.labels import as_text
 from ctxnorm.core.messages import listed, quoted
-from ctxnorm.core.text_columns import holds_numbers, too_many_categories
 
 # So many different numbers may still be doses, ratings or grades.
 _MOST_FRACTIONAL_LEVELS = 10

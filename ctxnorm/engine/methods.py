@@ -23,7 +23,7 @@ from ctxnorm.engine.classifiers import is_named, model_from_text, short_names
 from ctxnorm.engine.controls import AUTO, NONE
 from ctxnorm.engine.options import Options
 from ctxnorm.engine.plan import Key, Plan
-from ctxnorm.engine.strategy_settings import (
+from ctxnorm.engine.strategies import (
     WRAPPERS,
     is_idle,
     regressor_from,

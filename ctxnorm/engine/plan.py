@@ -8,15 +8,15 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.pipeline import Pipeline
 
 from ctxnorm.classifiers.scores import gives_probabilities
+from ctxnorm.core.column_kinds import text_columns
 from ctxnorm.core.estimator_text import open_seeds, seeded
 from ctxnorm.core.messages import check_choice
 from ctxnorm.core.out_of_fold import Steps
 from ctxnorm.core.roles import Problem
-from ctxnorm.core.text_columns import text_columns
 from ctxnorm.engine.classifiers import choose_classifiers, columns_read, with_context
 from ctxnorm.engine.controls import AUTO, CONTEXT_ALONE, MAJORITY, ContextMeans, ContextShares
 from ctxnorm.engine.options import Options
-from ctxnorm.engine.strategy_settings import WRAPPERS
+from ctxnorm.engine.strategies import WRAPPERS
 from ctxnorm.statistics.measures import RANKS
 from ctxnorm.statistics.scorers import choose_measure
 from ctxnorm.strategies.adjuster import ContextualAdjuster

@@ -12,12 +12,12 @@ import pandas as pd
 from joblib import effective_n_jobs
 from sklearn.pipeline import Pipeline
 
+from ctxnorm.core.column_kinds import text_columns
 from ctxnorm.core.memory import check_memory
 from ctxnorm.core.messages import collect_warnings, listed, warn
 from ctxnorm.core.out_of_fold import Recipe, Steps, out_of_fold
 from ctxnorm.core.roles import Problem, Roles
 from ctxnorm.core.rows import cell_hashes, row_hashes
-from ctxnorm.core.text_columns import text_columns
 from ctxnorm.engine.classifiers import ask
 from ctxnorm.engine.controls import (
     AUTO,

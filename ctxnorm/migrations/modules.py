@@ -19,10 +19,10 @@ _MOVED = {
     "strategies.forms": "strategies.normalizing.forms",
     "strategies.mixture": "strategies.normalizing.mixture",
     "strategies.quantiles": "strategies.normalizing.quantiles",
-    "strategies.regressors": "strategies.normalizing.regressors",
+    "strategies.regressors": "migrations.regressors",
     "strategies.scales": "strategies.normalizing.scales",
     "strategies.shrinkage": "strategies.normalizing.shrinkage",
-    "strategies.trend": "strategies.normalizing.trend",
+    "strategies.trend": "strategies.normalizing.regression",
     # The second pickles.
     "auto.preparation": "auto.candidates",
     "auto.streams": "migrations.auto",

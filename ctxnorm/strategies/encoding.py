@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from ctxnorm.core.column_kinds import text_columns
 from ctxnorm.core.columns import columns_at, named_by_text, unusual_columns
 from ctxnorm.core.labels import as_text
 from ctxnorm.core.messages import listed
-from ctxnorm.core.text_columns import text_columns
 from ctxnorm.migrations.strategies import upgrade_strategy
 
 _YES_NO = {"yes": 1.0, "y": 1.0, "true": 1.0, "no": 0.0, "n": 0.0, "false": 0.0}

@@ -7,10 +7,10 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
+from ctxnorm.core.column_kinds import looks_continuous
 from ctxnorm.core.columns import Columns, as_frame, as_list, columns_at, input_names, locate
 from ctxnorm.core.contexts import Bins, ContextEncoder, continuous_values
 from ctxnorm.core.messages import check_choice, listed
-from ctxnorm.core.text_columns import looks_continuous
 from ctxnorm.kernels.moments import grouped_moments
 from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.hooks import refuse_withdrawn_hooks

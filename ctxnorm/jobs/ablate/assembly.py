@@ -14,7 +14,7 @@ from ctxnorm.engine.plan import fresh_copy
 from ctxnorm.engine.running import Outcome, check_size, describe_data, run_plan
 from ctxnorm.engine.scoring import Scoreboard, paired_design
 from ctxnorm.engine.splits import Split, make_splits
-from ctxnorm.engine.strategy_settings import warn_of_faults
+from ctxnorm.engine.strategies import warn_of_faults
 from ctxnorm.engine.task import with_task
 from ctxnorm.jobs.ablate.answer import overall_answer
 from ctxnorm.jobs.ablate.findings import Findings, score_columns

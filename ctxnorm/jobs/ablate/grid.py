@@ -21,7 +21,7 @@ from ctxnorm.engine.controls import (
 )
 from ctxnorm.engine.options import Options
 from ctxnorm.engine.plan import Plan
-from ctxnorm.engine.strategy_settings import (
+from ctxnorm.engine.strategies import (
     acts_alike,
     blinded,
     choose_strategies,

@@ -6,7 +6,7 @@ from ctxnorm.core.messages import listed
 from ctxnorm.core.roles import Problem
 from ctxnorm.engine.controls import AUTO, AUTO_BLIND, NONE
 from ctxnorm.engine.running import Outcome
-from ctxnorm.engine.strategy_settings import idle_note
+from ctxnorm.engine.strategies import idle_note
 from ctxnorm.jobs.ablate.grid import Grid
 from ctxnorm.statistics.measures import RANKS, REGRESS
 from ctxnorm.statistics.paired_tests import (

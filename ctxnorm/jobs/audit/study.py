@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from ctxnorm.core.cautions import warn_of_row_ids
+from ctxnorm.core.column_kinds import looks_continuous
 from ctxnorm.core.columns import Columns, as_list, named_by_text
 from ctxnorm.core.contexts import is_number_column
 from ctxnorm.core.labels import as_text
 from ctxnorm.core.matching import corrected_features, finite_numbers
 from ctxnorm.core.roles import Request, Use, resolve
 from ctxnorm.core.rows import content_order
-from ctxnorm.core.text_columns import looks_continuous
 from ctxnorm.statistics.splitters import marked_split
 
 #: The name of the original table among the corrected ones.

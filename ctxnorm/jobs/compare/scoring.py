@@ -10,7 +10,7 @@ import pandas as pd
 
 from ctxnorm.engine.resuming import Fit
 from ctxnorm.engine.scoring import Scoreboard, paired_design
-from ctxnorm.engine.strategy_settings import idle_note
+from ctxnorm.engine.strategies import idle_note
 from ctxnorm.jobs.compare.loading import LoadedTable
 from ctxnorm.statistics.measures import Answers
 from ctxnorm.statistics.paired_tests import holm

@@ -10,14 +10,14 @@ import pandas as pd
 from sklearn.utils import get_tags
 
 from ctxnorm.core.cautions import warn_of_class_mix
+from ctxnorm.core.column_kinds import too_many_categories
 from ctxnorm.core.columns import as_list
 from ctxnorm.core.contexts import Bins, bin_counts, context_numbers, equal_count_edges
 from ctxnorm.core.messages import Stages, listed
 from ctxnorm.core.roles import Request, baseline_columns
 from ctxnorm.core.target import class_named, is_measurement, present_classes
-from ctxnorm.core.text_columns import too_many_categories
 from ctxnorm.core.times import holds_dates
-from ctxnorm.engine.strategy_settings import default_unseen, regressor_from
+from ctxnorm.engine.strategies import default_unseen, regressor_from
 from ctxnorm.jobs.correct.job import Job, opened
 from ctxnorm.model_file import check_storable
 from ctxnorm.strategies.normalizer import ContextualNormalizer

@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
+from ctxnorm.core.column_kinds import is_text, looks_continuous
 from ctxnorm.core.columns import feature_matrix
 from ctxnorm.core.contexts import equal_count_edges, has_fractions, nearly_all_distinct
 from ctxnorm.core.labels import as_text
@@ -17,7 +18,6 @@ from ctxnorm.core.messages import listed, warn
 from ctxnorm.core.roles import ResolvedTable
 from ctxnorm.core.rows import content_order
 from ctxnorm.core.target import class_labels, refuse_measurement
-from ctxnorm.core.text_columns import is_text, looks_continuous
 
 MOST_CATEGORIES = 200
 FEW_VALUES = 10

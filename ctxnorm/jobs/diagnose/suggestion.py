@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from ctxnorm.core.column_kinds import looks_continuous, text_columns
 from ctxnorm.core.columns import as_list
 from ctxnorm.core.messages import shell_line
 from ctxnorm.core.roles import ResolvedTable
-from ctxnorm.core.text_columns import looks_continuous, text_columns
 from ctxnorm.jobs.diagnose.findings import FoundRoles
 from ctxnorm.jobs.diagnose.sample import FEW_VALUES, INTERVALS, Sample
 
