@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -43,7 +43,7 @@ from ctxnorm.strategies.adjusting.class_shares import (
 from ctxnorm.strategies.adjusting.class_shifts import ClassShifts, Placement
 from ctxnorm.strategies.adjusting.smoothing import neighbors_by_mix, smoothed
 from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclose
-from ctxnorm.strategies.wrapper import ContextualWrapper, FitArguments, adapt_steps
+from ctxnorm.strategies.wrapper import FitArguments, RoutingWrapper, adapt_steps
 
 METHODS = ("known", "em", "match", "none")
 _CALIBRATION_FOLDS = 3
@@ -53,7 +53,7 @@ _FEWEST_CONTEXTS_TO_HOLD_OUT = 6
 _LOWEST_LOG = -230.0
 
 
-class ContextualAdjuster(ContextualWrapper):
+class ContextualAdjuster(RoutingWrapper):
     """Classify without the context, then correct the class probabilities in each context.
 
     A row's output depends on the other rows of its context in the same call with `method` "em" or
@@ -139,7 +139,6 @@ class ContextualAdjuster(ContextualWrapper):
     _placements: dict[int, Placement]
     #: The codes of the contexts that `shares` names.
     _stated: tuple[int, ...]
-    __metadata_request__fit: ClassVar[dict[str, Any]] = {"sample_weight": None}
 
     def __init__(
         self,
@@ -198,7 +197,8 @@ class ContextualAdjuster(ContextualWrapper):
             The classes.
         **fit_params
             For the `fit` of `estimator`. With ``sample_weight``, a row also counts as that many
-            in the class shares.
+            in the class shares. Under metadata routing, `estimator` gets what it requests, and
+            the shares are weighted if it is, unless this adjuster's `set_fit_request` says else.
 
         Returns
         -------
@@ -210,14 +210,15 @@ class ContextualAdjuster(ContextualWrapper):
         self._measured = [at for at in self._features if at not in left_out]
         rows = _thinned(classes, self.max_training_rows)
         features, labels = take_rows(self._handed_on(frame), rows), self.classes_[classes[rows]]
-        arguments = FitArguments(fit_params, len(frame))
-        self.estimator_ = clone(self._wrapped()).fit(features, labels, **arguments.of(rows))
+        arguments = self._fit_arguments(fit_params, len(frame))
+        self.estimator_ = clone(self._wrapped()).fit(
+            features, labels, **arguments.taken(rows).given
+        )
         self._fit_corrections(contexts, classes, arguments.weights)
         if self.shifts:
             self._shifts = ClassShifts(self._measurements(frame), contexts, classes)
         if self.sharpness is None and not gives_probabilities(self.estimator_):
-            kept = FitArguments(arguments.of(rows), len(labels))
-            self._calibrate(frame.iloc[rows], contexts[rows], classes[rows], kept)
+            self._calibrate(frame.iloc[rows], contexts[rows], classes[rows], arguments.taken(rows))
         if self.shares is not None:
             self._add_given_shares()
         return self
@@ -462,7 +463,7 @@ class ContextualAdjuster(ContextualWrapper):
 
         def take(split: Split) -> Sides:
             train, test = (take_rows(features, rows) for rows in split)
-            return Sides(train, labels[split.train], [test], arguments.of(split.train))
+            return Sides(train, labels[split.train], [test], arguments.taken(split.train).given)
 
         recipe = Recipe(self._wrapped(), ask=partial(scores_for_classes, classes=self.classes_))
         scores = np.vstack(out_of_fold([recipe], splits, take)[0])

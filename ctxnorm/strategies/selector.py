@@ -1,7 +1,7 @@
 """Strategy 3: contextual classifier selection."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -20,10 +20,10 @@ from ctxnorm.core.contexts import UNSEEN, Bins, rows_by_context
 from ctxnorm.core.messages import check_choice, check_count, listed, warn
 from ctxnorm.core.rows import content_order
 from ctxnorm.strategies.accumulator import Rows, class_codes, labels_with_gaps, take_rows
-from ctxnorm.strategies.wrapper import ContextualWrapper, FitArguments, adapt_steps
+from ctxnorm.strategies.wrapper import FitArguments, RoutingWrapper, adapt_steps
 
 
-class ContextualSelector(ContextualWrapper):
+class ContextualSelector(RoutingWrapper):
     """A classifier for each context, and one pooled over all rows for those that have none.
 
     Rows never affect each other. A context that is too small to fit gets the pooled classifier,
@@ -70,7 +70,6 @@ class ContextualSelector(ContextualWrapper):
 
     needs_known_contexts = True
     _kind = "classifier"
-    __metadata_request__fit: ClassVar[dict[str, Any]] = {"sample_weight": None}
 
     def __init__(
         self,
@@ -100,7 +99,7 @@ class ContextualSelector(ContextualWrapper):
         y : array-like of shape (n_rows,)
         **fit_params
             For the `fit` of `estimator`, such as ``sample_weight``. Each classifier gets the
-            values of its own rows.
+            values of its own rows. Under metadata routing, it gets what it requests.
 
         Returns
         -------
@@ -110,10 +109,10 @@ class ContextualSelector(ContextualWrapper):
         check_count("min_rows", self.min_rows, least=1)
         frame, contexts, targets = self._read_training(X, y)
         features, labels = self._handed_on(frame), self._labels(targets)
-        arguments = FitArguments(fit_params, len(frame))
+        arguments = self._fit_arguments(fit_params, len(frame))
         self.pooled_ = clone(self._wrapped()).fit(features, labels, **arguments.given)
         self.estimators_ = [
-            self._fit_context(take_rows(features, rows), labels[rows], arguments, rows)
+            self._fit_context(take_rows(features, rows), labels[rows], arguments.taken(rows))
             for rows in rows_by_context(contexts).values()
         ]
         too_small = np.array([model is self.pooled_ for model in self.estimators_])
@@ -255,18 +254,15 @@ class ContextualSelector(ContextualWrapper):
         table = table.iloc[content_order(table)]
         features = self._handed_on(table.iloc[:, :-1].set_axis(columns, axis=1))
         labels = self._labels(table.iloc[:, -1].to_numpy())
-        arguments = FitArguments({}, len(table))
-        return self._fit_context(features, labels, arguments, np.arange(len(table)))
+        return self._fit_context(features, labels, FitArguments({}, np.ones(len(table))))
 
-    def _fit_context(
-        self, features: Any, labels: np.ndarray, arguments: FitArguments, rows: np.ndarray
-    ) -> Any:
-        if np.count_nonzero(arguments.weights[rows]) < self.min_rows:
+    def _fit_context(self, features: Any, labels: np.ndarray, arguments: FitArguments) -> Any:
+        if np.count_nonzero(arguments.weights) < self.min_rows:
             return self.pooled_
         if (labels == labels[0]).all():
             return self._constant().fit(features, labels)
         try:
-            model = clone(self._wrapped()).fit(features, labels, **arguments.of(rows))
+            model = clone(self._wrapped()).fit(features, labels, **arguments.given)
             model.predict(take_rows(features, np.arange(1)))
         except ValueError:
             # The same settings worked on all rows, so these are too few: under k, for example.

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from ctxnorm.classifiers.inputs import read_classes
@@ -161,32 +163,72 @@ class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return columns if hasattr(self, "feature_names_in_") else as_array(columns)
 
 
-class FitArguments:
-    """The keywords of a wrapper's `fit`, for the rows that each inner fit gets.
+class FitArguments(NamedTuple):
+    """The keywords for a wrapped classifier's `fit`, and the weights for the wrapper itself."""
+
+    given: Mapping[str, Any]
+    weights: np.ndarray
+
+    def taken(self, rows: Any) -> "FitArguments":
+        """For some of the rows. A value that does not have one entry a row stays whole."""
+        given = {
+            name: np.asarray(value)[rows] if np.shape(value)[:1] == self.weights.shape else value
+            for name, value in self.given.items()
+        }
+        return FitArguments(given, self.weights[rows])
+
+
+class RoutingWrapper(ContextualWrapper):
+    """A wrapper that passes the keywords of its `fit` on to the wrapped classifier.
 
     `fit` does not name `sample_weight`: bagging would take that for a promise, and hand weights
     to a wrapped classifier that takes none.
     """
 
-    def __init__(self, given: Mapping[str, Any], n_rows: int) -> None:
-        self.given = {name: value for name, value in given.items() if value is not None}
-        self.by_row = {
-            name: np.asarray(value)
-            for name, value in self.given.items()
-            if np.shape(value)[:1] == (n_rows,)
-        }
-        self.weights = np.ones(n_rows)
-        if "sample_weight" in self.given:
-            self.weights = weights = np.asarray(self.given["sample_weight"], dtype=np.float64)
-            is_usable = np.isfinite(weights).all() and (weights >= 0).all() and weights.any()
-            if weights.shape != (n_rows,) or not is_usable:
-                raise ValueError(
-                    f"sample_weight needs a number of at least 0 for each of the {n_rows} rows, "
-                    "and one above 0."
-                )
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"sample_weight": None}
 
-    def of(self, rows: Any) -> dict[str, Any]:
-        return self.given | {name: values[rows] for name, values in self.by_row.items()}
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Tell scikit-learn that `fit` takes what the wrapped classifier's `fit` requests.
+
+        Returns
+        -------
+        MetadataRouter
+        """
+        own = super().get_metadata_routing()
+        if self._own_request() is None:
+            # It then follows the classifier, whose request alone decides.
+            own.fit.add_request(param="sample_weight", alias=False)
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(own)
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        return router.add(estimator=self._wrapped(), method_mapping=mapping)
+
+    def _own_request(self) -> bool | str | None:
+        """What `set_fit_request` has said of the weights."""
+        return super().get_metadata_routing().fit.requests["sample_weight"]
+
+    def _fit_arguments(self, fit_params: Mapping[str, Any], n_rows: int) -> FitArguments:
+        given = {name: value for name, value in fit_params.items() if value is not None}
+        weights = given.get("sample_weight")
+        if given and get_config()["enable_metadata_routing"]:
+            given = dict(process_routing(self, "fit", **given).estimator.fit)
+            if self._own_request() is None:
+                weights = given.get("sample_weight")
+            elif self._own_request() is False:
+                weights = None
+        return FitArguments(given, _checked_weights(weights, n_rows))
+
+
+def _checked_weights(weights: Any, n_rows: int) -> np.ndarray:
+    if weights is None:
+        return np.ones(n_rows)
+    values = np.asarray(weights, dtype=np.float64)
+    is_usable = np.isfinite(values).all() and (values >= 0).all() and values.any()
+    if values.shape != (n_rows,) or not is_usable:
+        raise ValueError(
+            f"sample_weight needs a number of at least 0 for each of the {n_rows} rows, "
+            "and one above 0."
+        )
+    return values
 
 
 def adapt_steps(model: Any, X: Any) -> None:
