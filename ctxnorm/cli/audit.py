@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     flags.FEATURES,
     flags.IGNORE,
     flags.flag("split", "COL", "Judge only rows marked test or 1, which no correction learned."),
+    flags.flag(
+        "group", "COL", "Rows that belong together, as of one subject. May repeat.", flags.Texts
+    ),
     flags.SEED,
     *flags.READING,
 )
@@ -61,7 +64,12 @@ def _read(path: Path, reading: dict[str, Any], given: dict[str, Any]) -> "DataFr
     from ctxnorm.core.columns import as_list
     from ctxnorm.tables.table import read_table
 
-    labels = [*given["context"], *given["covariates"], *as_list(given.get("split"))]
+    labels = [
+        *given["context"],
+        *given["covariates"],
+        *as_list(given.get("split")),
+        *given.get("group", []),
+    ]
     columns: dict[str, Any] = {name: given.get(name) for name in ("ignore", "features")}
     with stages() as progress:
         try:

@@ -62,6 +62,20 @@ def check_names(folder: Path, names: Iterable[str]) -> None:
     _check_free(folder, names)
 
 
+def check_kind(folder: Path, kind: str, tables: Iterable[str]) -> None:
+    """Raise a ValueError if the folder holds a result that one of this kind may not replace."""
+    try:
+        record = read_record(folder)
+    except ValueError:
+        # Its files are then not known as ours, and so are safe anyway.
+        return
+    if record.get("kind") != kind and set(record["tables"]) != set(tables):
+        raise ValueError(
+            f"{str(folder)!r} holds another kind of result, which this {kind} would replace: "
+            "choose another folder (--out), or delete that one first."
+        )
+
+
 def write_folder(
     folder: Path,
     run: Mapping[str, Any],

@@ -13,6 +13,7 @@ from ctxnorm.core.workers import run_in_workers
 from ctxnorm.report.folder import (
     PLAIN_NAME,
     RUN_FILE,
+    check_kind,
     check_names,
     exchange_files,
     read_frame,
@@ -89,7 +90,8 @@ class Result(ABC):
         Parameters
         ----------
         folder : str or path
-            It is made if need be. An earlier result in it is replaced, and other files stay.
+            It is made if need be. An earlier result of the same kind in it is replaced, and other
+            files stay. A folder with another kind of result is refused.
 
         Returns
         -------
@@ -133,6 +135,7 @@ class Result(ABC):
 
 def check_folder(kind: type[Result], folder: Path) -> None:
     """Raise a ValueError if a result of this kind could not be saved here. It changes nothing."""
+    check_kind(folder, kind.kind, kind._tables)
     check_names(folder, _file_names(kind))
 
 
@@ -148,6 +151,7 @@ def save_folder(
         raise ValueError(f"An extra file needs a plain name of its own; got {listed(bad)}.")
     frames = result._frames()
     # Before the figures, which take most of the time.
+    check_kind(folder, result.kind, frames)
     check_names(folder, frames)
     write_folder(folder, result.run, frames, {**_drawn_files(result, jobs), **extra})
     return folder

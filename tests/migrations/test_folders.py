@@ -69,3 +69,22 @@ def test_a_folder_of_format_1_is_explained_by_its_own_rule(tmp_path, without_fig
     for figure in ("verdicts", "roc"):
         with pytest.raises(ValueError, match="nothing to show"):
             old.plot(figure)
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_only_a_result_of_its_own_kind_replaces_a_folder(name, tmp_path, command, without_figures):
+    folder = shutil.copytree(RELEASED / name, tmp_path / "old")
+    others = {
+        "ablation": "ablate t.csv --target y --context site",
+        "audit": "audit t.csv t.csv --context site",
+        "comparison": "compare suite.toml",
+    }
+    own = ctxnorm.load_result(folder).kind
+    del others[own]
+    for kind, line in others.items():
+        finished = command(f"{line} --out old")
+        assert (finished.code, "holds another kind of result" in finished.err) == (2, True)
+        with pytest.raises(ValueError, match=f"this {kind} would replace.*--out"):
+            ctxnorm.load_result(RELEASED / "915eae1" / kind).save(folder)
+    assert contents(folder) == contents(RELEASED / name)
+    ctxnorm.load_result(RELEASED / "915eae1" / own).save(folder)

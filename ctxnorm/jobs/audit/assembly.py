@@ -9,9 +9,10 @@ from sklearn.utils.extmath import randomized_svd
 from ctxnorm.core.messages import listed, warn
 from ctxnorm.engine.options import Progress
 from ctxnorm.jobs.audit.prediction import LINEAR, MOST_ROWS, TREES, Score, Task
-from ctxnorm.jobs.audit.references import p_within_contexts, reference_tables
-from ctxnorm.jobs.audit.study import BEFORE, FEWEST_ROWS, Study
+from ctxnorm.jobs.audit.references import covariates_only, p_within_contexts, reference_tables
+from ctxnorm.jobs.audit.study import BEFORE, FEWEST_ROWS, FEWEST_UNITS, Study
 from ctxnorm.jobs.audit.variance import (
+    Cells,
     centred_by,
     context_shares,
     design,
@@ -34,7 +35,9 @@ class Auditor:
         judged = study.is_judged
         self._context = study.context.at(judged)
         self._covariates = [covariate.at(judged) for covariate in study.covariates]
-        self._task = Task(self._context, self._seed)
+        self._units = study.units[judged]
+        self._cells = Cells(self._units, self._context.values)
+        self._task = Task(self._context, self._units, self._seed)
         self._n_rows = int(judged.sum())
         self._design = design(self._covariates, self._n_rows, curved=True)
         n_features = _MOST_CELLS // min(self._n_rows, MOST_ROWS)
@@ -45,6 +48,7 @@ class Auditor:
             study.context.values,
             design(study.covariates, len(judged), curved=False),
             judged if study.split is None else ~judged,
+            Cells(study.units, study.context.values),
             random,
         )
         self._inputs = {BEFORE: standardized(whole[judged])} | {
@@ -70,6 +74,7 @@ class Auditor:
             traces[BEFORE],
             self._trace(flawless, flawless)[0],
             study.split is not None,
+            self._cells.are_linked,
         )
         progress(n_steps - 1, n_steps)
         covariates, of_covariates = self._covariate_scores()
@@ -77,7 +82,9 @@ class Auditor:
         for name, trace in traces.items():
             finding = judge.original() if name == BEFORE else judge.corrected(trace)
             is_seen = judge.is_overfitted(trace) and not judge.is_overfitted(judge.before)
-            summary[name] = sentence(name, finding, of_covariates[name], is_seen=is_seen)
+            summary[name] = sentence(
+                name, finding, of_covariates[name], is_seen=is_seen, gaps=judge.gaps_tell(trace)
+            )
             rows.append(_context_row(name, finding, trace, judge) | {"saw_rows": is_seen})
         progress(n_steps, n_steps)
         return {
@@ -96,7 +103,7 @@ class Auditor:
 
     def notes(self) -> list[str]:
         """What was left out or sampled."""
-        study, notes = self._study, []
+        study, notes = self._study, list(self._study.notes)
         if study.split is not None:
             notes.append(
                 f"Only the {self._n_rows:,} rows that {study.split!r} marks as test count."
@@ -104,14 +111,15 @@ class Auditor:
         for variable in [self._context, *self._covariates]:
             if variable.labels is None:
                 continue
-            counts = np.bincount(variable.values)
-            if rare := [variable.labels[at] for at, n in enumerate(counts) if 0 < n < FEWEST_ROWS]:
+            is_rare = ~variable.can_be_tested(self._units) & (np.bincount(variable.values) > 0)
+            if rare := [variable.labels[at] for at in np.flatnonzero(is_rare)]:
+                groups = "" if self._cells.are_rows else f" or {FEWEST_UNITS} groups"
                 notes.append(
                     f"The prediction of {variable.name} leaves out {listed(rare)}, with fewer "
-                    f"than {FEWEST_ROWS} rows."
+                    f"than {FEWEST_ROWS} rows{groups}."
                 )
         n_predicted = round(1 / self._task.chance)
-        if n_predicted < (np.bincount(self._context.values) >= FEWEST_ROWS).sum():
+        if n_predicted < self._context.can_be_tested(self._units).sum():
             notes.append(f"The prediction is among {n_predicted} contexts, drawn at random.")
         sampled = []
         if self._n_rows > MOST_ROWS:
@@ -126,7 +134,7 @@ class Auditor:
         if any(np.isnan(table).any() for table in study.tables.values()):
             notes.append(
                 "For predictions and principal components, each gap is filled with a random value "
-                "of its feature, so the pattern of gaps does not count as an effect."
+                "of its feature. The pattern of gaps is tested by itself."
             )
         return notes
 
@@ -152,20 +160,32 @@ class Auditor:
                 )
 
     def _trace(self, X: np.ndarray, whole: np.ndarray) -> tuple[Trace, np.ndarray]:
-        codes = self._context.values
-        beyond = plain = context_shares(whole, codes, self._design[:, :0])
+        """From a table as the models see it, and `whole`, with all its features and gaps."""
+        cells, excused, gaps = self._cells, None, None
+        means, codes, covariates = cells.means(whole), cells.contexts, cells.means(self._design)
+        beyond = plain = context_shares(means, codes, covariates[:, :0])
         if self._covariates:
-            beyond = context_shares(whole, codes, self._design)
-        count = independent_features(centred_by(codes[:MOST_ROWS], X[:MOST_ROWS]))
+            beyond = context_shares(means, codes, covariates)
+            random = np.random.default_rng(self._seed)
+            excused = self._best(
+                covariates_only(X, self._context.values, self._design, cells, random)
+            )
+        with_gaps = np.flatnonzero(np.isnan(whole).any(axis=0))[: len(self._columns)]
+        if len(with_gaps):
+            gaps = self._task.score(standardized(1.0 * np.isnan(whole[:, with_gaps])))
+        count = independent_features(centred_by(codes[:MOST_ROWS], cells.means(X)[:MOST_ROWS]))
         scores = {model: self._task.score(X, model) for model in (LINEAR, TREES)}
         p_values = beyond.p_above(count), plain.p_above(count)
-        return Trace(scores, beyond.mean, plain.mean, p_values), beyond.share
+        return Trace(scores, beyond.mean, plain.mean, p_values, excused, gaps), beyond.share
 
     def _alone(self) -> Score | None:
         if not self._covariates:
             return None
-        X = standardized(design(self._covariates, self._n_rows, curved=False))
-        scores = (self._task.score(X, model) for model in (LINEAR, TREES))
+        return self._best(design(self._covariates, self._n_rows, curved=False))
+
+    def _best(self, X: np.ndarray) -> Score:
+        """The better model's score for the context."""
+        scores = (self._task.score(standardized(X), model) for model in (LINEAR, TREES))
         return max(scores, key=lambda score: score.value)
 
     def _covariate_scores(self) -> tuple[pd.DataFrame, dict[str, list[Finding]]]:
@@ -173,7 +193,7 @@ class Auditor:
         rows: list[tuple[Any, ...]] = []
         findings: dict[str, list[Finding]] = {name: [] for name in self._inputs}
         for covariate in self._covariates:
-            task = Task(covariate, self._seed)
+            task = Task(covariate, self._units, self._seed)
             scores = {name: task.score(X) for name, X in self._inputs.items()}
             perfect, noise = (
                 task.score(standardized(table[judged]))
@@ -181,8 +201,8 @@ class Auditor:
             )
             p_within = p_within_contexts(
                 self._inputs[BEFORE][first],
-                self._context.values[first],
                 covariate.at(first),
+                Cells(self._units[first], self._context.values[first]),
                 self._random,
             )
             judge = CovariateJudge(
@@ -243,6 +263,7 @@ def _context_row(name: str, finding: Finding, trace: Trace, judge: ContextJudge)
         **{model: score.value for model, score in trace.scores.items()},
         "chance": judge.chance,
         "covariates_alone": judge.alone.value if judge.alone else np.nan,
+        "covariate_effects": trace.excused.value if trace.excused else np.nan,
         "perfect": judge.perfect.best.value,
         "share": trace.share,
         "plain_share": trace.plain_share,

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import stats
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import RidgeClassifierCV, RidgeCV
 
 from ctxnorm.core.out_of_fold import Recipe, out_of_fold, rows_of
-from ctxnorm.jobs.audit.study import FEWEST_ROWS, Variable
+from ctxnorm.jobs.audit.study import Variable
 from ctxnorm.statistics.measures import balanced
-from ctxnorm.statistics.splitters import Split, deal
+from ctxnorm.statistics.splitters import Split, deal, group_folds
 
 LINEAR, TREES = "linear", "trees"
 FOLDS = 5
@@ -22,7 +23,7 @@ _Z = 1.96
 
 @dataclass(frozen=True)
 class Score:
-    """Balanced accuracy or R², and each row's share of its error."""
+    """Balanced accuracy or R², and each unit's share of its error."""
 
     value: float
     error: float
@@ -34,7 +35,7 @@ class Score:
         return max(self.value - _Z * self.error, self.least), min(self.value + _Z * self.error, 1)
 
     def differs_from(self, other: "Score") -> bool:
-        """Paired by row, at 5%."""
+        """Paired by unit, at 5%."""
         error = np.sqrt(((self.shares - other.shares) ** 2).sum())
         return bool(abs(self.value - other.value) > _Z * error)
 
@@ -42,21 +43,29 @@ class Score:
 class Task:
     """A variable to predict, with the same rows and folds for every table.
 
-    The rows come in a random order, so the first of them are a sample.
+    The rows come in a random order, so the first of them are a sample. The rows of a unit share
+    a fold, and count as one observation in the error.
     """
 
-    def __init__(self, variable: Variable, seed: int) -> None:
+    def __init__(self, variable: Variable, units: np.ndarray, seed: int) -> None:
         self.is_numeric, self._seed = variable.labels is None, seed
         if self.is_numeric:
             self.rows = np.arange(min(len(variable.values), MOST_ROWS))
             self._y, self.chance = variable.at(self.rows).columns()[:, 0], 0.0
             strata = np.zeros_like(self.rows)
         else:
-            self.rows = _even_sample(variable.values)
+            self.rows = _even_sample(variable.values, variable.can_be_tested(units))
             self._y = strata = np.unique(variable.values[self.rows], return_inverse=True)[1]
             self.chance = 1 / (int(strata.max()) + 1)
-        folds = deal(np.arange(len(strata)), strata, FOLDS)
-        self._splits = [Split.testing(folds == fold) for fold in range(FOLDS)]
+        self._units = np.unique(units[self.rows], return_inverse=True)[1]
+        # Of each class: how many units have rows of it.
+        self._n_units = np.bincount(np.unique([strata, self._units], axis=1)[0])
+        self._has_groups = self._units.max() + 1 < len(self.rows)
+        if self._has_groups:
+            self._splits = group_folds(self._units, strata, FOLDS, 1, seed)
+        else:
+            folds = deal(np.arange(len(strata)), strata, FOLDS)
+            self._splits = [Split.testing(folds == fold) for fold in range(FOLDS)]
 
     @property
     def measure(self) -> str:
@@ -68,7 +77,20 @@ class Task:
         predicted = np.empty_like(y)
         for split, part in zip(self._splits, parts, strict=True):
             predicted[split.test] = part
-        return _r2(y, predicted) if self.is_numeric else _balanced_accuracy(y, predicted)
+        score = _r2(y, predicted) if self.is_numeric else _balanced_accuracy(y, predicted)
+        return self._by_unit(score) if self._has_groups else score
+
+    def _by_unit(self, score: Score) -> Score:
+        """The score with a cluster-robust error, widened as Student's t is for few units."""
+        count, n_classes = self._units.max() + 1, len(self._n_units)
+        freedom = max(min(count - 1, self._n_units.sum() - n_classes), 1)
+        widening = stats.t.ppf(0.975, freedom) / _Z
+        shares = np.bincount(self._units, score.shares) * np.sqrt(count / freedom) * widening
+        variance = shares @ shares
+        if not self.is_numeric:
+            # As among rows: a class whose few units are all right is not taken as certain.
+            variance += (0.5 / (self._n_units + 1) ** 2).sum() / n_classes**2
+        return Score(score.value, float(np.sqrt(variance)), shares, score.least)
 
     def _model(self, name: str, n_features: int) -> Any:
         if name == TREES:
@@ -81,11 +103,11 @@ class Task:
         return RidgeClassifierCV(alphas, class_weight="balanced")
 
 
-def _even_sample(codes: np.ndarray) -> np.ndarray:
+def _even_sample(codes: np.ndarray, can_be_tested: np.ndarray) -> np.ndarray:
     """Rows of the classes that can be tested. Only the large classes give up rows."""
     counts = np.bincount(codes)
     met = codes[np.sort(np.unique(codes, return_index=True)[1])]
-    classes = met[counts[met] >= FEWEST_ROWS][:_MOST_CLASSES]
+    classes = met[can_be_tested[met]][:_MOST_CLASSES]
     limits = np.arange(MOST_ROWS + 1)
     limit = limits[np.minimum(counts[classes], limits[:, None]).sum(axis=1) <= MOST_ROWS][-1]
     return np.sort(np.concatenate([np.flatnonzero(codes == code)[:limit] for code in classes]))

@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from ctxnorm.core.columns import Columns
 from ctxnorm.core.messages import check_count, collect_warnings, listed, printable, warn
+from ctxnorm.core.roles import Request
 from ctxnorm.core.workers import one_thread
 from ctxnorm.engine.options import Progress
 from ctxnorm.jobs.audit.assembly import Auditor
@@ -148,6 +149,7 @@ def audit(
     features: Columns = None,
     ignore: Columns = None,
     split: str | int | None = None,
+    group: Columns = None,
     seed: int = 0,
     progress: Progress | None = None,
 ) -> AuditResult:
@@ -173,6 +175,9 @@ def audit(
     split : column, optional
         Marks rows as "train" or 0, and "test" or 1. Only the test rows are judged: the
         correction should have learned from the others.
+    group : column or list of columns, optional
+        The unit of independence, such as the subject where each has several rows. Its rows stay in
+        one fold, and count as one observation in intervals and tests.
     seed : int, default=0
         For the folds, the trees, the references and any sample. The order of rows has no effect.
     progress : callable, optional
@@ -188,19 +193,18 @@ def audit(
     ablate : Says whether a correction helps to predict a target.
     """
     check_count("seed", seed, least=0)
+    request = Request(
+        context=context,
+        covariate=covariates,
+        features=features,
+        ignore=ignore,
+        split=split,
+        group=group,
+    )
     random = np.random.default_rng(seed)
     # The matrices are small, and threads would spend their time waiting for each other.
     with collect_warnings() as warnings, one_thread():
-        study = define_study(
-            before,
-            after,
-            context=context,
-            covariates=covariates,
-            features=features,
-            ignore=ignore,
-            split=split,
-            random=random,
-        )
+        study = define_study(before, after, request, random)
         auditor = Auditor(study, random)
         found = auditor.run(progress or (lambda done, total: None))
     for message in warnings.values():
@@ -212,6 +216,7 @@ def audit(
             "context": study.context.name,
             "covariates": [covariate.name for covariate in study.covariates],
             "split": study.split,
+            "group": study.group,
             "rows": int(study.is_judged.sum()),
             "n_features": len(study.features),
             "n_contexts": len(np.unique(study.context.values[study.is_judged])),
@@ -314,8 +319,8 @@ def _scores_picture(data: dict[str, Any]) -> Picture:
     )
     if data["covariates"]:
         caption += (
-            "; for a covariate, the linear model. Features that keep the covariates may reveal "
-            f"{data['context']} as well as the covariates alone do, so chance is not the aim"
+            "; for a covariate, the linear model. Covariates that act on the features reveal "
+            f"{data['context']} even after a perfect correction, so chance is not the aim"
         )
     description = "Each table's scores and intervals, as in the tables below"
     return Picture("scores", description, f"{caption}.")

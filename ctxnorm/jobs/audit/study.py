@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ctxnorm.core.cautions import warn_of_row_ids
 from ctxnorm.core.column_kinds import looks_continuous
-from ctxnorm.core.columns import Columns, as_list, named_by_text
+from ctxnorm.core.columns import as_list, named_by_text
 from ctxnorm.core.contexts import is_number_column
 from ctxnorm.core.labels import as_text
 from ctxnorm.core.matching import corrected_features, finite_numbers
-from ctxnorm.core.roles import Request, Use, resolve
+from ctxnorm.core.messages import listed
+from ctxnorm.core.roles import Request, ResolvedTable, Use, resolve
 from ctxnorm.core.rows import content_order
 from ctxnorm.statistics.splitters import marked_split
 
@@ -22,6 +22,10 @@ from ctxnorm.statistics.splitters import marked_split
 BEFORE = "before"
 #: A context or a category with fewer rows cannot be both learned and tested.
 FEWEST_ROWS = 4
+#: Nor can one whose rows are all of one unit.
+FEWEST_UNITS = 2
+# Among fewer rows, rounding can leave a count with one value.
+_ROWS_TO_VARY = 10
 _MOST_CODES = 10
 _MOST_CATEGORIES = 50
 
@@ -35,6 +39,14 @@ class Variable(NamedTuple):
 
     def at(self, rows: np.ndarray) -> "Variable":
         return self._replace(values=self.values[rows])
+
+    def can_be_tested(self, units: np.ndarray) -> np.ndarray:
+        """For each category, whether it has the rows and units to be both learned and tested."""
+        n_units = pd.Series(units).groupby(self.values).nunique()
+        n_rows = np.bincount(self.values)
+        return (n_rows >= FEWEST_ROWS) & (
+            n_units.reindex(range(len(n_rows))) >= FEWEST_UNITS
+        ).to_numpy()
 
     def columns(self) -> np.ndarray:
         """Standardized numbers, or a 0/1 column for each category."""
@@ -51,30 +63,20 @@ class Study:
     features: list[str]
     context: Variable
     covariates: list[Variable]
+    units: np.ndarray  # rows with one code are not independent
     is_judged: np.ndarray
     positions: np.ndarray  # in the user's table
     split: str | None
+    group: list[str]
+    notes: list[str]  # on the units
     sha256: str
 
 
-def define_study(
-    before: Any,
-    after: Any,
-    *,
-    context: Columns,
-    covariates: Columns,
-    features: Columns,
-    ignore: Columns,
-    split: str | int | None,
-    random: np.random.Generator,
-) -> Study:
+def define_study(before: Any, after: Any, request: Request, random: np.random.Generator) -> Study:
+    """Match the corrected tables to the original, and refuse what cannot be judged."""
     frame = named_by_text(before)
-    request = Request(
-        context=context, covariate=covariates, features=features, ignore=ignore, split=split
-    )
     resolved = resolve(frame, request, Use.AUDIT)
     rows, roles, names = resolved.frame, resolved.roles, resolved.roles.features
-    warn_of_row_ids(roles.row_ids)
     shared = list(dict.fromkeys([*roles.carried, *as_list(roles.split)]))
     tables = {BEFORE: finite_numbers(BEFORE, frame[names])} | {
         name: corrected_features(name, table, frame, names, shared)
@@ -88,16 +90,20 @@ def define_study(
             raise ValueError(f"The split column {roles.split!r} marks no row as test.")
     variables = [_context(rows[roles.context])]
     variables += [_covariate(rows[name]) for name in roles.covariates]
+    units, notes = _units(resolved)
     for variable in variables:
-        _check_varies(
-            variable.at(is_judged), "context" if variable is variables[0] else "covariate"
-        )
+        role = "context" if variable is variables[0] else "covariate"
+        _check_varies(variable.at(is_judged), role, units[is_judged])
 
     positions = rows.index.to_numpy()
+    judged = {name: table[positions[is_judged]] for name, table in tables.items()}
+    for name in list(tables)[1:]:
+        _check_nothing_lost(name, judged[name], judged[BEFORE], names, variables[0].at(is_judged))
+
     described = np.column_stack([is_judged, *(variable.values for variable in variables)])
     keys = [_row_keys(described), *(_row_keys(table)[positions] for table in tables.values())]
     # The corrected tables only break ties, so one more of them changes no other's scores.
-    order = content_order(*keys)
+    order = content_order(*keys, units)
     digest = hashlib.sha256(np.column_stack(keys)[order].tobytes()).hexdigest()
     order = random.permutation(order)
     return Study(
@@ -105,11 +111,50 @@ def define_study(
         names,
         variables[0].at(order),
         [variable.at(order) for variable in variables[1:]],
+        pd.factorize(units[order])[0],
         is_judged[order],
         positions[order],
         roles.split,
+        roles.group,
+        notes,
         digest,
     )
+
+
+def _units(table: ResolvedTable) -> tuple[np.ndarray, list[str]]:
+    """A code for each row's unit of independence, and a note if units are not single rows."""
+    if table.groups is not None:
+        count, name = len(table.groups.categories), " / ".join(table.roles.group)
+        note = f"Folds and intervals take the rows of each {name} together; there are {count:,}."
+        return table.groups.codes.astype(np.intp), [note]
+    if table.copies is not None:
+        return table.copies, [f"Copies of a row count once; there are {table.n_copies:,}."]
+    return np.arange(len(table.frame)), []
+
+
+def _check_nothing_lost(
+    name: str, table: np.ndarray, original: np.ndarray, features: list[str], context: Variable
+) -> None:
+    """Values that were blanked, or replaced by one number, show no context and prove nothing."""
+    before = pd.DataFrame(original).groupby(context.values)
+    after = pd.DataFrame(table).groupby(context.values)
+    # Standardizing makes gaps of a constant feature, which had nothing to lose.
+    is_blank = np.isnan(table) & ~np.isnan(original)
+    is_blank &= np.fmin.reduce(original) < np.fmax.reduce(original)
+    varies = np.abs(original - before.transform("median").to_numpy()) > 0
+    is_flat = (after.max() == after.min()) & (after.count() >= _ROWS_TO_VARY)
+    is_flat &= pd.DataFrame(varies).groupby(context.values).sum() > before.count() / 2
+    flattened = is_flat.loc[context.values].to_numpy() & ~np.isnan(original)
+    for is_lost, how in ((is_blank, "are missing"), (flattened, "were made all alike")):
+        if is_lost.any():
+            columns = np.array(features)[is_lost.any(axis=0)]
+            places = np.array(context.labels)[np.unique(context.values[is_lost.any(axis=1)])]
+            raise ValueError(
+                f"{name!r} has lost {is_lost.sum():,} of the original's values: those of "
+                f"{listed(columns)} in {context.name} {listed(places)} {how}. Mend the correction, "
+                "leave those features out with ignore (--ignore), or take the rows out of both "
+                "tables."
+            )
 
 
 def _named_tables(after: Any) -> dict[str, Any]:
@@ -154,14 +199,20 @@ def _categories(column: pd.Series) -> Variable:
     return Variable(str(column.name), codes, as_text(pd.Series(labels, dtype=object)).tolist())
 
 
-def _check_varies(variable: Variable, role: str) -> None:
+def _check_varies(variable: Variable, role: str, units: np.ndarray) -> None:
+    subject = f"The {role} {variable.name!r}"
     if variable.labels is None:
         if np.ptp(variable.values) == 0:
-            raise ValueError(f"The {role} {variable.name!r} has one value in all judged rows.")
+            raise ValueError(f"{subject} has one value in all judged rows.")
     elif (np.bincount(variable.values) >= FEWEST_ROWS).sum() < 2:
         raise ValueError(
-            f"The {role} {variable.name!r} needs two values with at least {FEWEST_ROWS} judged "
-            "rows each, or there is nothing to predict."
+            f"{subject} needs two values with at least {FEWEST_ROWS} judged rows each, or there is "
+            "nothing to predict."
+        )
+    elif variable.can_be_tested(units).sum() < 2:
+        raise ValueError(
+            f"{subject} needs two values with at least {FEWEST_UNITS} independent groups of rows "
+            "each, or it cannot be told from the groups: name a smaller unit in group (--group)."
         )
 
 

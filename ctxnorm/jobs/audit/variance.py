@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from ctxnorm.jobs.audit.study import Variable
@@ -10,7 +11,7 @@ from ctxnorm.statistics.wide_tables import smaller_products
 from ctxnorm.strategies.adjusting.class_shares import membership
 
 _CELLS_AT_ONCE = 2_000_000
-_ROWS_FOR_CURVES = 100
+_ROWS_FOR_CURVES = 50
 _TINY = 1e-9
 
 
@@ -32,6 +33,27 @@ class Shares(NamedTuple):
             return np.nan
         ratio = np.nansum(self.between) / max(np.nansum(self.within), _TINY)
         return float(stats.f.sf(ratio, *(each * n_independent for each in self.freedom)))
+
+
+class Cells:
+    """The rows of one unit in one context. Their mean is one observation of that context."""
+
+    def __init__(self, units: np.ndarray, contexts: np.ndarray) -> None:
+        #: Each row's cell. Cells are numbered as they occur, so single rows keep their order.
+        self.codes = pd.factorize(units * (contexts.max() + 1) + contexts)[0]
+        first_rows = np.unique(self.codes, return_index=True)[1]
+        #: Each cell's context.
+        self.contexts = contexts[first_rows]
+        self.are_rows = len(first_rows) == len(units)
+        #: Whether some unit has rows in several contexts.
+        self.are_linked = len(first_rows) > len(np.unique(units))
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """Each cell's mean of each column's known values."""
+        if self.are_rows:
+            return values
+        counts = sums_by(self.codes, 1.0 * ~np.isnan(values))
+        return sums_by(self.codes, np.nan_to_num(values)) / np.where(counts > 0, counts, np.nan)
 
 
 def design(covariates: list[Variable], n_rows: int, *, curved: bool) -> np.ndarray:

@@ -21,6 +21,10 @@ class Trace(NamedTuple):
     share: float  # the mean over features, beyond the covariates
     plain_share: float  # without regard to them
     p_values: tuple[float, float]  # of these two
+    #: From the covariates' effects on this table, with all else of the context taken away.
+    excused: Score | None
+    #: From where its gaps are, if it has any.
+    gaps: Score | None
 
     @property
     def best(self) -> Score:
@@ -49,6 +53,7 @@ class ContextJudge(NamedTuple):
     before: Trace
     perfect: Trace
     has_split: bool
+    shares_units: bool  # contexts do, which makes them alike by nature
 
     def original(self) -> Finding:
         numbers = self._numbers(self.before)
@@ -58,8 +63,10 @@ class ContextJudge(NamedTuple):
 
     def corrected(self, trace: Trace) -> Finding:
         name, numbers = self.name, self._numbers(trace, was=self.before)
+        # A perfect correction writes the covariates in, which is no excuse for one that did not.
+        written_in = max(self._floor(self.perfect)[0] - self._floor(trace)[0], 0)
         is_flawless = (
-            not _exceeds(trace.best, self.perfect.best.value, self.perfect.best.error)
+            not _exceeds(trace.best, self.perfect.best.value - written_in, self.perfect.best.error)
             and trace.shift <= 1.5 * self.perfect.shift + _LEAST_SHARE
         )
         if not self._shows(self.before):
@@ -74,13 +81,18 @@ class ContextJudge(NamedTuple):
             is_held = is_held and trace.plain_share > _LEAST_SHARE
             extent = " as far as the covariates allow" if is_held else ""
             if trace.best.interval[1] < self.chance:
-                clause = f"{name} looks removed, though a score below chance is an artefact"
+                clause = (
+                    f"the outcome for {name} is unclear, as a score below chance is an artefact"
+                )
                 return Finding("unclear", f"{clause} ({numbers})")
             return Finding("removed", f"{name} is removed{extent} ({numbers})")
         left = self._left(trace)
         if is_flawless and not self.has_split:
-            clause = f"{name} can still be predicted, but as well after a perfect correction"
-            return Finding("unclear", f"{clause} of these rows ({numbers})")
+            clause = (
+                f"the outcome for {name} is unclear, as it can still be predicted, but as well "
+                "after a perfect correction of these rows"
+            )
+            return Finding("unclear", f"{clause} ({numbers})")
         if is_flawless and left < 0.75:
             clause = f"{name} is removed as far as the training rows allow"
             numbers += f"; a perfect correction from them leaves {self.perfect.best.value:.2f}"
@@ -89,23 +101,34 @@ class ContextJudge(NamedTuple):
             return Finding("reduced", f"{name} is reduced, but still shows ({numbers})")
         return Finding("remains", f"{name} remains ({numbers})")
 
+    def gaps_tell(self, trace: Trace) -> str:
+        """What the table's gaps give away, which its values' verdict does not cover."""
+        if trace.gaps is None or not _exceeds(trace.gaps, self.chance):
+            return ""
+        return f"where its gaps are tells {self.name} (balanced accuracy {trace.gaps.value:.2f})"
+
     def is_overfitted(self, trace: Trace) -> bool:
         """Whether contexts are more alike than random groups: the mark of having seen the rows."""
-        return any(p > 1 - _RARE for p in trace.p_values)
+        return not self.shares_units and any(p > 1 - _RARE for p in trace.p_values)
 
-    @property
-    def _floor(self) -> tuple[float, float]:
-        if self.alone is None or self.alone.value < self.chance:
+    def _floor(self, trace: Trace) -> tuple[float, float]:
+        """The score, and its error, that this table would have with no effect of the context."""
+        if self.alone is None or trace.excused is None:
             return self.chance, 0.0
-        return self.alone.value, self.alone.error
+        floor = min(self.alone, trace.excused, key=lambda score: score.value)
+        return (floor.value, floor.error) if floor.value >= self.chance else (self.chance, 0.0)
+
+    def _is_predicted(self, trace: Trace) -> bool:
+        return _exceeds(trace.best, *self._floor(trace))
 
     def _shows(self, trace: Trace) -> bool:
-        return _exceeds(trace.best, *self._floor) or trace.shift > _LEAST_SHARE
+        return self._is_predicted(trace) or trace.shift > _LEAST_SHARE
 
     def _left(self, trace: Trace) -> float:
         """The part of the original effect that is left, by the measure that shows the most."""
-        floor, parts = self._floor[0], [0.0]
-        if _exceeds(trace.best, *self._floor):
+        parts = [0.0]
+        if self._is_predicted(trace):
+            floor = self._floor(trace)[0]
             parts.append((trace.best.value - floor) / max(self.before.best.value - floor, 1e-9))
         if trace.shift > _LEAST_SHARE:
             parts.append(trace.shift / max(self.before.shift, 1e-9))
@@ -117,8 +140,10 @@ class ContextJudge(NamedTuple):
         text += f"; chance {self.chance:.2f}"
         text += f", covariates alone {self.alone.value:.2f}" if self.alone else ""
         # Say what a verdict rests on where the accuracy does not bear it out.
-        if self._shows(trace) and not _exceeds(trace.best, *self._floor):
-            text += f"; {trace.share:.0%} of the variance"
+        if not self._is_predicted(trace):
+            text += f"; {trace.share:.0%} of the variance" if self._shows(trace) else ""
+        elif self.alone and not _exceeds(trace.best, self.alone.value, self.alone.error):
+            text += f", but their effects on these features only {self._floor(trace)[0]:.2f}"
         return text
 
 
@@ -158,7 +183,9 @@ class CovariateJudge(NamedTuple):
         # Part of the original score may have come through the context, and must go with it.
         due = min(self.before, self.perfect, key=lambda each: each.value)
         if not _exceeds(due, self.chance):
-            return Finding("unclear", f"{name} is too faint to judge ({numbers})")
+            return Finding(
+                "unclear", f"the outcome for {name} is unclear, as it is too faint ({numbers})"
+            )
         if due.value < self.before.value - 0.05:
             numbers += f"; {due.value:z.2f} after a perfect correction"
         kept = (score.value - self.chance) / (due.value - self.chance)
@@ -166,11 +193,13 @@ class CovariateJudge(NamedTuple):
             verdict = "lost" if kept < 0.5 else "weakened"
             return Finding(verdict, f"{name} is {verdict} ({numbers})")
         if kept < 0.6:
-            return Finding("unclear", f"{name} may be weakened ({numbers})")
+            return Finding("unclear", f"it is unclear how much of {name} is left ({numbers})")
         return Finding("kept", f"{name} is kept ({numbers})")
 
 
-def sentence(table: str, context: Finding, covariates: list[Finding], *, is_seen: bool) -> str:
+def sentence(
+    table: str, context: Finding, covariates: list[Finding], *, is_seen: bool, gaps: str
+) -> str:
     """The context, then the covariates, those that came to harm first."""
     harmed = [each for each in covariates if each.verdict in ("lost", "weakened", "suspect")]
     clauses = [each.clause for each in harmed + [c for c in covariates if c not in harmed]]
@@ -178,6 +207,7 @@ def sentence(table: str, context: Finding, covariates: list[Finding], *, is_seen
     if clauses:
         link = "but" if harmed and context.verdict == "removed" else "and"
         text += f", {link} {clauses[0]}" + "".join(f"; {clause}" for clause in clauses[1:])
+    text += f"; {gaps}" if gaps else ""
     if is_seen and context.verdict != "nothing to remove":
         text += "; the correction saw these rows, so new ones may fare worse"
     return f"{text}."

@@ -66,16 +66,16 @@ def run_comparison(suite: Suite, running: Running, store: Path | None) -> dict[s
     scores = pd.DataFrame(rows, columns=SCORE_COLUMNS)
     if scores["score"].isna().all():
         raise ValueError(f"Every method failed on every table. {scores['failure'].iloc[0]}")
-    ranking = rank_methods(scores, {name: own.measure for name, own in tables.items()}, baseline)
+    measures = {name: own.measure for name, own in tables.items()}
+    ranking = rank_methods(scores, measures, baseline, _sharing_rows(list(tables.values())))
     all_tests = pd.DataFrame(ranking.tests + tests, columns=TEST_COLUMNS)
-    sharing = _sharing_rows([tables[name] for name in ranking.complete])
     run = new_run("comparison") | {
-        "answer": answer(ranking, all_tests, len(sharing)),
+        "answer": answer(ranking, all_tests),
         "baseline": baseline,
         "ranked_on": ranking.complete,
         "data": {name: _describe(table) for name, table in tables.items()},
         "methods": {entry.name: json_value(entry.keys) for entry in suite.methods},
-        "notes": _notes(tables, ranking, sharing),
+        "notes": _notes(tables, ranking),
         "warnings": warnings,
     }
     return {
@@ -161,17 +161,17 @@ def _is_telling(column: pd.Series) -> bool:
     return column.nunique() > 10 and not column.is_monotonic_increasing
 
 
-def _notes(tables: dict[str, LoadedTable], ranking: Ranking, sharing: list[list[str]]) -> list[str]:
+def _notes(tables: dict[str, LoadedTable], ranking: Ranking) -> list[str]:
     notes = []
     if left_out := [name for name in tables if name not in ranking.complete]:
         notes.append(
             f"The ranks and the tests across tables leave out {listed(left_out)}, where a method "
             "failed."
         )
-    if shared := [" and ".join(map(repr, names)) for names in sharing if len(names) > 1]:
+    if shared := [" and ".join(map(repr, names)) for names in ranking.sharing if len(names) > 1]:
         notes.append(
             f"The tables {', and also '.join(shared)} hold the same rows. The tests across tables "
-            "take them as independent, so their p-values are too small."
+            "count such tables once, by the mean of their ranks or differences."
         )
     if any(set(table.test_sets) != {WHOLE} for table in tables.values()):
         notes.append(

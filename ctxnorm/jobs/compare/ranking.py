@@ -25,6 +25,8 @@ class Ranking(NamedTuple):
     tests: list[dict[str, Any]]
     #: The tables on which every ranked method has a score.
     complete: list[str]
+    #: Those tables in sets, of which each holds the same rows.
+    sharing: list[list[str]]
     is_relative: bool
 
 
@@ -33,8 +35,13 @@ def place_name(table: str, mix: str) -> str:
     return printable(table if mix == WHOLE else f"{table} ({mix})")
 
 
-def rank_methods(scores: pd.DataFrame, measures: dict[str, Measure], baseline: str) -> Ranking:
-    """A table with several class mixes counts once, with the mean of its scores."""
+def rank_methods(
+    scores: pd.DataFrame, measures: dict[str, Measure], baseline: str, sharing: list[list[str]]
+) -> Ranking:
+    """A table with several class mixes counts once, with the mean of its scores.
+
+    Each list in `sharing` names tables with the same rows, which the tests also count once.
+    """
     methods = scores["method"].unique()
     by_pair = scores.groupby(["table", "method"], sort=False)["score"]
     means = by_pair.agg(lambda own: own.mean(skipna=False)).unstack()
@@ -45,26 +52,34 @@ def rank_methods(scores: pd.DataFrame, measures: dict[str, Measure], baseline: s
     # An error in grams cannot be weighed against one in years, or against an accuracy.
     is_relative = len(names) > 1 or bool(names & {"mae", "rmse"})
 
+    sharing = [[name for name in own if name in complete.index] for own in sharing]
+    sharing = [own for own in sharing if own]
+    sets = complete.index.map({name: at for at, own in enumerate(sharing) for name in own})
+
     ranks = pd.DataFrame({"mean_rank": np.nan}, index=pd.Index(methods, name="method"))
     tests = [{"test": FRIEDMAN, "p_value": np.nan}]
     if len(complete) and complete.shape[1] > 1:
         ranks.loc[complete.columns, "mean_rank"] = rank_tests.mean_ranks(complete.to_numpy())
-        tests[0]["statistic"], tests[0]["p_value"] = rank_tests.friedman(complete.to_numpy())
-        tests += _pairwise(complete, baseline, is_relative)
+        by_set = [rank_tests.mean_ranks(own.to_numpy()) for _, own in complete.groupby(sets)]
+        tests[0]["statistic"], tests[0]["p_value"] = rank_tests.friedman(-np.array(by_set))
+        tests += _pairwise(complete, sets, baseline, is_relative)
     records = [_against_baseline(merit[name], merit[baseline], scores) for name in methods]
     ranks = ranks.join(pd.DataFrame(records, index=ranks.index)).reset_index()
     ranks["failures"] = merit.isna().sum().to_numpy()
     ranks = ranks.sort_values("mean_rank", kind="stable", ignore_index=True)
-    return Ranking(ranks, tests, list(complete.index), is_relative)
+    return Ranking(ranks, tests, list(complete.index), sharing, is_relative)
 
 
-def _pairwise(merit: pd.DataFrame, baseline: str, is_relative: bool) -> list[dict[str, Any]]:
+def _pairwise(
+    merit: pd.DataFrame, sets: pd.Index, baseline: str, is_relative: bool
+) -> list[dict[str, Any]]:
     rows = []
     for other, name in combinations(sorted(merit, key=lambda name: name != baseline), 2):
         ours, theirs = merit[name].to_numpy(), merit[other].to_numpy()
         gains = rank_tests.differences(ours, theirs)
         if is_relative:
             gains /= np.where(gains == 0, 1, (np.abs(ours) + np.abs(theirs)) / 2)
+        gains = pd.Series(gains).groupby(sets.to_numpy()).mean().to_numpy()
         statistic, p_value = rank_tests.wilcoxon(gains)
         # Its sign is that of the test, which the mean's need not be.
         middle = np.median(np.add.outer(gains, gains)[np.triu_indices(len(gains))]) / 2
@@ -106,8 +121,9 @@ def beaten_by(name: str, tests: pd.DataFrame) -> list[str]:
     return [*as_first, *as_second]
 
 
-def answer(ranking: Ranking, tests: pd.DataFrame, n_independent: int) -> str:
-    """`n_independent` counts the complete tables, and those that share their rows as one."""
+def answer(ranking: Ranking, tests: pd.DataFrame) -> str:
+    """Which method leads, and whether the tables show that it is better."""
+    n_independent = len(ranking.sharing)
     ranked, n_tables = ranking.ranks.dropna(subset="mean_rank"), len(ranking.complete)
     if len(ranked) < 2:
         return "No table has a score from every method, so they cannot be ranked."

@@ -27,3 +27,19 @@ def keeping_age(frame, learns=slice(None)):
     design = np.column_stack([dummies, frame["age"]])
     fitted = np.linalg.lstsq(design[learns], features(frame).to_numpy()[learns])[0]
     return features(frame) - dummies @ fitted[:-1]
+
+
+def entangled(gap=2.0):
+    """Each site has correlations of its own. Ages tell the site, and touch no feature."""
+    frame, random = sites(shift=0, slope=0, gap=gap), np.random.default_rng(1)
+    signs = random.choice([-1, 1], size=(4, 12))[np.arange(200) % 4]
+    frame.update(0.3 * features(frame) + signs * random.normal(size=(200, 1)))
+    return frame
+
+
+def repeated(frame, times, noise=0.3):
+    """Each row as a subject, measured several times."""
+    rows = frame.rename_axis("subject").reset_index().loc[np.repeat(frame.index, times)]
+    rows = rows.reset_index(drop=True)
+    rows.update(features(rows) + np.random.default_rng(1).normal(0, noise, features(rows).shape))
+    return rows

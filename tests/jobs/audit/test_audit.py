@@ -6,7 +6,7 @@ import pytest
 from ctxnorm import ContextWarning, audit
 from ctxnorm.jobs.audit import assembly, prediction
 from ctxnorm.jobs.audit.variance import context_shares
-from tests.jobs.audit.simulated import features, keeping_age, sites, z_scored
+from tests.jobs.audit.simulated import entangled, features, keeping_age, repeated, sites, z_scored
 
 ROLES = {"context": "site", "covariates": "age"}
 
@@ -131,3 +131,106 @@ def test_shares_agree_with_least_squares_on_each_features_known_rows():
         n_sites = dummies.shape[1]
         expected = blind - full - (n_sites - 1) * full / (len(y) - n_sites - 1)
         assert share == pytest.approx(expected / (len(y) * y.var()))
+
+
+@pytest.mark.parametrize("gap", [2.0, 8.0])
+def test_ages_that_touch_no_feature_do_not_excuse_a_site(gap):
+    frame = entangled(gap)
+    result = audit(frame, [z_scored(frame), keeping_age(frame)], **ROLES)
+    assert result.context["verdict"].tolist() == ["present", "remains", "remains"]
+    assert result.context["covariates_alone"][0] > 0.65
+    assert result.context["covariate_effects"][0] < 0.4
+
+
+def test_ages_that_act_on_the_features_do():
+    frame = sites(shift=0, slope=1)
+    result = audit(frame, frame, **ROLES)
+    assert result.context["score"][0] > 0.55
+    assert result.context["verdict"].tolist() == ["absent", "nothing to remove"]
+
+
+def test_an_unclear_verdict_has_a_headline_that_says_so():
+    frame = sites(n_rows=80, n_features=100)
+    result = audit(frame, z_scored(frame), context="site", ignore="age")
+    assert verdicts(result.context) == ["unclear"]
+    assert "unclear" in result.summary["after"]
+    assert "removed" not in result.summary["after"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "value", "message"),
+    [
+        (slice(1, None, 4), slice(None), np.nan, "600 of .* in site 'b' are missing"),
+        (slice(None), 3, np.nan, "200 of .* of 'f3' in site 'a'.* are missing"),
+        (7, 2, np.nan, "1 of .* of 'f2' in site 'd' are missing"),
+        (slice(None), 3, 0.0, "200 of .* of 'f3' .* made all alike"),
+        (slice(1, None, 4), slice(None), 0.0, "600 of .* in site 'b' were made all alike"),
+    ],
+)
+def test_a_correction_that_lost_values_is_refused(rows, columns, value, message):
+    frame = sites()
+    after = keeping_age(frame).copy()
+    after.iloc[rows, columns] = value
+    with pytest.raises(ValueError, match=f"'after' has lost {message}.*--ignore"):
+        audit(frame, after, **ROLES)
+
+
+def test_what_had_no_values_to_lose_is_not_refused():
+    frame = sites(n_rows=80).assign(f0=1.0, f1=lambda rows: rows.index % 4, f2=0, f3=np.nan)
+    frame.loc[:3, "f2"] = 1
+    after = z_scored(frame).assign(f1=0.0, f2=0)
+    assert after["f0"].isna().all()
+    assert audit(frame, after, context="site", ignore="age").context["share"][1] < 0
+
+
+def test_gaps_that_tell_the_site_are_in_the_headline():
+    frame = sites(shift=0, slope=0)
+    for site, feature in (("a", "f0"), ("b", "f1")):
+        frame.loc[frame["site"] == site, feature] = np.nan
+    result = audit(frame, frame, context="site", ignore="age")
+    assert "where its gaps are tells site (balanced accuracy 0.75)" in result.summary["after"]
+
+
+def test_subjects_are_not_taken_for_their_site_or_their_age():
+    frame = repeated(sites(shift=0, slope=0, gap=0, n_rows=40), 6)
+    frame = frame.sample(frac=1, random_state=0, ignore_index=True)
+    by_row = audit(frame, frame, ignore="subject", **ROLES)
+    result = audit(frame, frame, group="subject", **ROLES)
+    assert by_row.context["verdict"][0] == "present"
+    assert (result.context["verdict"][0], result.covariates["verdict"][0]) == ("absent", "absent")
+    # 40 subjects at chance have an error of about 0.06, and 240 rows one of 0.03.
+    assert result.context["ci_high"][0] - result.context["score"][0] > 0.09
+    assert "each subject together; there are 40" in result.run["notes"][0]
+
+
+def test_groups_keep_a_real_site_and_a_covariate_that_varies_inside_them():
+    frame = repeated(sites(shift=2, slope=0, n_rows=40), 4).assign(visit=np.tile([0, 1], 80))
+    frame["f0"] += 2 * frame["visit"]
+    roles = {"context": "site", "covariates": "visit", "group": "subject", "ignore": "age"}
+    result = audit(frame, frame, **roles)
+    assert result.context["verdict"].tolist() == ["present", "remains"]
+    assert result.covariates["verdict"].tolist() == ["present", "kept"]
+    turned = frame[::-1].reset_index(drop=True)
+    pd.testing.assert_frame_equal(audit(turned, turned, **roles).context, result.context)
+
+
+def test_subjects_who_visit_every_site_are_no_sign_of_a_correction():
+    frame = repeated(sites(shift=0, slope=0, n_rows=20), 4).assign(site=np.tile(list("abcd"), 20))
+    shifted = frame.assign(**(features(frame) + 3 * (frame["site"] == "a").to_numpy()[:, None]))
+    result = audit(shifted, frame, context="site", group="subject", ignore="age")
+    assert verdicts(result.context) == ["removed"]
+    assert not result.context["saw_rows"].any()
+
+
+def test_a_site_that_is_one_group_cannot_be_judged():
+    frame = sites(n_rows=40).assign(lab=lambda rows: rows["site"])
+    with pytest.raises(ValueError, match=r"2 independent groups.*--group"):
+        audit(frame, frame, context="site", group="lab")
+
+
+def test_noise_written_twice_has_no_site():
+    frame = repeated(sites(shift=0, slope=0, gap=0, n_rows=120), 2, noise=0).drop(columns="subject")
+    result = audit(frame, frame, **ROLES)
+    assert result.context["verdict"].tolist() == ["absent", "nothing to remove"]
+    assert result.covariates["verdict"][0] == "absent"
+    assert result.context["score"][0] < 0.4

@@ -4,7 +4,7 @@ from pathlib import Path
 import pandas as pd
 
 from ctxnorm import audit, load_result
-from tests.jobs.audit.simulated import features, keeping_age, sites
+from tests.jobs.audit.simulated import features, keeping_age, repeated, sites
 from tests.report.forms import assert_same
 
 LINE = "audit raw.csv fixed.csv --transpose --samples sheet.csv --context site --covariate age"
@@ -47,3 +47,10 @@ def test_columns_of_any_name_come_back_from_a_folder(tmp_path, without_figures):
     again = load_result(result.save(tmp_path))
     assert_same(again, result)
     assert again.answer.splitlines() == [result.summary["before"], result.summary["after"]]
+
+
+def test_group_is_a_flag(command, without_figures):
+    repeated(sites(n_rows=24, n_features=3), 3).to_csv("t.csv", index=False)
+    finished = command("audit t.csv t.csv --context site --ignore age --group subject --out out")
+    assert "each subject together; there are 24" in finished.out
+    assert load_result("out").run["data"]["group"] == ["subject"]

@@ -108,7 +108,12 @@ def test_tests_across_tables_equal_scipys(many):
 def test_few_or_repeated_tables_conclude_nothing():
     same = {f"t{seed}": table(folds=2) | {"seed": seed} for seed in range(6)}
     result = ctxnorm.compare(same, dict(list(METHODS.items())[:2]))
-    assert result.tests.query("test == 'wilcoxon'")["p_holm"].item() < 0.05
+    # Six wins on the same rows are one win.
+    assert result.ranks["wins"].max() == 6
+    assert result.tests.query("test == 'wilcoxon'")[["wins", "p_holm"]].to_numpy().tolist() == [
+        [1, 1]
+    ]
+    assert result.tests.query("test == 'friedman'")["p_value"].item() > 0.3
     assert "too few to conclude" in result.answer
     assert "hold the same rows" in str(result.run["notes"])
 
