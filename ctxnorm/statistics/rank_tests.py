@@ -7,6 +7,7 @@ from ctxnorm.statistics.paired_tests import ALPHA
 
 # Two scores that are equal may have been summed in another order.
 _DECIMALS = 12
+_SHUFFLES = 20_000
 
 
 def mean_ranks(scores: np.ndarray) -> np.ndarray:
@@ -23,23 +24,47 @@ def differences(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def friedman(scores: np.ndarray) -> tuple[float, float]:
-    """The statistic and the p-value for the claim that all methods rank alike."""
+    """The statistic and the p-value for the claim that all methods rank alike.
+
+    The usual chi-square limit is far too small where most scores tie. So with ties, the p-value is
+    never below the share of shuffles within the tables that part the ranks as far.
+    """
     scores = scores.round(_DECIMALS)
     if not np.ptp(scores, axis=1).any():
         return 0.0, 1.0
-    if scores.shape[1] > 2:
-        test = stats.friedmanchisquare(*scores.T)
-    else:
-        # SciPy wants three methods. For two, Friedman's statistic is that of wins against losses.
-        test = stats.chisquare([np.sum(scores[:, at] > scores[:, 1 - at]) for at in (0, 1)])
-    return float(test.statistic), float(test.pvalue)
+    if scores.shape[1] == 2:
+        # SciPy wants three methods. For two, Friedman's test is that of wins against losses.
+        wins, losses = (int(np.sum(scores[:, at] > scores[:, 1 - at])) for at in (0, 1))
+        return (wins - losses) ** 2 / (wins + losses), stats.binomtest(wins, wins + losses).pvalue
+    test, ranks = stats.friedmanchisquare(*scores.T), stats.rankdata(scores, axis=1)
+    if np.diff(np.sort(scores)).all():
+        return float(test.statistic), float(test.pvalue)
+    random, sums = np.random.default_rng(0), np.zeros((_SHUFFLES, ranks.shape[1]))
+    # In an order of their own, so that neither that of the tables nor of the methods matters.
+    for own in sorted(np.sort(ranks).tolist()):
+        sums += random.permuted(np.tile(own, (_SHUFFLES, 1)), axis=1)
+    share = np.mean((sums**2).sum(axis=1) >= (ranks.sum(axis=0) ** 2).sum())
+    return float(test.statistic), float(max(test.pvalue, share))
 
 
 def wilcoxon(gains: np.ndarray) -> tuple[float, float]:
-    if not gains.any():
-        return 0.0, 1.0
-    test = stats.wilcoxon(gains)
-    return float(test.statistic), float(test.pvalue)
+    """The smaller sum of signed ranks, and its exact p-value. Gains of zero are left out.
+
+    SciPy's turns to a normal limit where there are zeros or ties among more than 13 gains.
+
+    >>> wilcoxon(np.array([1.0, 1, 2, 3, 4] + [0] * 9))
+    (0.0, 0.0625)
+    """
+    gains = gains[gains != 0]
+    # Doubled, shared ranks are whole numbers too.
+    ranks = (2 * stats.rankdata(np.abs(gains).round(_DECIMALS))).astype(int)
+    smaller = min(ranks[gains > 0].sum(), ranks[gains < 0].sum())
+    # The chance of each sum up to that one, as the ranks get their random signs one by one.
+    chances = np.eye(1, smaller + 1)[0]
+    for rank in ranks:
+        chances[rank:] = chances[rank:] + chances[:-rank]
+        chances /= 2
+    return float(smaller / 2), min(float(2 * chances.sum()), 1.0)
 
 
 def fewest_tables(n_methods: int) -> int:
