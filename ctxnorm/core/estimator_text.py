@@ -64,6 +64,19 @@ def seeded(estimator: BaseEstimator, seed: int) -> BaseEstimator:
     return clone(estimator).set_params(**dict.fromkeys(open_seeds(estimator), seed))
 
 
+def scoring_by_class(estimator: BaseEstimator) -> BaseEstimator:
+    """With each SVM in it giving a decision value for each class, which changes no prediction.
+
+    With "ovo" it gives one for each pair, and of three classes there are three pairs.
+    """
+    pairwise = [
+        name
+        for name, value in estimator.get_params().items()
+        if name.split("__")[-1] == "decision_function_shape" and value == "ovo"
+    ]
+    return clone(estimator).set_params(**dict.fromkeys(pairwise, "ovr")) if pairwise else estimator
+
+
 def _literal(node: ast.expr) -> Any:
     # A bare word is text, since a shell eats the quotes around it.
     return node.id if isinstance(node, ast.Name) else ast.literal_eval(node)

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from ctxnorm.classifiers.scores import gives_probabilities
 from ctxnorm.core.column_kinds import text_columns
-from ctxnorm.core.estimator_text import open_seeds, seeded
+from ctxnorm.core.estimator_text import open_seeds, scoring_by_class, seeded
 from ctxnorm.core.messages import check_choice
 from ctxnorm.core.out_of_fold import Steps
 from ctxnorm.core.roles import Problem
@@ -44,7 +44,9 @@ class Plan:
         self.options, self.classes = options, problem.classes
         self.measure = choose_measure(options.scoring, problem.y, problem.classes)
         given, self.auto = choose_classifiers(options, auto)
-        self.classifiers = {name: with_context(item, roles) for name, item in given.items()}
+        self.classifiers = {
+            name: with_context(scoring_by_class(item), roles) for name, item in given.items()
+        }
         if self.auto is not None:
             self.auto = clone(self.auto).set_params(
                 random_state=options.seed,

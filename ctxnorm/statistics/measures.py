@@ -79,10 +79,22 @@ class Measure:
     is_balanced: bool = False
     #: Whether all terms are equal, so that the error must come from leaving rows out.
     is_opaque: bool = False
+    #: The class that it sets against all others, if it has one.
+    positive: Any = None
 
     def score(self, truth: np.ndarray, answers: Answers) -> float:
         terms = self.terms(truth, answers)
         return balanced(terms, truth).value if self.is_balanced else float(np.mean(terms))
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know beside its name."""
+        if self.positive is None:
+            return []
+        return [
+            f"The positive class is {self.positive!r}; "
+            f'--scoring "{self.name}(pos_label=CLASS)" names another.'
+        ]
 
     def shown(self, score: float) -> str:
         if isnan(score):

@@ -1,4 +1,4 @@
-"""Any scikit-learn scorer as a measure, by replaying stored answers to it."""
+"""The measure that a user asks for: one of ours, or any scorer, to which answers are replayed."""
 
 import re
 import warnings
@@ -12,12 +12,22 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils import Tags
 
+from ctxnorm.core.estimator_text import construct, split_call
 from ctxnorm.core.messages import listed
+from ctxnorm.core.target import class_named
 from ctxnorm.statistics.measures import CLASSIFY, MEASURES, PROBABILITIES, REGRESS, Answers, Measure
+
+# These judge how well one class is told from the rest, and so depend on which it is.
+_OF_ONE_CLASS = (
+    *("f1", "precision", "recall", "jaccard", "average_precision"),
+    *("positive_likelihood_ratio", "neg_negative_likelihood_ratio"),
+)
 
 
 def check_scoring(scoring: Any) -> None:
-    if not (scoring in [*MEASURES, *get_scorer_names()] or callable(scoring)):
+    if isinstance(scoring, str) and split_call(scoring)[0] in _OF_ONE_CLASS:
+        construct(_positive_label, scoring, "measure")
+    elif not (scoring in [*MEASURES, *get_scorer_names()] or callable(scoring)):
         raise ValueError(
             f"scoring must be one of {listed(MEASURES, limit=20)}, or a scikit-learn scorer or "
             f"its name; got {scoring!r}."
@@ -25,6 +35,55 @@ def check_scoring(scoring: Any) -> None:
 
 
 def choose_measure(scoring: Any, y: np.ndarray, classes: np.ndarray | None) -> Measure:
+    """The measure of these classes, or of a numeric outcome where they are None."""
+    if not isinstance(scoring, str) or (name := split_call(scoring)[0]) not in _OF_ONE_CLASS:
+        return _measure(scoring, y, classes)
+    if classes is None:
+        raise ValueError(
+            f"The measure {name!r} needs classes, but the target is taken as a measurement: give "
+            "task='classify' (--task classify) to make classes of its values."
+        )
+    labels, given = classes.tolist(), construct(_positive_label, scoring, "measure")
+    if given is not None:
+        positive = labels.index(_class(given, classes))
+    elif len(labels) <= 2:
+        # Among numbers, scikit-learn's scorers take 1.
+        takes_one = 1 in labels and name in ("f1", "precision", "recall", "jaccard")
+        positive = labels.index(1) if takes_one else len(labels) - 1
+    elif name in MEASURES:
+        return MEASURES[name]
+    else:
+        mean = f", or take the mean of all with {name}_macro" if "_" not in name else ""
+        raise ValueError(
+            f"The measure {name!r} judges one class, and there are {len(labels)}: name it, as in "
+            f'--scoring "{name}(pos_label={labels[-1]!r})"{mean}.'
+        )
+    binary = _measure(name, np.array([0, 1]), np.array([0, 1]))
+    terms = partial(_against_the_rest, binary.terms, positive)
+    return replace(binary, terms=terms, positive=labels[positive])
+
+
+def _positive_label(pos_label: Any = None) -> Any:
+    return pos_label
+
+
+def _class(label: Any, classes: np.ndarray) -> Any:
+    try:
+        return class_named(str(label), classes)
+    except ValueError:
+        raise ValueError(f"pos_label must be one of {listed(classes)}; got {label!r}.") from None
+
+
+def _against_the_rest(terms: Any, positive: int, truth: np.ndarray, answers: Answers) -> np.ndarray:
+    """The terms of a measure of the classes 0 and 1, where 1 stands for `positive`."""
+    scores = answers.scores
+    if scores is not None:
+        scores = np.column_stack([1 - scores[:, positive], scores[:, positive]])
+    predicted = (answers.predicted == positive).astype(np.intp)
+    return np.asarray(terms((truth == positive).astype(np.intp), Answers(predicted, scores)))
+
+
+def _measure(scoring: Any, y: np.ndarray, classes: np.ndarray | None) -> Measure:
     """One of ours by name, or a scorer, which is tried at once on perfect answers."""
     if isinstance(scoring, str) and scoring in MEASURES:
         return MEASURES[scoring]

@@ -6,7 +6,7 @@ from scipy.special import softmax
 from sklearn import metrics
 
 from ctxnorm.statistics.measures import MEASURES, REGRESS, Answers
-from ctxnorm.statistics.scorers import choose_measure, jackknife_terms
+from ctxnorm.statistics.scorers import check_scoring, choose_measure, jackknife_terms
 
 
 def ranking(function):
@@ -79,10 +79,52 @@ def test_any_scorer_is_a_measure(scoring, name, expected):
     assert measure.score(y, answers) == pytest.approx(expected(y, answers))
 
 
-@pytest.mark.parametrize("scoring", [metrics.f1_score, "f1", "neg_mean_squared_error"])
+@pytest.mark.parametrize("scoring", [metrics.f1_score, "neg_mean_squared_error"])
 def test_a_scorer_that_cannot_work_is_refused_at_once(scoring):
     classes = np.array(["a", "b", "c"])
     with pytest.raises(ValueError, match="make_scorer"):
+        choose_measure(scoring, classes, classes)
+
+
+@pytest.mark.parametrize("name", ["f1", "precision", "recall", "jaccard", "average_precision"])
+@pytest.mark.parametrize(
+    ("classes", "arguments", "positive"),
+    [
+        (["no", "yes"], "", "yes"),
+        (["ill", "well"], "(pos_label=ill)", "ill"),
+        (["a b", "c", "d"], "(pos_label='a b')", "a b"),
+        ([False, True], "", True),
+        ([2, 4], "", 4),
+        ([1, 2], "(pos_label=2)", 2),
+    ],
+)
+def test_a_measure_of_one_class_takes_any_labels(name, classes, arguments, positive):
+    classes, (y, answers) = np.array(classes), sample("accuracy", len(classes))
+    check_scoring(name + arguments)
+    measure, at = choose_measure(name + arguments, classes[y], classes), classes == positive
+    said = answers.scores[:, at.argmax()] if measure.needs else at[answers.predicted]
+    assert measure.score(y, answers) == pytest.approx(
+        getattr(metrics, f"{name}_score")(at[y], said)
+    )
+    assert (measure.name, measure.positive) == (name, positive)
+    assert measure.notes[0].startswith(f"The positive class is {positive!r};")
+
+
+def test_among_numbers_the_positive_class_of_f1_is_scikit_learns():
+    assert choose_measure("f1", np.array([1, 2]), np.array([1, 2])).positive == 1
+
+
+@pytest.mark.parametrize(
+    ("scoring", "classes", "remedy"),
+    [
+        ("f1", np.array(["a", "b", "c"]), r"f1\(pos_label='c'\).*f1_macro"),
+        ("recall(pos_label=z)", np.array(["a", "b"]), "one of 'a', 'b'; got 'z'"),
+        ("recall(label=a)", np.array(["a", "b"]), "arguments of the measure"),
+        ("f1", None, "--task classify"),
+    ],
+)
+def test_a_measure_without_its_class_is_refused(scoring, classes, remedy):
+    with pytest.raises(ValueError, match=remedy):
         choose_measure(scoring, classes, classes)
 
 

@@ -3,7 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
 
 from ctxnorm import ContextualNormalizer, NearestNeighborClassifier, ablate, load_result
 
@@ -138,3 +141,15 @@ def test_a_baseline_label_is_typed_as_text_and_refuses_estimates(command):
         run(sites(), baseline=0, unseen="estimate")
     with pytest.raises(ValueError, match="'ill' is not a class"):
         run(sites(), baseline="ill")
+
+
+@pytest.mark.parametrize("n_classes", [3, 4])
+def test_an_svms_values_for_pairs_of_classes_are_not_taken_for_those_of_classes(n_classes):
+    frame = sites(120).assign(label=lambda rows: rows["site"] % n_classes, site=[0, 0, 1, 1] * 30)
+    pairwise = SVC(decision_function_shape="ovo")
+    models = {"alone": pairwise, "inside": make_pipeline(pairwise)}
+    table = run(frame, classifier=models, scoring="roc_auc", strategy="weight").table
+    train, test = sides(frame)
+    values = SVC().fit(train[["a", "b"]], train["label"]).decision_function(test[["a", "b"]])
+    expected = roc_auc_score(np.eye(n_classes)[test["label"]], values)
+    assert table.query("variant == 'none'")["roc_auc"].tolist() == pytest.approx([expected] * 2)
