@@ -17,6 +17,7 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing  # Public, despite its name.
 
 from ctxnorm.core.messages import collect_warnings, warn
+from ctxnorm.core.ranges import trusted_ranges
 from ctxnorm.core.workers import one_thread, run_in_workers, run_on_cluster
 
 #: The names of some steps, in the order applied.
@@ -281,8 +282,9 @@ def _working_on(
     recipe: Recipe, fold: int, model_name: str | None = None
 ) -> Iterator[dict[str, str]]:
     """Keep the warnings of a fit, name the place of its failure, and make its rounding repeat."""
-    # In a worker, BLAS's own number of threads follows the number of jobs.
-    with collect_warnings() as warnings, one_thread():
+    # In a worker, BLAS's own number of threads follows the number of jobs. The rows are of one
+    # table, so a test row beyond the training range is no mistake: its score shows the harm.
+    with collect_warnings() as warnings, one_thread(), trusted_ranges():
         try:
             yield warnings
         except Exception as error:

@@ -1,21 +1,29 @@
 """Where work runs: in worker processes, on a Dask cluster, or on one thread of this process."""
 
+import os
+import signal
+import sys
+import threading
+import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import starmap
 from typing import Any, NamedTuple
 
+import psutil
 from joblib import Parallel, delayed, parallel_config
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 from joblib.parallel import get_active_backend
+from sklearn import config_context, get_config
 from threadpoolctl import ThreadpoolController
 
 import ctxnorm
 
 _SECONDS_TO_CONNECT = 10
+_SECONDS_BETWEEN_LOOKS = 0.2
 
 
 class WorkerTraceback(Exception):
@@ -33,6 +41,7 @@ def run_in_workers(
     """Yield ``function(*task)`` in the tasks' order, or raise what a single job would raise.
 
     Once a failure is known no more tasks are drawn; those already drawn run to their end.
+    Tasks are drawn and run under the caller's configuration of scikit-learn.
     """
     if jobs == 1:
         yield from starmap(function, tasks)
@@ -41,20 +50,29 @@ def run_in_workers(
     # which can crash its manager thread with a KeyError if tasks are still queued.
     failures: list[_Failure] = []
     drawing_errors: list[Exception] = []
+    config, remaining = get_config(), iter(tasks)
 
     def calls() -> Iterator[Any]:
         try:
-            for task in tasks:
-                yield delayed(_attempt)(function, *task)
-                if failures:
+            while not failures:
+                # joblib draws most tasks in a thread of its own.
+                with config_context(**config):
+                    task = next(remaining, None)
+                if task is None:
                     return
+                yield delayed(_attempt)(config, function, *task)
         except Exception as error:
             drawing_errors.append(error)
 
     # The host's choice of backend holds, unless it cannot hand results back as they come.
     backend = None if get_active_backend()[0].supports_return_generator else "loky"
+    parallel = Parallel(
+        jobs, backend, return_as="generator", initializer=_end_with, initargs=(os.getpid(),)
+    )
     try:
-        for result in Parallel(jobs, backend, return_as="generator")(calls()):
+        with _hangups_held():
+            results = parallel(calls())
+        for result in results:
             if isinstance(result, _Failure):
                 failures.append(result)
             elif not failures:
@@ -73,9 +91,39 @@ def run_in_workers(
         raise drawing_errors[0]
 
 
-def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
+@contextmanager
+def _hangups_held() -> Iterator[None]:
+    """Processes that start in the block never get SIGHUP, and leave the tidying to this one.
+
+    joblib's tracker of shared memory would otherwise die with the terminal.
+    """
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     try:
-        return function(*arguments)
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _end_with(parent_id: int) -> None:
+    """Have this worker end with its parent, which cannot see to that if it is killed."""
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(parent_id)
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _attempt(config: dict[str, Any], function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        with config_context(**config):
+            return function(*arguments)
     except Exception as error:
         return _Failure(error, traceback.format_exc())
 
@@ -105,7 +153,8 @@ def run_on_cluster(
             with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
                 sent = client.submit(loads, dumps(shared), pure=False)
             futures = [
-                client.submit(_on_one_core, function, sent, *task, pure=False) for task in tasks
+                client.submit(_on_one_core, get_config(), function, sent, *task, pure=False)
+                for task in tasks
             ]
             for future in futures:
                 _wait_for(future, client)
@@ -141,9 +190,9 @@ def _wait_for(future: Any, client: Any) -> None:
             client.wait_for_workers(1, timeout=3 * _SECONDS_TO_CONNECT)
 
 
-def _on_one_core(function: Callable[..., Any], *arguments: Any) -> Any:
+def _on_one_core(config: dict[str, Any], function: Callable[..., Any], *arguments: Any) -> Any:
     # The cluster already gives each core a task.
-    with parallel_config(backend="sequential"):
+    with parallel_config(backend="sequential"), config_context(**config):
         return function(*arguments)
 
 

@@ -91,8 +91,11 @@ def run_plan(
 def fit_pipeline(problem: Problem, plan: Plan) -> Pipeline:
     """The first row of the plan, fitted on all rows."""
     classifier, variant = plan.keys[0]
-    units = {f"classify__{name}": own for name, own in _units(problem).items() if variant == AUTO}
-    return plan.pipeline(variant, classifier).fit(problem.inputs, problem.y, **units)
+    pipeline = plan.pipeline(variant, classifier)
+    # Step by step, since Pipeline.fit takes other keywords once metadata routing is switched on.
+    rows = pipeline[:-1].fit_transform(problem.inputs, problem.y)
+    pipeline[-1].fit(rows, problem.y, **(_units(problem) if variant == AUTO else {}))
+    return pipeline
 
 
 def check_size(problem: Problem, strategies: list[str], n_splits: int, running: Running) -> None:
@@ -301,7 +304,7 @@ def _checks(plan: Plan, first: Recipe) -> list[Recipe]:
     """They follow the encoder, which all variants share, so they bear the first one's name."""
     if "normalize" not in plan.tasks:
         return []
-    normalizer = fresh_copy(plan.estimators["normalize"])
+    normalizer = fresh_copy(plan.estimators["normalize"]).set_params(unseen="global")
     if normalizer.regressor is None:
         # The cheapest form, since all count alike.
         normalizer.set_params(method="center")

@@ -1,11 +1,16 @@
 import os
+import subprocess
+import sys
 import time
 import traceback
 from itertools import count
+from pathlib import Path
 
 import pytest
 from joblib.parallel import LokyBackend
+from sklearn import config_context, get_config
 
+import ctxnorm
 from ctxnorm.core.workers import run_in_workers
 
 
@@ -66,3 +71,29 @@ def test_a_failure_kills_no_worker(monkeypatch, text, error):
 def test_a_lost_worker_is_one_sentence():
     with pytest.raises(ChildProcessError, match="fewer jobs"):
         list(run_in_workers(2, os._exit, [(1,)]))
+
+
+def test_tasks_are_drawn_and_run_under_the_callers_configuration(jobs):
+    def both(drawn):
+        return drawn, get_config()["transform_output"]
+
+    tasks = ((get_config()["transform_output"],) for _ in range(9))
+    with config_context(transform_output="pandas"):
+        assert set(run_in_workers(jobs, both, tasks)) == {("pandas", "pandas")}
+    assert list(run_in_workers(jobs, both, [("",)])) == [("", "default")]
+
+
+def test_workers_end_when_their_parent_is_killed():
+    code = (
+        "import time, psutil\n"
+        "from ctxnorm.core.workers import run_in_workers\n"
+        "for _ in run_in_workers(2, time.sleep, [(0,), (60,), (60,)]):\n"
+        "    print(*[each.pid for each in psutil.Process().children()], flush=True)\n"
+        "    psutil.Process().kill()"
+    )
+    path = {"PYTHONPATH": str(Path(ctxnorm.__file__).parents[1])}
+    # The output ends only when every process that inherited it has ended.
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | path, capture_output=True, timeout=50
+    )
+    assert len(done.stdout.split()) >= 2
