@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ctxnorm.core.memory import address_limit, is_out_of_addresses, live_within_address_limit
 from ctxnorm.core.messages import ContextWarning, Stages, listed, printable
 
 USER_MISTAKE = 2
@@ -31,18 +32,25 @@ def write_utf8() -> None:
 
 @contextmanager
 def orderly_termination() -> Iterator[None]:
-    """Let SIGTERM unwind the stack as Ctrl-C does, which ends workers and removes partial files."""
+    """Let SIGTERM and SIGHUP unwind the stack like Ctrl-C, to end workers and remove files."""
 
     def leave(number: int, frame: Any) -> None:
         # `timeout` signals twice, and the second must not cut the cleaning short.
         if not isinstance(sys.exception(), SystemExit):
             sys.exit(128 + number)
 
-    before = signal.signal(signal.SIGTERM, leave)
+    # Windows has no SIGHUP, and nohup asks for it to be ignored.
+    numbers = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+    before = {
+        number: signal.signal(number, leave)
+        for number in numbers
+        if signal.getsignal(number) != signal.SIG_IGN
+    }
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 @contextmanager
@@ -74,6 +82,7 @@ def plain_messages() -> Iterator[None]:
         # Advice to a programmer, which joblib gives when a run is interrupted.
         warnings.filterwarnings("ignore", ".*adjusting the input task iterator")
         try:
+            live_within_address_limit()
             yield
         except OSError as error:
             named = f"{error.filename}: {error.strerror}." if error.filename else error
@@ -82,8 +91,12 @@ def plain_messages() -> Iterator[None]:
         except ValueError as error:
             say(f"Error: {error}")
             sys.exit(USER_MISTAKE)
-        except MemoryError:
-            say("Error: The memory ran out: use fewer rows, columns or jobs.")
+        except Exception as error:
+            # A library that cannot be loaded, or a thread that cannot start, does not say why.
+            if not (isinstance(error, MemoryError) or is_out_of_addresses()):
+                raise
+            more = "" if address_limit() is None else ", or raise the limit of ulimit -v"
+            say(f"Error: The memory ran out: use fewer rows, columns or jobs{more}.")
             sys.exit(USER_MISTAKE)
 
 

@@ -1,22 +1,84 @@
-"""Refusing a job that would not fit in memory, before it starts."""
+"""The limits on memory, and refusing a job that would not fit within them before it starts."""
 
+import ctypes
+import os
+import platform
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+_OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# The addresses that the libraries take before there is any table, with a little to work in.
+_LEAST_ADDRESSES = 700_000_000
+# With less than this left, a library may fail to load or a thread to start.
+_FEW_ADDRESSES = 250_000_000
+# Left alone, the libraries reserve gigabytes of addresses that they never use.
+_SPARING = {
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "MALLOC_ARENA_MAX": "1",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+_M_ARENA_MAX = -8
+
 
 def available_memory() -> int:
     """The bytes that this process may still take: the least of what is free and of its limits."""
-    process = psutil.Process()
-    used, room = process.memory_info(), [psutil.virtual_memory().available]
-    if hasattr(psutil, "RLIMIT_AS"):
-        limit = process.rlimit(psutil.RLIMIT_AS)[0]
-        room += [] if limit == psutil.RLIM_INFINITY else [limit - used.vms]
-    # In a container. Without a limit, the file is missing or holds a word.
-    with suppress(OSError, ValueError):
-        room.append(int(Path("/sys/fs/cgroup/memory.max").read_text()) - used.rss)
+    used, room = psutil.Process().memory_info(), [psutil.virtual_memory().available]
+    if (limit := address_limit()) is not None:
+        room.append(limit - used.vms)
+    room += [limit - used.rss for limit in _container_limits()]
     return max(min(room), 0)
+
+
+def address_limit() -> int | None:
+    """The bytes that ``ulimit -v`` allows, which counts what is only reserved too."""
+    if not hasattr(psutil, "RLIMIT_AS"):
+        return None
+    limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0]
+    return None if limit == psutil.RLIM_INFINITY else int(limit)
+
+
+def live_within_address_limit() -> None:
+    """For a command, before it loads any library. Without such a limit it does nothing."""
+    if (limit := address_limit()) is None:
+        return
+    if limit < _LEAST_ADDRESSES:
+        raise ValueError(
+            f"ulimit -v allows {limit / 1e9:.1f} GB of memory, and the libraries alone need "
+            f"{_LEAST_ADDRESSES / 1e9:.1f} GB: raise that limit."
+        )
+    os.environ.update(_SPARING | dict(os.environ))
+    if platform.libc_ver()[0] == "glibc":
+        # This process has read its environment already.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    import numpy as np
+    from scipy.linalg.blas import dgemm
+
+    # Each BLAS takes its buffer on first use, and would try for ever if there were no room by then.
+    square = np.ones((256, 256))
+    dgemm(1.0, square @ square, square)
+
+
+def is_out_of_addresses() -> bool:
+    """Whether an error of any kind is probably due to ``ulimit -v``."""
+    limit = address_limit()
+    return limit is not None and limit - psutil.Process().memory_info().vms < _FEW_ADDRESSES
+
+
+def _container_limits() -> Iterator[int]:
+    """Those of this process's control groups and of all above them, in cgroup v1 and v2."""
+    lines = _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []
+    for _, controllers, group in (line.split(":", 2) for line in lines):
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name, own = "memory.limit_in_bytes" if controllers else "memory.max", Path(group[1:])
+        for folder in (own, *own.parents):
+            # A container sees its own group at the top. Without a limit, v2 has a word.
+            with suppress(OSError, ValueError):
+                yield int((_CGROUPS / controllers / folder / name).read_text())
 
 
 def check_memory(needed: float, job: str, remedy: str) -> None:

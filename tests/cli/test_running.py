@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -66,18 +67,29 @@ def test_sigterm_leaves_no_worker_and_no_partial_file():
 
 @posix
 @pytest.mark.parametrize("line", [NORMALIZE, ABLATE], ids=["normalize", "ablate"])
-def test_sigterm_while_saving_leaves_nothing(command, monkeypatch, line):
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_while_saving_leaves_nothing(command, monkeypatch, line, name):
     def terminate(file):
         try:
-            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(number)
         finally:
-            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(number)
 
+    number = signal.Signals[name]
     monkeypatch.setattr(os, "fsync", terminate)
+    before = signal.signal(number, signal.SIG_DFL)
     code, _, err = command(line)
-    assert (code, err) == (143, "")
+    assert (code, err) == (128 + number, "")
     assert os.listdir() == ["t.csv"]
-    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    assert signal.signal(number, before) == signal.SIG_DFL
+
+
+@posix
+def test_under_nohup_the_work_goes_on(command, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda file: signal.raise_signal(signal.SIGHUP))
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    assert command(NORMALIZE).code == 0
+    assert signal.signal(signal.SIGHUP, before) == signal.SIG_IGN
 
 
 def test_a_failed_write_names_the_file(command, monkeypatch):
@@ -113,3 +125,39 @@ def test_commands_are_quoted_for_cmd_on_windows(command, monkeypatch):
     )
     assert command(ABLATE, "--na", "not done").code == 0
     assert ctxnorm.load_result("out").run["command"] == f'ctxnorm {ABLATE} --na "not done"'
+
+
+@pytest.mark.parametrize(
+    ("error", "room", "is_memory"),
+    [(MemoryError, 10**10, True), (ImportError, 10**8, True), (RuntimeError, 10**10, False)],
+)
+def test_near_the_limit_of_addresses_any_error_is_one_sentence(
+    command, monkeypatch, error, room, is_memory
+):
+    def fail(file):
+        raise error
+
+    limit = psutil.Process().memory_info().vms + room
+    monkeypatch.setattr("ctxnorm.core.memory.address_limit", lambda: limit)
+    monkeypatch.setattr("ctxnorm.cli.terminal.live_within_address_limit", lambda: None)
+    monkeypatch.setattr(os, "fsync", fail)
+    if is_memory:
+        code, _, err = command(NORMALIZE)
+        assert (code, err) == (2, "Error: The memory ran out: use fewer rows, columns or jobs.\n")
+    else:
+        with pytest.raises(error):
+            command(NORMALIZE)
+
+
+def test_a_limit_below_what_the_libraries_need_is_refused(command, monkeypatch):
+    monkeypatch.setattr("ctxnorm.core.memory.address_limit", lambda: 5 * 10**8)
+    code, _, err = command(NORMALIZE)
+    assert (code, err.count("\n"), "ulimit -v allows 0.5 GB" in err) == (2, 1, True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces ulimit -v")
+def test_a_command_reserves_few_addresses_under_a_limit():
+    line = f"ulimit -v 900000; {shlex.quote(sys.executable)} -m ctxnorm {NORMALIZE}"
+    path = {"PYTHONPATH": str(Path(ctxnorm.__file__).parents[1])}
+    subprocess.run(line, shell=True, env=os.environ | path, check=True, timeout=300)
+    assert pd.read_csv("out.csv").groupby("site")["β-amyloid"].mean().abs().max() < 1e-9
