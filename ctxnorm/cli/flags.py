@@ -54,6 +54,10 @@ UNSEEN = flag(
     "What a context that is not in training gets: estimate (from its own unlabelled "
     "rows; the default without a baseline), global or error.",
 )
+EXTRAPOLATE = switch(
+    "extrapolate",
+    "Take numbers as they are, though they lie far outside those of training or have another unit.",
+)
 SEED = flag("seed", "N", "For everything that is drawn at random.", int, 0)
 
 CORRECTING = [

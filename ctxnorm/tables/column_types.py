@@ -1,7 +1,7 @@
 """One type for each column, decided from all of its cells."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -111,6 +111,19 @@ def shown_marks(survey: Survey) -> set[str]:
         (np.array(survey.roles) == "feature") & (survey.counts[:, Kind.WORD] == 0)
     ]
     return {mark for mark, kinds in _CERTAIN.items() if counts[:, kinds].any()}
+
+
+def trailing_zeros(spellings: Mapping[str, float], decimal: str) -> dict[str, str]:
+    """The fractions that are written with a needless zero, by their shortest spelling.
+
+    >>> trailing_zeros({"1,10": 1.1, "1,2": 1.2, "3,0": 3.0}, ",")
+    {'1.1': '1.10'}
+    """
+    return {
+        repr(number): text.replace(decimal, ".")
+        for text, number in spellings.items()
+        if number % 1 and re.fullmatch(rf"[+-]?\d*[{decimal}]\d*0", text)
+    }
 
 
 def with_thousands(kinds: np.ndarray, values: np.ndarray, has_comma: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ctxnorm.core.messages import listed, warn
-from ctxnorm.tables.cells import Block, Kind, flags, is_string, matches
+from ctxnorm.tables.cells import GAPS, Block, Kind, flags, is_string, matches
 from ctxnorm.tables.reading import Role
 
 _TOTAL = (
@@ -38,6 +38,12 @@ def is_note(text: str) -> bool:
     return bool(_NOTE.match(text))
 
 
+def named_units(cells: Sequence[str]) -> dict[int, str]:
+    """The units in a row of them, by position and without brackets."""
+    bare = (re.sub(r"^[(\[](.*)[)\]]$", r"\1", cell).strip() for cell in cells)
+    return {at: unit for at, unit in enumerate(bare) if not (unit in GAPS or _UNIT.fullmatch(unit))}
+
+
 class Sieve:
     """Passes on the samples of a table, and keeps the lines of the other rows in `left_out`.
 
@@ -47,6 +53,8 @@ class Sieve:
 
     def __init__(self, names: Sequence[str], roles: Sequence[Role], unit: str) -> None:
         self.left_out: list[int] = []
+        #: What a row of units says of each column, by its position.
+        self.units: dict[int, str] = {}
         self._names, self._unit = names, unit
         self._labels = [at for at, role in enumerate(roles) if role == "label"]
         self._is_feature = np.array([role == "feature" for role in roles])
@@ -68,6 +76,7 @@ class Sieve:
             block = self._without(block, self._repeated_headers(block), "the header again")
             block = self._without(block, self._notes(block), "a note")
             if is_first and self._starts_with_units(block):
+                self.units = named_units(block.grid.texts(*np.indices(block.kinds[:1].shape)[:, 0]))
                 block = self._without(block, [0], "units")
             yield self._without_suspects(block, is_last=following is None)
             block, is_first = following, False

@@ -29,7 +29,14 @@ from ctxnorm.tables.cells import (
     shared_unit,
     tidy,
 )
-from ctxnorm.tables.column_types import Column, ColumnType, Survey, shown_marks, with_thousands
+from ctxnorm.tables.column_types import (
+    Column,
+    ColumnType,
+    Survey,
+    shown_marks,
+    trailing_zeros,
+    with_thousands,
+)
 from ctxnorm.tables.delimited import DelimitedFile
 from ctxnorm.tables.formats import input_format
 from ctxnorm.tables.non_samples import Sieve
@@ -43,6 +50,7 @@ Names = str | Sequence[str] | None
 _SOURCES: dict[str, Any] = {"parquet": ParquetFile, "xlsx": Workbook}
 # Bytes of memory for each byte of a file that is read whole.
 _MEMORY_PER_BYTE = 4
+_MOST_SPELLINGS = 1000
 # What pandas calls a column without a name, and then writes to the next file.
 _PLACEHOLDER = re.compile(r"(Unnamed: \d+(\.\d+)?)?")
 
@@ -71,6 +79,10 @@ class Table:
         Each column's place in a chunk.
     n_index : int
         How many of the first columns were the index of a pandas table.
+    attrs : dict
+        What the numbers no longer show, by column, which `frame` passes on. "units" has the units
+        that were dropped. "spellings" has, for labels that were read as floats, the text of each
+        that ends in a zero, such as {"1.1": "1.10"}. An empty key is left out.
     sep, decimal, unit
         The separator, if the file has one, its decimal mark, and "line", "row" or "column".
     """
@@ -102,7 +114,10 @@ class Table:
         self.positions = {name: at for at, name in enumerate(self._names)}
         roles = self._roles(named)
         self._keeps = (np.array(roles) != "feature") | keeps_all
-        self._decide(self._survey(roles), named, reading.decimal, path.name)
+        self._units: dict[int, str] = {}
+        survey = self._survey(roles)
+        self._decide(survey, named, reading.decimal, path.name)
+        self.attrs = self._attributes(survey)
         is_text = [
             at
             for at, name in enumerate(self._names)
@@ -171,7 +186,9 @@ class Table:
         others = pa.table(
             {name: pa.chunked_array(self.column(each, name) for each in chunks) for name in rest}
         )
-        return pd.concat([*pieces, others.to_pandas()], axis=1)[list(self.types)]
+        frame = pd.concat([*pieces, others.to_pandas()], axis=1)[list(self.types)]
+        frame.attrs = self.attrs
+        return frame
 
     def row_names(self) -> pd.Index | None:
         """The samples' names, if the first column holds them and no data."""
@@ -180,6 +197,21 @@ class Table:
             return None
         cells = (self.unchanged(chunk, first, is_text=True) for chunk in self.chunks())
         return pd.Index([name for part in cells for name in as_names(part)], name=first)
+
+    def _attributes(self, survey: Survey) -> dict[str, Any]:
+        numeric = {
+            self.positions[name]: name for name, kind in self.types.items() if is_number(kind.dtype)
+        }
+        units = {numeric[at]: unit for at, unit in self._units.items() if at in numeric}
+        spellings = {
+            numeric[at]: trailing_zeros(texts, self.types[numeric[at]].decimal)
+            for at, texts in survey.spellings.items()
+            if at in numeric
+            and self.types[numeric[at]].dtype == pa.float64()
+            and 0 < len(texts) <= _MOST_SPELLINGS
+        }
+        attributes = {"units": units, "spellings": spellings}
+        return {key: value for key, value in attributes.items() if value}
 
     def _roles(self, named: NamedColumns) -> list[Role]:
         roles, chosen = named.roles(self._names), named.chosen(self._names)
@@ -207,7 +239,7 @@ class Table:
                 survey.add(block)
                 if self._progress is not None:
                     self._progress("reading", self.n_rows, None)
-        self._left_out = sieve.left_out
+        self._left_out, self._units = sieve.left_out, sieve.units | self._units
         return survey
 
     def _blocks(self, roles: list[Role]) -> Iterator[Block]:
@@ -216,6 +248,7 @@ class Table:
             return
         block = classify(first, self._na, {})
         units = _units(block, roles)
+        self._units |= units
         for unit in dict.fromkeys(units.values()):
             names = [self._names[at] for at in units if units[at] == unit]
             warn(f"Column {listed(names)} is read as numbers, without the unit {unit!r}.")

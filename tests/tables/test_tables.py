@@ -313,3 +313,11 @@ def test_small_counts_and_rating_words_lose_no_row(read):
         frame["kind"] = draw.choice(["y", "n"], 12)
         with warnings.catch_warnings(action="ignore"):
             pd.testing.assert_frame_equal(read(frame.to_csv(index=False)), frame)
+
+
+@pytest.mark.filterwarnings("ignore::ctxnorm.ContextWarning")
+def test_the_table_notes_what_its_numbers_no_longer_show(read):
+    assert read(CLEAN).attrs == {}
+    assert read(HEADER + "(name),-,(mm),[kg]\n" + BODY).attrs == {"units": {"x": "mm", "y": "kg"}}
+    found = read("site,kind,x\n1.10,2.5,3 cm\n1.2,3.0,4 cm\n").attrs
+    assert found == {"units": {"x": "cm"}, "spellings": {"site": {"1.1": "1.10"}, "kind": {}}}
