@@ -162,7 +162,7 @@ def _is_telling(column: pd.Series) -> bool:
 
 
 def _notes(tables: dict[str, LoadedTable], ranking: Ranking) -> list[str]:
-    notes = []
+    notes = [f"Table {name!r}: {note}" for name, own in tables.items() for note in own.measure.notes]
     if left_out := [name for name in tables if name not in ranking.complete]:
         notes.append(
             f"The ranks and the tests across tables leave out {listed(left_out)}, where a method "
