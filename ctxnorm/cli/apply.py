@@ -16,8 +16,17 @@ from ctxnorm.cli.terminal import say_corrected, stages
         "unseen",
         "NAME",
         "What a context that the model lacks gets: estimate (from its own rows), global or "
-        "error. By default what the model was fitted with.",
+        "error. By default what the model was fitted with; but with a baseline, global must be "
+        "given here.",
     ),
+    flags.flag(
+        "target",
+        "COL",
+        "The class, by which a model with a baseline finds a new context's baseline rows. By "
+        "default the column that it was fitted with.",
+    ),
+    flags.flag("baseline_file", "FILE", "The baseline rows of new contexts.", Path | None),
+    flags.EXTRAPOLATE,
     *flags.READING,
 )
 def apply(file: Path, out: Path, **given: Any) -> None:

@@ -43,6 +43,7 @@ from ctxnorm.cli.terminal import say, stages
     ),
     flags.flag("task", "NAME", "classify takes a target of many numbers as classes."),
     flags.UNSEEN,
+    flags.EXTRAPOLATE,
     *flags.READING,
     flags.flag("new_samples", "FILE", "The sample sheet of NEW, if it has its own.", Path | None),
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain, pairwise
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,7 +11,14 @@ from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype
 from scipy import sparse
 
 from ctxnorm.core.columns import feature_matrix, holds_times, locate
-from ctxnorm.core.labels import label_kind, plain_text, respellings
+from ctxnorm.core.labels import (
+    are_dates,
+    label_kind,
+    plain_text,
+    respellings,
+    same_dates,
+    spellings_of,
+)
 from ctxnorm.core.messages import check_count, listed, quoted
 from ctxnorm.core.times import as_days, date_texts, holds_dates
 from ctxnorm.kernels.fallback import compiled_or_plain
@@ -35,6 +43,8 @@ class ContextEncoder:
 
     #: The positions of the binned columns that hold dates. Their edges are days since 1970.
     dated: Sequence[int] = ()
+    #: How the training file wrote the fractions that name contexts, as in `spellings_of`.
+    spellings: Mapping[str, Mapping[str, str]] = MappingProxyType({})
 
     def __init__(self, frame: pd.DataFrame, positions: Sequence[int], bins: Bins = None) -> None:
         self.positions = list(positions)
@@ -46,6 +56,10 @@ class ContextEncoder:
             at: equal_count_edges(context_numbers(frame, at), count, on_values=at in dated)
             for at, count in counts.items()
         }
+        written = spellings_of(frame)
+        unbinned = (frame.columns[at] for at in self.positions if at not in counts)
+        if spellings := {name: dict(written[name]) for name in unbinned if name in written}:
+            self.spellings = spellings
         self.known = pd.Index([])
 
     def __len__(self) -> int:
@@ -67,6 +81,7 @@ class ContextEncoder:
         codes = codes if narrow else codes.astype(np.intp, copy=False)
         if not len(self):
             return Contexts(codes, present)
+        self._refuse_other_spelling(frame, present)
         lookup = self.known.get_indexer(present)
         is_new = lookup < 0
         new = present[is_new]
@@ -114,7 +129,8 @@ class ContextEncoder:
         levels = [self.known.get_level_values(level) for level in range(len(self.names))]
         for level, name in enumerate(self.names):
             if name in names:
-                levels[level] = pd.Index(plain_text(pd.Series(levels[level])).tolist())
+                text = plain_text(pd.Series(levels[level]), self.spellings.get(name))
+                levels[level] = pd.Index(text.tolist())
         self.known = self._index(levels)
 
     def unseen_error(self, new: pd.Index) -> ValueError:
@@ -182,7 +198,11 @@ class ContextEncoder:
             raise _missing_context(frame, position, codes < 0)
         if isinstance(distinct, pd.CategoricalIndex):
             distinct = distinct.astype(distinct.categories.dtype)
-        if changes := respellings(distinct, self._known_values(position)):
+        changes = respellings(distinct, self._known_values(position))
+        if len(self) and distinct.dtype.kind not in "fiub" and are_dates(distinct):
+            level = self.positions.index(position)
+            changes |= _dates_like(self.known.unique(level=level), distinct)
+        if changes:
             spelled = pd.Index([changes.get(label, label) for label in distinct])
             merged, distinct = pd.factorize(spelled, sort=True)
             codes = merged.astype(codes.dtype)[codes]
@@ -191,6 +211,21 @@ class ContextEncoder:
     def _known_values(self, position: int) -> Iterator[Any]:
         if len(self):
             yield from self.known.get_level_values(self.positions.index(position))
+
+    def _refuse_other_spelling(self, frame: pd.DataFrame, present: pd.Index) -> None:
+        """As numbers, the contexts 1.1 and 1.10 of two files would pass for one."""
+        for name, ours in self.spellings.items():
+            if (theirs := spellings_of(frame).get(name, ours)) == ours:
+                continue
+            level = self.names.index(name)
+            shared = self.known.unique(level=level).intersection(present.unique(level=level))
+            for label in plain_text(pd.Series(shared)):
+                if ours.get(label) != theirs.get(label):
+                    raise ValueError(
+                        f"Context {quoted(name)} holds {theirs.get(label, label)}, and training "
+                        f"had {ours.get(label, label)}, which is the same number: spell them alike "
+                        "if they are one context, or else make the column text in both tables."
+                    )
 
     def _refuse_changed_type(self, new: pd.Index) -> None:
         for level, name in enumerate(self.names):
@@ -335,6 +370,28 @@ def _interval_names(edges: np.ndarray, is_dated: bool) -> pd.Index:
         if len(set(shown)) == len(shown):
             break
     return pd.Index([f"({low}, {high}]" for low, high in pairwise(["-inf", *shown, "inf"])])
+
+
+def _dates_like(known: pd.Index, given: pd.Index) -> dict[Any, Any]:
+    """For distinct dates: the known ones that they equal, and the others in the same type."""
+    kind = label_kind(known)
+    is_alike = kind == label_kind(given) and (kind == "string" or known.dtype == given.dtype)
+    if not are_dates(known) or (is_alike and (kind != "string" or given.isin(known).all())):
+        return {}
+    forms = same_dates(pd.Series(given), pd.Series(known))
+    if is_alike:
+        return forms
+    others = [label for label in given if label not in forms]
+    moments = pd.to_datetime(date_texts(as_days(pd.Series(others)))) if others else pd.Index([])
+    for label, moment in zip(others, moments, strict=True):
+        is_day, zone = moment == moment.normalize(), getattr(known[0], "tzinfo", None)
+        if kind == "string":
+            forms[label] = str(moment.date() if is_day else moment)
+        elif kind == "date" and is_day:
+            forms[label] = moment.date()
+        else:
+            forms[label] = moment if zone is None else moment.tz_localize("UTC").tz_convert(zone)
+    return forms
 
 
 def _refuse_changed_precision(name: Any, known: pd.Index, given: pd.Index) -> None:

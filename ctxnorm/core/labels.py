@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,12 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from ctxnorm.core.messages import listed, warn
+from ctxnorm.core.times import as_days, holds_dates
 
-_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
-_WHOLE_DAY = re.compile(r"(\d{4}-\d{2}-\d{2})[T ]00:00(?::00(?:\.0+)?)?")
+_FRACTION = re.compile(r"(-?\d+)[.,](\d+)")
+_TRUTHS = {"true": "1", "false": "0"}
+# Looking for dates takes longer than a small fit, and most labels are plainly none.
+_MAY_BE_DATE = re.compile(r"\d+\D+\d\d")
 
 
 def composed(label: Any) -> Any:
@@ -69,15 +72,27 @@ def as_text(column: pd.Series, known: Iterable[str] = ()) -> pd.Series:
     return pd.Series(one_spelling(text, known), column.index, dtype=object, name=column.name)
 
 
-def plain_text(column: pd.Series) -> pd.Series:
+def spellings_of(table: Any) -> Mapping[str, Mapping[str, str]]:
+    """For each column of labels that a text file gave as fractions, those with trailing zeros.
+
+    The site 1.10 is not the site 1.1, so ``{"site": {"1.1": "1.10"}}`` keeps what a float loses.
+    """
+    spellings: Mapping[str, Mapping[str, str]] = getattr(table, "attrs", {}).get("spellings", {})
+    return spellings
+
+
+def plain_text(column: pd.Series, spellings: Mapping[str, str] | None = None) -> pd.Series:
     """As `as_text`, for comparing with another table: whatever its type, the number 3 is '3'."""
     if column.dtype == np.float32:
         # Its 0.1 would become 0.10000000149.
         column = column.astype(str).astype(np.float64)
-    return as_text(column.astype(object))
+    text = as_text(column.astype(object))
+    return text.replace(dict(spellings)).astype(object) if spellings else text
 
 
-def spelled_as(labels: pd.Series, known: pd.Series) -> pd.Series:
+def spelled_as(
+    labels: pd.Series, known: pd.Series, spellings: Mapping[str, str] | None = None
+) -> pd.Series:
     """Labels as text, spelled as those `known` that mean the same. Gaps stay gaps.
 
     >>> spelled_as(pd.Series(["3.0", "03", "4"]), pd.Series(["3", "4.0"])).tolist()
@@ -86,12 +101,44 @@ def spelled_as(labels: pd.Series, known: pd.Series) -> pd.Series:
     exact = set(plain_text(known).dropna())
     by_meaning = {_meaning(label): label for label in sorted(exact)}
     codes, distinct = pd.factorize(labels)
+    own = plain_text(pd.Series(distinct, name=labels.name), spellings)
+    dates = {} if exact.issuperset(own) else same_dates(own, pd.Series(sorted(exact)))
     spelled = [
-        label if label in exact else by_meaning.get(_meaning(label), label)
-        for label in plain_text(pd.Series(distinct))
+        label if label in exact else dates.get(label, by_meaning.get(_meaning(label), label))
+        for label in own
     ]
     cells = np.array([*spelled, np.nan], dtype=object)[codes]
     return pd.Series(cells, labels.index, dtype=object, name=labels.name)
+
+
+def same_dates(distinct: pd.Series, known: pd.Series) -> dict[Any, Any]:
+    """Of distinct labels that are dates, the known label of each that is the same moment.
+
+    >>> same_dates(pd.Series(["2021/4/30", "2021/5/1"]), pd.Series(["2021-04-30 00:00:00"]))
+    {'2021/4/30': '2021-04-30 00:00:00'}
+    """
+    if not (are_dates(distinct) and are_dates(known)):
+        return {}
+    try:
+        days, known_days = as_days(distinct), as_days(known.rename(distinct.name))
+    except ValueError:
+        # Dates that cannot be read, but are written in one style, can still be compared as text.
+        if _is_year_first(distinct) != _is_year_first(known):
+            raise
+        return {}
+    by_day, exact = dict(zip(known_days, known, strict=True)), set(known)
+    return {
+        label: label if isinstance(label, str) and label in exact else by_day[day]
+        for label, day in zip(distinct, days, strict=True)
+        if day in by_day
+    }
+
+
+def are_dates(labels: pd.Series | pd.Index) -> bool:
+    """As `holds_dates`, for labels without gaps, and quick where they are none."""
+    if not len(labels) or not _MAY_BE_DATE.search(str(labels.array[0])):
+        return False
+    return labels.dtype.kind == "M" or holds_dates(pd.Series(labels))
 
 
 def warn_of_letter_case(column: pd.Series) -> None:
@@ -110,8 +157,13 @@ def warn_of_letter_case(column: pd.Series) -> None:
 
 def _meaning(label: str) -> str:
     """One text for all the spellings of a label."""
-    whole = _WHOLE_NUMBER.fullmatch(label) or _WHOLE_DAY.fullmatch(label)
-    return whole[1] if whole else composed(label)
+    if number := _FRACTION.fullmatch(label):
+        return f"{number[1]}.{number[2]}" if number[2].strip("0") else number[1]
+    return _TRUTHS.get(label.casefold(), composed(label))
+
+
+def _is_year_first(dates: pd.Series) -> bool:
+    return str(dates.iloc[0]).strip()[:4].isdecimal()
 
 
 def _whole_as_integer(label: Any) -> str:

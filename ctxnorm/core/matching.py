@@ -1,11 +1,12 @@
-"""A second table, brought into the terms of a first: its columns, its labels and its rows.
+"""A second table, brought into the terms of a first: its columns, labels, units and rows.
 
 The first table is the one that a model learned from, or the original of a correction. Each file
 spells its names and types its columns in its own way, so nothing can be compared as it stands.
+Whether its numbers lie where those of the first did is the matter of `ctxnorm.core.ranges`.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,9 +16,10 @@ from ctxnorm.core.column_kinds import is_text, text_columns
 from ctxnorm.core.columns import named_by_text
 from ctxnorm.core.containers import familiar
 from ctxnorm.core.contexts import refuse_gaps
-from ctxnorm.core.labels import label_kind, plain_text, spelled_as
+from ctxnorm.core.labels import are_dates, label_kind, plain_text, spelled_as, spellings_of
 from ctxnorm.core.messages import listed, nearest_names, quoted
 from ctxnorm.core.names import folded
+from ctxnorm.core.units import refuse_other_units, units_of
 from ctxnorm.tables.cells import looks_numeric
 
 FEATURE = "feature"
@@ -44,6 +46,10 @@ class Template:
         numbers.
     can_ignore : bool
         Whether the user can still leave a feature out.
+    units, spellings : dict
+        What the first table's file said beyond its values, as in `units_of` and `spellings_of`.
+    second_spellings : dict
+        The same of the second table, from `beside` on.
     """
 
     source: str
@@ -51,6 +57,9 @@ class Template:
     labels: Mapping[str, pd.Series]
     unchecked: Collection[str] = ()
     can_ignore: bool = True
+    units: Mapping[str, str] = field(default_factory=dict)
+    spellings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    second_spellings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -67,7 +76,9 @@ class Template:
             for name in roles
             if name in categories and name not in binned
         }
-        return cls(source, roles, labels, binned)
+        return cls(
+            source, roles, labels, binned, units=units_of(first), spellings=spellings_of(first)
+        )
 
     def find(self, columns: Collection[str], subject: str) -> dict[str, str]:
         """The second table's name for each column. Messages call that table `subject`."""
@@ -89,7 +100,9 @@ class Template:
     def select(self, second: pd.DataFrame, subject: str) -> pd.DataFrame:
         """The needed columns of a whole second table, under the first's names and in its order."""
         found = self.find(second.columns.tolist(), subject)
-        return second[list(found.values())].set_axis(pd.Index(list(found), dtype=object), axis=1)
+        rows = second[list(found.values())].set_axis(pd.Index(list(found), dtype=object), axis=1)
+        rows.attrs = renamed_attrs(second, found)
+        return rows
 
     def beside(self, rows: pd.DataFrame, subject: str) -> tuple[Self, list[str]]:
         """The template for a table with the types of these rows, which have the first's names.
@@ -98,12 +111,15 @@ class Template:
         Also returns the columns that the first table must therefore have as `plain_text`.
         """
         self.refuse_words(rows, subject)
+        refuse_other_units(self.units, units_of(rows), self.source)
+        theirs = spellings_of(rows)
         as_text = {
-            name: plain_text(known)
+            name: plain_text(known, self.spellings.get(name))
             for name, known in self.labels.items()
-            if self._must_become_text(name, rows[name])
+            if self._must_become_text(name, rows[name], theirs.get(name))
         }
-        return replace(self, labels={**self.labels, **as_text}), list(as_text)
+        labels = {**self.labels, **as_text}
+        return replace(self, labels=labels, second_spellings=theirs), list(as_text)
 
     def refuse_words(self, rows: pd.DataFrame, subject: str) -> None:
         """Refuse text in a column where the first table has numbers."""
@@ -127,8 +143,10 @@ class Template:
             if role != FEATURE:
                 refuse_gaps(rows[name], role, unit)
         rows = rows.copy(deep=False)
+        # They have been compared, and would now mislead an estimator.
+        rows.attrs = {}
         for name in self.text_labels:
-            rows[name] = spelled_as(rows[name], self.labels[name])
+            rows[name] = spelled_as(rows[name], self.labels[name], self.second_spellings.get(name))
         return rows
 
     def strangers(self, rows: pd.DataFrame) -> dict[str, pd.Series]:
@@ -137,13 +155,32 @@ class Template:
         new = {name: own[~own.isin(self.labels[name])] for name, own in distinct.items()}
         return {name: own for name, own in new.items() if len(own)}
 
-    def _must_become_text(self, name: str, given: pd.Series) -> bool:
+    def _must_become_text(
+        self, name: str, given: pd.Series, spellings: Mapping[str, str] | None
+    ) -> bool:
         known = self.labels[name]
-        if label_kind(known) == "string" or not (is_text(known) or is_text(given)):
+        if label_kind(known) == "string":
             return False
+        if not (is_text(known) or is_text(given)):
+            # A number that no text file gave has no spelling, and so matches any.
+            is_respelled = spellings is not None and spellings != self.spellings.get(name, {})
+            is_retyped = label_kind(known) != label_kind(given)
+            return self.roles[name] != FEATURE and (is_respelled or is_retyped)
+        if are_dates(known) and known.dtype != given.dtype:
+            return True
         # A feature's categories are encoded by their text, even if they are numbers or dates.
         is_encoded = self.roles[name] == FEATURE and is_text(known)
         return is_encoded or label_kind(known) == "mixed" or label_kind(known) != label_kind(given)
+
+
+def renamed_attrs(second: Any, found: Mapping[str, str]) -> dict[str, Any]:
+    """The second table's units and spellings, under the names of the first."""
+    kinds = {"units": units_of(second), "spellings": spellings_of(second)}
+    return {
+        kind: {name: by_column[own] for name, own in found.items() if own in by_column}
+        for kind, by_column in kinds.items()
+        if by_column
+    }
 
 
 def find_columns(wanted: Iterable[str], columns: Collection[str]) -> dict[str, str]:
@@ -192,6 +229,12 @@ def corrected_features(
     return finite_numbers(name, values)
 
 
+def is_matched_by_name(name: str, table: Any, before: pd.DataFrame, features: list[str]) -> bool:
+    """Whether `corrected_features` finds the rows by their names, and not by their places."""
+    frame = _with_names(name, familiar(table), len(before), features)
+    return _in_order(name, frame, before) is not frame
+
+
 def finite_numbers(name: str, frame: pd.DataFrame) -> np.ndarray:
     """The numeric features of the table with this name as floats, with NaN for a gap."""
     values = frame.to_numpy(dtype=float, na_value=np.nan)
@@ -225,7 +268,7 @@ def _with_names(name: str, table: Any, n_rows: int, features: list[str]) -> pd.D
 
 
 def _in_order(name: str, frame: pd.DataFrame, before: pd.DataFrame) -> pd.DataFrame:
-    """By the samples' names where both tables have them, and else as it stands."""
+    """By the samples' names where both tables have them, and else the very same frame."""
     text = text_columns(before, before.columns.tolist())
     naming = text if before.index.name is None else [str(before.index.name), *text]
     pairs = [

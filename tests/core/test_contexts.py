@@ -132,3 +132,23 @@ def test_combinations_agree_with_pandas(rows):
 def test_bad_bins_are_explained(site, bins, message):
     with pytest.raises(ValueError, match=message):
         ContextualNormalizer("site", bins=bins).fit(table(site))
+
+
+DAYS = pd.to_datetime(["2021-04-30", "2021-05-13", "2021-06-14"])
+DATE_FORMS = {
+    "stamps": DAYS,
+    "dates": DAYS.date,
+    "text": DAYS.strftime("%Y-%m-%d"),
+    "other text": DAYS.strftime("%Y/%m/%d 00:00"),
+    "zoned": DAYS.tz_localize("UTC"),
+}
+
+
+@pytest.mark.parametrize("first", DATE_FORMS)
+@pytest.mark.parametrize("later", DATE_FORMS)
+def test_a_date_is_one_context_in_any_form(first, later):
+    train, new = (pd.DataFrame({"day": DATE_FORMS[form], "lab": 1}) for form in (first, later))
+    encoder = ContextEncoder(train, [0, 1])
+    encoder.learn(train[:2])
+    assert encoder.learn(new[::-1]).tolist() == [2, 1, 0]
+    assert encoder.encode(train).codes.tolist() == [0, 1, 2]

@@ -1,23 +1,30 @@
 """`ctxnorm apply`: a file written with a saved correction."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from ctxnorm.core.columns import as_list
 from ctxnorm.core.contexts import UNSEEN, ContextEncoder
-from ctxnorm.core.matching import FEATURE, Template
+from ctxnorm.core.labels import plain_text, spelled_as
+from ctxnorm.core.matching import FEATURE, Template, find_columns, renamed_attrs
 from ctxnorm.core.messages import Stages, check_choice, listed, warn
 from ctxnorm.core.roles import Roles
 from ctxnorm.jobs.correct.job import Job
 from ctxnorm.model_file import column_roles, load_model
-from ctxnorm.strategies.normalizing.baseline import refuse_label
+from ctxnorm.strategies.normalizing.baseline import is_label, refuse_label
 from ctxnorm.tables.cells import is_number
 from ctxnorm.tables.reading import NamedColumns, Reading
 from ctxnorm.tables.rewriting import spooled_table
 from ctxnorm.tables.table import Chunk, Table
+
+# One row gives no spread, and would get the centre of the training rows.
+_FEWEST_BASELINE_ROWS = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,10 +48,53 @@ def apply_file(
     reading: Reading,
     *,
     unseen: str | None = None,
+    target: str | None = None,
+    baseline_file: Path | None = None,
+    extrapolate: bool = False,
     progress: Stages | None = None,
 ) -> Any:
-    """Correct the columns that the model names, wherever they stand. Returns the model."""
-    model = load_model(model_file)
+    """Correct the columns that the model names, wherever they stand. Returns the model.
+
+    A model with a baseline learns a new context from that context's own baseline rows: those of
+    `baseline_file`, or those of `source` whose `target` is the baseline class.
+    """
+    model = _loaded(model_file, unseen, extrapolate)
+    baseline = getattr(model, "baseline", None)
+    if baseline is None and baseline_file is not None:
+        raise ValueError("--baseline-file is for a model that was fitted with a baseline.")
+    if target is not None and not is_label(baseline):
+        raise ValueError("--target is for a model that was fitted with --baseline LABEL.")
+    classes = target or _of_training_file(model, "target")
+    roles = column_roles(model)
+    labels = [*roles["context"], *roles["covariates"], *as_list(classes) * is_label(baseline)]
+    named = NamedColumns(labels, only=roles["features"])
+    # The flags that place the header describe the main file only.
+    files = [(source, reading), (baseline_file, replace(reading, skip_rows=None, sheet=None))]
+    with ExitStack() as stack:
+        tables = {
+            path: stack.enter_context(spooled_table(path, out, own, named, progress))
+            for path, own in files
+            if path is not None
+        }
+        # Either file may turn the model's labels into text, which the other must then match.
+        for path, table in tables.items():
+            _match(model, table, path)
+        job, *others = (_job(model, tables[path], path, out, reading, progress) for path in tables)
+        _warn_of_other_numbers(job, roles["passthrough"])
+        _refuse_rescaled_features(job, model)
+        if baseline is not None and (baseline_file or target or model.unseen == "error"):
+            rows = _rows_of(others[0]) if others else _baseline_rows(job, baseline, classes)
+            _learn_from_baseline(job, model, rows)
+        elif model.unseen == "estimate" and next(_new_rows(job, model), None) is not None:
+            refuse_label(baseline, "--unseen estimate")
+            job.adapt(model, _new_rows(job, model))
+        job.warn_of_pitfalls(model)
+        job.write(model)
+    return model
+
+
+def _loaded(model_file: Path, unseen: str | None, extrapolate: bool) -> Any:
+    model: Any = load_model(model_file)
     if not hasattr(model, "feature_names_in_") or not model._encoder.names:
         raise ValueError(
             f"The model in {str(model_file)!r} was fitted without column names or without a "
@@ -53,65 +103,77 @@ def apply_file(
     if unseen is not None:
         check_choice("unseen", unseen, UNSEEN)
         model.unseen = unseen
-    roles = column_roles(model)
-    named = NamedColumns([*roles["context"], *roles["covariates"]], only=roles["features"])
-    with spooled_table(source, out, reading, named, progress) as table:
-        template, own = _match(model, table, repr(source.name))
-        job = _MatchedJob(
-            table,
-            source,
-            out,
-            reading,
-            progress,
-            _file_roles(roles, own),
-            # As a number, the label 1.10 would have lost its spelling.
-            as_text=[own[name] for name in template.text_labels if _is_numeric(table, own[name])],
-            template=template,
-            order=model.feature_names_in_,
-        )
-        if model.unseen == "estimate" and next(_new_rows(job, model), None) is not None:
-            refuse_label(getattr(model, "baseline", None), "--unseen estimate")
-            job.adapt(model, _new_rows(job, model))
-        job.warn_of_pitfalls(model)
-        job.write(model)
+    elif model.unseen == "global" and getattr(model, "baseline", None) is not None:
+        # The pool would leave a new context's effect in scores that are read against a norm.
+        model.unseen = "error"
+    # What was right for the training file says nothing of this one.
+    model.extrapolate = extrapolate
     return model
 
 
-def _match(model: Any, table: Table, subject: str) -> tuple[Template, dict[str, str]]:
+def _of_training_file(model: Any, key: str) -> Any:
+    """The "target" or the features' "ranges", if a command fitted the model."""
+    return getattr(model, "_file", {}).get(key)
+
+
+def _match(model: Any, table: Table, path: Path) -> tuple[Template, dict[str, str]]:
     """Agree on the labels' types. Returns the template, and the file's name of each column."""
-    template = _template(model)
+    template, subject = _template(model), repr(path.name)
     own = template.find(table.types, subject)
     first = next(table.chunks())
-    sample = {
-        name: table.column(first, column).to_pandas()
-        for name, column in own.items()
-        if name in template.labels or not _is_numeric(table, column)
-    }
-    template, as_text = template.beside(pd.DataFrame(sample), subject)
+    sample = pd.DataFrame(
+        {
+            name: table.column(first, column).to_pandas()
+            for name, column in own.items()
+            if name in template.labels or not _is_numeric(table, column)
+        }
+    )
+    sample.attrs = renamed_attrs(table, own)
+    template, as_text = template.beside(sample, subject)
     for encoder in _encoders(model):
         encoder.take_as_text(as_text)
-    used = {*own.values(), *column_roles(model)["passthrough"]}
-    if others := [name for name in table.types if name not in used and _is_numeric(table, name)]:
-        warn(f"Column {listed(others)} is not one of the model's, and is left as it is.")
     return template, own
 
 
-def _template(model: Any) -> Template:
+def _job(
+    model: Any, table: Table, path: Path, out: Path, reading: Reading, progress: Stages | None
+) -> _MatchedJob:
+    template, own = _match(model, table, path)
     columns = column_roles(model)
-    roles = dict.fromkeys(columns["context"], "context")
-    roles |= dict.fromkeys(columns["covariates"], "covariate")
-    roles |= dict.fromkeys(columns["features"], FEATURE)
-    labels = {name: known for each in _encoders(model) for name, known in each.categories().items()}
-    binned = set(columns["context"]) - labels.keys()
-    return Template("the model", roles, labels, binned, can_ignore=False)
-
-
-def _file_roles(columns: dict[str, list[str]], own: dict[str, str]) -> Roles:
-    """The model's roles under the file's names. What the file holds changes none of them."""
-    return Roles(
+    # What the file holds changes none of the model's roles.
+    roles = Roles(
         context=[own[name] for name in columns["context"]],
         covariates=[own[name] for name in columns["covariates"]],
         features=[own[name] for name in columns["features"]],
+    )
+    return _MatchedJob(
+        table,
+        path,
+        out,
+        reading,
+        progress,
+        roles,
+        # As a number, a label such as 1E5 would have lost its spelling.
+        as_text=[own[name] for name in template.text_labels if _is_numeric(table, own[name])],
+        template=template,
+        order=model.feature_names_in_,
+    )
+
+
+def _template(model: Any) -> Template:
+    columns, encoders = column_roles(model), _encoders(model)
+    roles = dict.fromkeys(columns["context"], "context")
+    roles |= dict.fromkeys(columns["covariates"], "covariate")
+    roles |= dict.fromkeys(columns["features"], FEATURE)
+    labels = {name: known for each in encoders for name, known in each.categories().items()}
+    return Template(
+        "the model",
+        roles,
+        labels,
+        unchecked=set(columns["context"]) - labels.keys(),
+        can_ignore=False,
+        units={} if model.extrapolate else getattr(model, "_units", {}),
+        spellings={name: own for each in encoders for name, own in each.spellings.items()},
     )
 
 
@@ -125,7 +187,70 @@ def _is_numeric(table: Table, name: str) -> bool:
     return is_number(table.types[name].dtype)
 
 
+def _warn_of_other_numbers(job: Job, passthrough: list[str]) -> None:
+    table, used = job.table, {*job.roles.carried, *job.roles.features, *passthrough}
+    if others := [name for name in table.types if name not in used and _is_numeric(table, name)]:
+        warn(f"Column {listed(others)} is not one of the model's, and is left as it is.")
+
+
+def _refuse_rescaled_features(job: Job, model: Any) -> None:
+    """Only in known contexts, since a new one may have any scale; and patients may leave a norm."""
+    ranges = _of_training_file(model, "ranges")
+    if ranges is None or model.extrapolate or getattr(model, "baseline", None) is not None:
+        return
+    for X in _rows_of(job):
+        ranges.refuse_rescaled(X[~_is_new(model, X)])
+
+
+def _rows_of(job: Job) -> Iterator[pd.DataFrame]:
+    return map(job.inputs, job.table.chunks())
+
+
+def _is_new(model: Any, X: pd.DataFrame) -> np.ndarray:
+    return np.asarray(model._encoder.encode(X).codes >= model.n_contexts_)
+
+
 def _new_rows(job: Job, model: Any) -> Iterator[pd.DataFrame]:
-    for X in map(job.inputs, job.table.chunks()):
-        if (is_new := model._encoder.encode(X).codes >= model.n_contexts_).any():
+    for X in _rows_of(job):
+        if (is_new := _is_new(model, X)).any():
             yield X[is_new]
+
+
+def _baseline_rows(job: Job, baseline: Any, target: str | None) -> Iterator[pd.DataFrame]:
+    """The file's rows of the baseline classes, if it has their column."""
+    found = find_columns(as_list(target), job.table.types)
+    if not (found and is_label(baseline)):
+        return
+    wanted = plain_text(pd.Series(as_list(baseline), dtype=object))
+    for chunk in job.table.chunks():
+        is_baseline = spelled_as(job.column(chunk, *found.values()), wanted).isin(wanted)
+        if is_baseline.any():
+            yield job.inputs(chunk)[is_baseline]
+
+
+def _learn_from_baseline(job: Job, model: Any, baseline_rows: Iterator[pd.DataFrame]) -> None:
+    """Learn the file's new contexts, each from its own baseline rows."""
+    baseline, n_known = model.baseline, model.n_contexts_
+    if next(_new_rows(job, model), None) is None:
+        return
+    if parts := [X[_is_new(model, X)] for X in baseline_rows]:
+        rows = pd.concat(parts)
+        if len(rows):
+            codes = model._encoder.encode(rows).codes
+            rows = rows[np.bincount(codes)[codes] >= _FEWEST_BASELINE_ROWS]
+        if len(rows):
+            # With separate baseline rows, `adapt` takes those of a new context.
+            model.baseline = pd.DataFrame()
+            model.adapt(rows)
+            model.baseline = baseline
+    if model.unseen == "error" and (X := next(_new_rows(job, model), None)) is not None:
+        remedy = "give them in --baseline-file"
+        if is_label(baseline):
+            remedy = f"mark them as {listed(as_list(baseline))} in the column --target, or {remedy}"
+        raise ValueError(
+            f"Context {listed(model._encoder.labels(model._encoder.encode(X).new))} is new to the "
+            f"model, and needs at least {_FEWEST_BASELINE_ROWS} baseline rows of its own: "
+            f"{remedy}. --unseen global leaves its effect uncorrected."
+        )
+    if learned := model.contexts_[n_known:].tolist():
+        warn(f"Context {listed(learned)} is new, and is normalized with its own baseline rows.")

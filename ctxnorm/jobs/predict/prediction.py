@@ -12,13 +12,15 @@ import pandas as pd
 from ctxnorm.auto.classifier import AutoContextClassifier
 from ctxnorm.core.cautions import warn_of_pitfalls
 from ctxnorm.core.columns import Columns, as_list, named_by_text
-from ctxnorm.core.contexts import Bins, bin_counts
-from ctxnorm.core.labels import plain_text, warn_of_letter_case
+from ctxnorm.core.contexts import Bins, ContextEncoder, bin_counts
+from ctxnorm.core.labels import plain_text, spellings_of, warn_of_letter_case
 from ctxnorm.core.matching import FEATURE, Template
 from ctxnorm.core.messages import Stages, check_choice, collect_warnings, listed, warn
 from ctxnorm.core.names import folded
+from ctxnorm.core.ranges import Ranges, trusted_ranges
 from ctxnorm.core.roles import Problem, column_name, define_problem
 from ctxnorm.core.target import refuse_measurement
+from ctxnorm.core.units import units_of
 from ctxnorm.engine.classifiers import ask, columns_read
 from ctxnorm.engine.methods import Method, MethodPlan
 from ctxnorm.engine.options import Options, Running
@@ -30,7 +32,7 @@ from ctxnorm.report import words
 from ctxnorm.report.folder import new_run
 from ctxnorm.statistics.measures import CLASSIFY, Answers
 from ctxnorm.statistics.splitters import Split
-from ctxnorm.strategies.disclosure import ASSUMES_MIX, disclosures
+from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclosures
 
 
 def predict(
@@ -52,6 +54,7 @@ def predict(
     scoring: Any = "accuracy",
     task: str | None = None,
     unseen: str | None = None,
+    extrapolate: bool = False,
     progress: Stages | None = None,
 ) -> PredictionResult:
     """Learn from a table whose rows have their classes, and classify the rows of a new one.
@@ -98,6 +101,9 @@ def predict(
         Takes a target of many numbers as classes. Otherwise a measurement is refused.
     unseen : {"estimate", "global", "error"}, optional
         What a context that training lacks gets. By default it is estimated from its own rows.
+    extrapolate : bool, default=False
+        Take the new table's numbers as they are. By default a column is refused that seems to be
+        in another unit or coding, or that lies far outside the range of training.
     progress : callable, optional
         Called with the name of each stage, the work done, and the work in all or None.
 
@@ -142,6 +148,7 @@ def predict(
             scoring=scoring,
             task=task,
             unseen=unseen,
+            extrapolate=extrapolate,
         )
         with about("the training table"):
             predictor.read_training(train)
@@ -164,8 +171,15 @@ class Predictor:
     problem: Problem
     template: Template
 
-    def __init__(self, classifier: Any = "auto", strategy: Any = None, **given: Any) -> None:
+    def __init__(
+        self,
+        classifier: Any = "auto",
+        strategy: Any = None,
+        extrapolate: bool = False,
+        **given: Any,
+    ) -> None:
         """`given` holds the other keywords of `predict`."""
+        self._extrapolate = extrapolate
         check_choice("task (--task)", given.get("task") or CLASSIFY, [CLASSIFY])
         keys = {"classifier": classifier, "strategy": strategy}
         self._method = Method.load(keys, AutoContextClassifier)
@@ -186,21 +200,28 @@ class Predictor:
         self.problem = define_problem(frame, self._options)
         rows = np.arange(len(self.problem.y))
         warn_of_pitfalls(self.problem, [Split(rows, rows[:0])], trusts_mix=False)
-        self.template = _template(self.problem)
+        self.template = replace(
+            _template(self.problem),
+            units={} if self._extrapolate else units_of(frame),
+            spellings=spellings_of(frame),
+        )
 
     def match(self, new: pd.DataFrame, subject: str, unit: str = "row") -> pd.DataFrame:
         """The new rows in the terms of training. Messages call their table `subject`."""
         if new.empty:
             raise ValueError(f"There is nothing to classify, since {subject} is empty.")
         rows = self.template.select(new, subject)
-        self.template, as_text = self.template.beside(rows, subject)
+        template, as_text = self.template.beside(rows, subject)
         train = self.problem.frame.copy(deep=False)
+        train.attrs = {}
         for name in as_text:
-            train[name] = plain_text(train[name])
-        self.problem = replace(self.problem, frame=train)
+            train[name] = plain_text(train[name], template.spellings.get(name))
         with about(subject):
-            rows = self.template.conform(rows, unit)
-            _warn_of_unknown_values(self.template, rows)
+            rows = template.conform(rows, unit)
+            roles = replace(self.problem.roles, features=_telling_features(template, rows))
+        self.problem = replace(self.problem, frame=train, roles=roles)
+        with about(subject):
+            self._refuse_other_numbers(rows)
         return rows
 
     def classify(
@@ -218,11 +239,15 @@ class Predictor:
         progress("training", 0, None)
         pipeline = fit_pipeline(self.problem, plan)
         index, rows = rows.index, rows[self.problem.inputs.columns].reset_index(drop=True)
-        with disclosures() as statements:
+        with disclosures() as statements, trusted_ranges():
             answers = ask(pipeline, rows, self.problem.classes, with_scores=True)
+        if not self._extrapolate and statements.isdisjoint([USES_NEW_ROWS, USES_ALL_ROWS]):
+            # Nothing has corrected the rows of new contexts.
+            self._refuse_rescaled(rows[~self._contexts(rows)[1]], may_all_move=True)
 
         progress("validating", 0, None)
-        decisions = decisions_for(rows, plan, pipeline, self._name)
+        with trusted_ranges():
+            decisions = decisions_for(rows, plan, pipeline, self._name)
         predictions = _predictions(self.problem, answers, header).set_axis(index)
         # The column's name and the classes' type are needed to read the predictions again.
         stored = {"predicted": predictions.columns[0], "classes": _classes(self.problem).tolist()}
@@ -233,6 +258,30 @@ class Predictor:
             "warnings": [],
         }
         return PredictionResult(predictions, decisions, run)
+
+    def _contexts(self, rows: pd.DataFrame) -> tuple[ContextEncoder, np.ndarray]:
+        """The training contexts among the carried columns, and which rows are in one of them."""
+        roles = self.problem.roles
+        train = self.problem.frame[roles.carried]
+        encoder = ContextEncoder(train, range(len(roles.context)), roles.bins)
+        encoder.learn(train)
+        return encoder, encoder.encode(rows[roles.carried]).codes < len(encoder)
+
+    def _refuse_other_numbers(self, rows: pd.DataFrame) -> None:
+        if self._extrapolate:
+            return
+        roles, (encoder, is_known) = self.problem.roles, self._contexts(rows)
+        covariates = range(len(roles.context), len(roles.carried))
+        ranges = Ranges.of_conditions(self.problem.frame[roles.carried], encoder, covariates)
+        if ranges is not None:
+            ranges.refuse_far(rows[roles.carried])
+        self._refuse_rescaled(rows[is_known])
+
+    def _refuse_rescaled(self, rows: pd.DataFrame, *, may_all_move: bool = False) -> None:
+        numbers = [name for name in self.problem.roles.features if name not in self.template.labels]
+        if numbers and len(rows):
+            ranges = Ranges.of(self.problem.frame[numbers], range(len(numbers)))
+            ranges.refuse_rescaled(rows[numbers], may_all_move=may_all_move)
 
 
 @contextmanager
@@ -257,13 +306,28 @@ def _template(problem: Problem) -> Template:
     return Template.of(train, "training", needed, binned)
 
 
-def _warn_of_unknown_values(template: Template, rows: pd.DataFrame) -> None:
-    if empty := [name for name, is_empty in rows.isna().all().items() if is_empty]:
-        warn(f"Column {listed(empty)} has no value, so all of it is filled in from training.")
+def _telling_features(template: Template, rows: pd.DataFrame) -> list[str]:
+    """The features of which the new rows have a value that training can make something of.
+
+    Filling in the others would give answers of which the validated accuracy says nothing.
+    """
+    features = [name for name, role in template.roles.items() if role == FEATURE]
+    lacking = {name for name, is_empty in rows[features].isna().all().items() if is_empty}
     for name, strangers in template.strangers(rows).items():
         warn_of_letter_case(pd.concat([template.labels[name], strangers]))
-        if template.roles[name] != "context":
+        if template.roles[name] == FEATURE and len(strangers) == rows[name].nunique():
+            lacking.add(name)
+        elif template.roles[name] != "context":
             warn(f"Column {name!r} holds {listed(strangers)}, which training did not have.")
+    names = listed([name for name in features if name in lacking])
+    if len(lacking) == len(features):
+        raise ValueError(f"No feature has a value that training knows: look at {names}.")
+    if lacking:
+        warn(
+            f"Column {names} has no value, or none that training had, so the model is trained and "
+            "validated without it."
+        )
+    return [name for name in features if name not in lacking]
 
 
 def _classes(problem: Problem) -> np.ndarray:
@@ -296,7 +360,7 @@ def _notes(
     plan: MethodPlan, decisions: pd.DataFrame, statements: list[str], header: Sequence[str]
 ) -> list[str]:
     """What qualifies the answers. `statements` are what the pipeline disclosed as it gave them."""
-    notes = []
+    notes = [*plan.measure.notes]
     for statement in statements:
         effect = ", so a row's answer depends on the other rows of the new table"
         notes.append(f"The model {statement}{effect * (statement != ASSUMES_MIX)}.")
