@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 import ctxnorm
 from ctxnorm.core.contexts import ContextEncoder
 from ctxnorm.core.messages import quoted
+from ctxnorm.core.ranges import Ranges
 from ctxnorm.core.staging import staged
 from ctxnorm.kernels.moments import Moments
 from ctxnorm.migrations.strategies import upgrade_strategy
@@ -22,7 +23,7 @@ from ctxnorm.strategies.accumulator import KeptMoments, KeptRows
 from ctxnorm.strategies.aligner import ContextualAligner, Covariance
 from ctxnorm.strategies.harmonizer import ContextualHarmonizer
 from ctxnorm.strategies.harmonizing.corrections import Corrections, Standard
-from ctxnorm.strategies.harmonizing.covariates import Covariate
+from ctxnorm.strategies.harmonizing.covariates import AdditiveContext, Covariate
 from ctxnorm.strategies.hooks import EstimateList
 from ctxnorm.strategies.normalizer import FORMS, ContextualNormalizer
 from ctxnorm.strategies.normalizing import (
@@ -55,6 +56,8 @@ _KINDS: dict[str, Any] = {
             mixture.Offsets,
             mixed_model.Effects,
             KeptMoments,
+            AdditiveContext,
+            Ranges,
         ),
     )
 }

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from ctxnorm.core.contexts import ContextEncoder, rows_by_context
 from ctxnorm.core.messages import listed
 from ctxnorm.kernels.moments import Moments
-from ctxnorm.strategies.accumulator import KeptMoments, Rows
+from ctxnorm.strategies.accumulator import KeptMoments, KeptRows, Rows
 from ctxnorm.strategies.hooks import (
     AllContexts,
     EstimateList,
@@ -24,15 +24,17 @@ from ctxnorm.strategies.normalizing.support import Support
 #: By class: the attributes that a stored object may lack, with the values that it acted on.
 _ADDED: dict[str, dict[str, Any]] = {
     "ContextualNormalizer": {"ignore_wild_cells": False, "clip": None},
+    "ContextualHarmonizer": {"additive": False},
     "ContextualWeighter": {"relative": False, "outcome_bins": None},
     "ContextualExpander": {"joint": False, "_joint_encoder": None},
     "FeatureEncoder": {"text": ()},
 }
-_ADDED_TO_FITTED = {
+_ADDED_TO_FITTED: dict[str, Any] = {
     "_context_estimates": EstimateList(),
     "_pooled_estimate": None,
     "_n_adapted": 0,
     "_new_width": None,
+    "_unchanged": [],
 }
 _RENAMED = {"_statistics": "_context_estimates", "_overall": "_pooled_estimate"}
 
@@ -56,9 +58,11 @@ def upgrade_strategy(strategy: Any) -> None:
     later = state.pop("_later_estimates", ())
     if "ContextualNormalizer" in kinds:
         _upgrade_normalizer(strategy)
-    if "ContextualHarmonizer" in kinds and strategy._accumulator is None:
-        none = KeptMoments.empty(len(strategy._features))
-        strategy._accumulator = _with_lost(none.moments, strategy.n_contexts_)
+    if "ContextualHarmonizer" in kinds and "n_contexts_" in state:
+        _upgrade_harmonizer(strategy)
+    if isinstance(strategy._accumulator, KeptRows) and "memory_rows" not in state:
+        # It kept rows unasked, and goes on doing so.
+        strategy.memory_rows = strategy._accumulator.capacity
     if withdrawn_hooks(type(strategy)):
         _upgrade_array_estimates(strategy, later)
         _give_array_hooks(strategy)
@@ -88,6 +92,13 @@ def _upgrade_normalizer(normalizer: Any) -> None:
         moments = form.moments()
         if len(moments.count) < n_contexts:
             normalizer._accumulator = _with_lost(moments, n_contexts)
+
+
+def _upgrade_harmonizer(harmonizer: Any) -> None:
+    harmonizer._repeating = []
+    if harmonizer._accumulator is None:
+        none = KeptMoments.empty(len(harmonizer._features))
+        harmonizer._accumulator = _with_lost(none.moments, harmonizer.n_contexts_)
 
 
 def _full_support(n_contexts: int) -> Support:

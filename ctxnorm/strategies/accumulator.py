@@ -22,7 +22,7 @@ from ctxnorm.core.labels import one_spelling
 from ctxnorm.core.messages import listed, warn
 from ctxnorm.kernels.moments import Moments, grouped_moments
 
-#: How many rows of a context are kept, by default.
+#: How many rows of a context `update` keeps, by default.
 CAPACITY = 1000
 #: The class code of a row that has no label.
 UNLABELLED = -1
@@ -148,7 +148,7 @@ class RowMemory(NamedTuple):
 class KeptRows(NamedTuple):
     """The accumulator of a method that needs rows: a `RowMemory` for each context.
 
-    The earlier rows of the first `n_lost` contexts were not kept.
+    Of the first `n_lost` contexts, those that have no memory had rows that were not kept.
     """
 
     capacity: int = CAPACITY
@@ -159,7 +159,7 @@ class KeptRows(NamedTuple):
 
     def lost(self, codes: np.ndarray) -> np.ndarray:
         """Which of these contexts cannot take more rows, since their earlier ones are gone."""
-        return codes < self.n_lost
+        return (codes < self.n_lost) & ~np.isin(codes, list(self.memories))
 
     def started(self, rows: Rows) -> "KeptRows":
         """As `added`, for contexts that had no rows so far, and quick for very many."""
@@ -245,6 +245,14 @@ class KeptMoments(NamedTuple):
         later = more.moments.placed(np.arange(self.n_contexts, n_contexts), n_contexts)
         return KeptMoments(self._padded(n_contexts).merged(later))
 
+    def filled(self, codes: np.ndarray, cells: np.ndarray, more: Rows | Moments) -> "KeptMoments":
+        """With the marked features of these contexts added from `more`, which is coded from 0."""
+        if isinstance(more, Rows):
+            more = grouped_moments(more.X, more.codes, len(codes))
+        count, mean, squares = (table * cells for table in more[:3])
+        more = more._replace(count=count, mean=mean, squares=squares)
+        return KeptMoments(self.moments.merged(more.placed(codes, self.n_contexts)))
+
     def _padded(self, n_contexts: int) -> Moments:
         if n_contexts == self.n_contexts:
             return self.moments
@@ -252,6 +260,17 @@ class KeptMoments(NamedTuple):
 
 
 Accumulator = KeptMoments | KeptRows
+
+
+def value_counts(evidence: Rows | Moments, n_contexts: int) -> np.ndarray:
+    """How many values each (context, feature) has."""
+    if isinstance(evidence, Moments):
+        return evidence.count
+    sizes = np.bincount(evidence.codes, minlength=n_contexts).astype(np.float64)
+    count = np.repeat(sizes[:, None], evidence.X.shape[1], axis=1)
+    rows, columns = np.nonzero(np.isnan(evidence.X))
+    np.subtract.at(count, (evidence.codes[rows], columns), 1)
+    return count
 
 
 def check_forget(forget: Any) -> None:

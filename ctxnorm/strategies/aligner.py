@@ -79,6 +79,9 @@ class ContextualAligner(ContextualTransformer):
         Keep the context columns in the output, for a later step.
     passthrough : str, int or list of these, optional
         Columns to leave as they are.
+    memory_rows : int, optional
+        Keep up to this many rows of each context from `fit` and `adapt`, so that `update` can add
+        to those contexts. A pickle then holds those rows. By default none are kept.
 
     Attributes
     ----------
@@ -131,9 +134,15 @@ class ContextualAligner(ContextualTransformer):
         unseen: str = "error",
         keep_context: bool = False,
         passthrough: Columns = None,
+        memory_rows: int | None = None,
     ) -> None:
         super().__init__(
-            context, bins=bins, unseen=unseen, keep_context=keep_context, passthrough=passthrough
+            context,
+            bins=bins,
+            unseen=unseen,
+            keep_context=keep_context,
+            passthrough=passthrough,
+            memory_rows=memory_rows,
         )
         self.method = method
         self.shrinkage = shrinkage

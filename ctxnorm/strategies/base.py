@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,15 +12,17 @@ from sklearn.utils.validation import check_consistent_length
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.core.columns import Columns
 from ctxnorm.core.contexts import Bins
-from ctxnorm.core.messages import collect_warnings, listed
+from ctxnorm.core.messages import check_count, collect_warnings, listed
 from ctxnorm.kernels.moments import Moments
 from ctxnorm.migrations.strategies import upgrade_strategy
 from ctxnorm.strategies.accumulator import (
     CAPACITY,
     Accumulator,
+    KeptMoments,
     KeptRows,
     Rows,
     check_forget,
+    value_counts,
     warn_of_second_adapt,
 )
 from ctxnorm.strategies.disclosure import USES_ALL_ROWS, USES_NEW_ROWS, disclose
@@ -56,6 +59,9 @@ class ContextualTransformer(TableTransformer):
         Keep the context columns in the output, for a later step.
     passthrough : str, int or list of these, optional
         Columns to leave as they are.
+    memory_rows : int, optional
+        Keep up to this many rows of each context from `fit` and `adapt`, so that `update` can add
+        to those contexts. A pickle then holds those rows. By default none are kept.
 
     Attributes
     ----------
@@ -100,8 +106,8 @@ class ContextualTransformer(TableTransformer):
     """Whether it would take a context's own mix of classes for an effect of that context."""
     needs_known_contexts: Any = False
     """Whether it has no effect in a context that training lacked."""
-    memory_rows: int = CAPACITY
-    """How many rows of each context are kept for `update`, where it needs rows."""
+    # What a subclass gets whose constructor leaves this argument out.
+    memory_rows: int | None = None
 
     # A built-in strategy's worker, which stands in for the hooks of the class that names it.
     _all_contexts: ClassVar[type[AllContexts]] = AllContexts
@@ -116,12 +122,14 @@ class ContextualTransformer(TableTransformer):
         unseen: str = "error",
         keep_context: bool = False,
         passthrough: Columns = None,
+        memory_rows: int | None = None,
     ) -> None:
         self.context = context
         self.bins = bins
         self.unseen = unseen
         self.keep_context = keep_context
         self.passthrough = passthrough
+        self.memory_rows = memory_rows
 
     def fit_reference(self, X: np.ndarray, context: np.ndarray, y: np.ndarray | None) -> None:
         """Learn what all contexts share, into attributes that end in an underscore. Optional.
@@ -206,7 +214,8 @@ class ContextualTransformer(TableTransformer):
     def adapt(self, X: Any) -> Self:
         """Learn the new contexts of unlabelled rows, so that single rows of them can follow.
 
-        Known contexts stay as they are. Rows of one that an earlier call learned draw a warning.
+        Known contexts stay as they are, except in a feature of which they had no value. Rows of
+        one that an earlier call learned draw a warning.
         A strategy that needs nothing of a new context, such as the weighter, stays as it is.
 
         Parameters
@@ -224,8 +233,12 @@ class ContextualTransformer(TableTransformer):
             return self
         codes, new = self._encoder.encode(frame)
         warn_of_second_adapt(self._encoder, codes, self.n_contexts_ - self._n_adapted)
+        # Most calls bring either new contexts or nothing, so the features are read on demand.
+        features = cache(lambda: self._hook_input(frame, codes))
+        if lacking := self._lacking_evidence(codes, lambda rows: features()[rows]):
+            self._fill(*lacking)
         if len(new):
-            rows = Rows.of(self._hook_input(frame, codes), codes).taken(codes >= self.n_contexts_)
+            rows = Rows.of(features(), codes).taken(codes >= self.n_contexts_)
             # From all the rows, of which the accumulator may keep only a sample.
             evidence = Rows.of(rows.X, rows.codes - self.n_contexts_)
             estimates = worker.estimate(evidence, new)
@@ -239,9 +252,10 @@ class ContextualTransformer(TableTransformer):
 
         Other contexts, and what all contexts share, stay as they are. Time and memory do not grow
         with the stream: the normalizer's "zscore" and "center" and the harmonizer keep weighted
-        moments, which are exact. Other strategies keep up to `memory_rows` rows of each context,
-        from `fit` on, and run `estimate_context` on them again. Beyond that number, or with
-        `forget`, these are a sample in which a row's chance follows its weight.
+        moments, which are exact. Other strategies keep up to 1,000 rows of each context, or
+        `memory_rows`, and run `estimate_context` on them again. Beyond that number, or with
+        `forget`, these are a sample in which a row's chance follows its weight. They can add to a
+        context from `fit` or `adapt` only if `memory_rows` had its rows kept.
 
         A strategy that needs nothing of a context's rows, such as the weighter, stays as it is.
         A refused call changes nothing.
@@ -304,7 +318,10 @@ class ContextualTransformer(TableTransformer):
         self._context_estimates: Any = EstimateList()
         self._pooled_estimate: Any = None
         self._n_adapted = 0
-        self._accumulator = KeptRows(self.memory_rows)
+        self._accumulator = None
+        if self.memory_rows is not None:
+            check_count("memory_rows", self.memory_rows, least=1)
+            self._accumulator = KeptRows(self.memory_rows)
         return super()._learn_columns(X)
 
     def _reference_input(
@@ -331,28 +348,89 @@ class ContextualTransformer(TableTransformer):
 
         `input_of` gives the hooks' input for the rows that a mask marks.
         """
+        known = self._context_estimates
+        if self.unseen != "global" and (lacking := self._lacking_evidence(codes, input_of)):
+            if self.unseen == "error":
+                raise self._lacking_error(*lacking)
+            disclose(USES_NEW_ROWS)
+            known = self._filled(*lacking)
         if not len(new):
-            return codes, self._context_estimates
+            return codes, known
         if self.unseen == "error":
             raise self._encoder.unseen_error(new)
         if self.unseen == "global":
             if self._pooled_estimate is None:
                 raise ValueError(f"unseen={self.unseen!r} was set after fitting: call fit again.")
-            estimates = self._context_estimates.extended(self._pooled_estimate)
-            return np.minimum(codes, self.n_contexts_), estimates
+            return np.minimum(codes, self.n_contexts_), known.extended(self._pooled_estimate)
         worker, is_new = self._worker(), codes >= self.n_contexts_
         if worker.reads_new_rows:
             disclose(USES_NEW_ROWS)
         rows = Rows.of(input_of(is_new), codes[is_new].astype(np.intp) - self.n_contexts_)
-        return codes, self._context_estimates.extended(worker.estimate(rows, new))
+        return codes, known.extended(worker.estimate(rows, new))
+
+    def _needs_rows(self, X: Any) -> np.ndarray:
+        """Which rows `adapt` may learn from: a new context's, or one's that lacks a feature."""
+        codes = self._encoder.encode(self._checked(X)).codes
+        lacking = np.flatnonzero(self._worker().lacking().any(axis=1))
+        return np.asarray((codes >= self.n_contexts_) | np.isin(codes, lacking))
+
+    def _lacking_evidence(
+        self, codes: np.ndarray, input_of: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, Rows] | None:
+        """Known contexts and their rows, if those have a feature of which they had no value."""
+        lacking = self._worker().lacking()
+        if not lacking.any():
+            return None
+        is_chosen = np.isin(codes, np.flatnonzero(lacking.any(axis=1)))
+        if not is_chosen.any():
+            return None
+        X, codes = input_of(is_chosen), codes[is_chosen]
+        met = np.unique(codes[(lacking[codes] & ~np.isnan(X)).any(axis=1)])
+        rows = Rows.of(X, np.searchsorted(met, codes)).taken(np.isin(codes, met))
+        return (met, rows) if len(met) else None
+
+    def _cells_to_fill(self, met: np.ndarray, evidence: Rows | Moments) -> np.ndarray:
+        """Of shape (met, features): what these contexts lacked, and the evidence has."""
+        count = value_counts(evidence, len(met))
+        return np.asarray(self._worker().lacking()[met] & (count > 0))
+
+    def _filled(self, met: np.ndarray, evidence: Rows | Moments) -> Any:
+        """The known estimates, with what the contexts `met` lacked learned as for new ones."""
+        cells = self._cells_to_fill(met, evidence)
+        places = np.repeat(np.arange(self.n_contexts_)[:, None], cells.shape[1], axis=1)
+        places[met] = np.where(cells, self.n_contexts_ + np.arange(len(met))[:, None], met[:, None])
+        more = self._worker().estimate(evidence, self._encoder.known[met])
+        return self._context_estimates.extended(more).of_cells(places)
+
+    def _fill(self, met: np.ndarray, evidence: Rows | Moments) -> None:
+        """Keep what `_filled` learns."""
+        cells, accumulator = self._cells_to_fill(met, evidence), self._accumulated()
+        self._context_estimates = self._filled(met, evidence)
+        if isinstance(accumulator, KeptMoments):
+            self._accumulator = accumulator.filled(met, cells, evidence)
+
+    def _lacking_error(self, met: np.ndarray, evidence: Rows) -> ValueError:
+        cells = self._cells_to_fill(met, evidence)
+        return ValueError(
+            f"Context {listed(self._encoder.labels()[met])} had no value of "
+            f"{listed(self._feature_names()[cells.any(axis=0)])} in training, so its effect there "
+            "is unknown. Choose unseen='estimate' (--unseen estimate) to learn it from these rows, "
+            "or unseen='global' to judge them against all training rows."
+        )
 
     def _accumulated(self) -> Accumulator:
         """What is kept of each context's rows. Without an accumulator, they are all lost."""
-        return self._accumulator or KeptRows(self.memory_rows, n_lost=self.n_contexts_)
+        return self._accumulator or KeptRows(self.memory_rows or CAPACITY, self.n_contexts_)
 
     def _remember(self, rows: Rows) -> None:
-        """Keep the first rows of some contexts for `update`."""
-        self._accumulator = self._accumulated().started(rows)
+        """Keep the moments of some contexts' first rows, or the rows if that was asked for."""
+        accumulator = self._accumulated()
+        if isinstance(accumulator, KeptRows) and self.memory_rows is None:
+            self._accumulator = accumulator._replace(
+                n_lost=max(self.n_contexts_, int(rows.codes.max()) + 1)
+            )
+        else:
+            self._accumulator = accumulator.started(rows)
 
     def _update_source(self, frame: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, Any]:
         """The rows that `update` learns from, and their classes."""
@@ -363,8 +441,8 @@ class ContextualTransformer(TableTransformer):
         if len(lost):
             raise ValueError(
                 f"Context {listed(self._encoder.labels()[lost])} cannot be updated, since its "
-                "earlier rows were not kept, as in a model file: fit again, or give the rows a new "
-                "context."
+                f"earlier rows were not kept: fit with memory_rows={CAPACITY} (a model file still "
+                "leaves them out), or give all of a new context's rows to update."
             )
 
     def _renew(

@@ -1,29 +1,34 @@
 """Removing a context's effect while the covariates keep theirs: ComBat, for any rows."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ctxnorm.core.columns import Columns, locate
-from ctxnorm.core.contexts import Bins
+from ctxnorm.core.contexts import Bins, ContextEncoder, bin_counts
 from ctxnorm.core.messages import listed, nearest_names, quoted, warn
+from ctxnorm.core.ranges import Ranges
 from ctxnorm.core.target import target_as_covariate
 from ctxnorm.kernels.moments import Moments
 from ctxnorm.strategies.accumulator import KeptMoments, Rows
 from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.harmonizing.corrections import Corrections, Standard, corrections, pooled
 from ctxnorm.strategies.harmonizing.covariates import (
+    AdditiveContext,
     Covariate,
+    Design,
     Residuals,
     design_matrix,
     fit_effects,
+    flat_cells,
     in_blocks,
     is_recoding,
-    refuse_confounded,
 )
 from ctxnorm.strategies.hooks import AllContexts, one_context
+
+_ROUNDING = 16 * np.finfo(np.float64).eps
 
 
 class _HarmonizeAll(AllContexts):
@@ -38,6 +43,17 @@ class _HarmonizeAll(AllContexts):
         unit = np.ones(residuals.mean.shape[1])
         self.strategy._accumulator = KeptMoments(Moments(*residuals, unit, 0.0))
 
+    def needs_only_moments(self) -> bool:
+        return True
+
+    def lacking(self) -> np.ndarray:
+        accumulator = self.strategy._accumulated()
+        if not isinstance(accumulator, KeptMoments):
+            return super().lacking()
+        is_lacking = accumulator.moments.count == 0
+        is_lacking[:, self.strategy._unchanged] = False
+        return np.asarray(is_lacking)
+
     def estimate(self, evidence: Rows | Moments, keys: pd.Index) -> Corrections:
         if isinstance(evidence, Moments):
             count, mean, squares, unit, _ = evidence
@@ -45,19 +61,29 @@ class _HarmonizeAll(AllContexts):
         else:
             own, sizes = _described(evidence.X, evidence.codes), np.bincount(evidence.codes)
         self.strategy._warn_of_single_rows(sizes, keys)
-        return self.strategy._corrections(own)
+        found = self.strategy._corrections(own)
+        if self.strategy._covariates:
+            # These rows are less the covariates' effects, and so no longer show what was constant.
+            return found
+        return found.without(self.strategy._noted_flat((own.count >= 2) & _is_rounding(own), keys))
 
     def transform(self, frame: pd.DataFrame) -> np.ndarray:
         model, slopes = self.strategy, self.strategy._slopes
         X, design = model._matrix(frame), design_matrix(model._covariates, frame)
+        codes, new = model._encoder.encode(frame)
         codes, estimates = model._estimates_for(
-            *model._encoder.encode(frame), lambda rows: X[rows] - design[rows] @ slopes
+            codes, new, lambda rows: X[rows] - design[rows] @ slopes
         )
+        if model.unseen == "estimate":
+            estimates = model._sparing_flat(estimates, X, codes, new)
+        n_kept = model._n_kept_terms()
         output = np.empty_like(X)
 
         def correct(block: slice) -> None:
             values = np.array(X[:, block], dtype=np.float64, order="C")
             values += estimates.change(values - design @ slopes[:, block], codes, block)
+            if n_kept < design.shape[1]:
+                values -= design[:, n_kept:] @ slopes[n_kept:, block]
             output[:, block] = values
 
         in_blocks(correct, X.shape)
@@ -73,7 +99,8 @@ class ContextualHarmonizer(ContextualTransformer):
 
     A new context is learned from its own rows, with the covariates' effects held fixed, so no
     earlier output moves. A missing value stays missing, and is left out of the statistics. A
-    constant feature stays as it is. A context with one row is only shifted, with a warning.
+    feature that is constant in some context stays as it is, and a context with one row is only
+    shifted; both draw a warning. Covariates that the contexts tell, or nearly tell, are refused.
 
     Parameters
     ----------
@@ -93,12 +120,22 @@ class ContextualHarmonizer(ContextualTransformer):
     empirical_bayes : bool
         Let the features borrow from each other. Without it, or with a single feature, each
         context gets its own plain mean and deviation.
+    additive : bool
+        With several context columns, such as a chip and a position on it, remove one offset for
+        each value of each column, found together by least squares. Spreads stay as they are, and
+        only the first column can take new values. By default each combination is a context.
+    extrapolate : bool
+        Take covariates or binned contexts far outside their training range, or columns in
+        another unit, as they are. By default they are refused.
 
     Attributes
     ----------
     contexts_ : pandas.Index of shape (n_contexts_,)
     location_, scale_ : ndarray of shape (n_contexts_, n_features)
         Each context's shift, in the feature's unit, and the factor by which it stretches.
+        With `additive`, these and `contexts_` are those of the first context column.
+    unchanged_ : pandas.Index
+        The features that are left as they are.
 
     See Also
     --------
@@ -134,10 +171,12 @@ class ContextualHarmonizer(ContextualTransformer):
         reference: Any = None,
         mean_only: bool = False,
         empirical_bayes: bool = True,
+        additive: bool = False,
         bins: Bins = None,
         unseen: str = "error",
         keep_context: bool = False,
         passthrough: Columns = None,
+        extrapolate: bool = False,
     ) -> None:
         self.context = context
         self.covariates = covariates
@@ -145,10 +184,12 @@ class ContextualHarmonizer(ContextualTransformer):
         self.reference = reference
         self.mean_only = mean_only
         self.empirical_bayes = empirical_bayes
+        self.additive = additive
         self.bins = bins
         self.unseen = unseen
         self.keep_context = keep_context
         self.passthrough = passthrough
+        self.extrapolate = extrapolate
 
     @property
     def location_(self) -> np.ndarray:
@@ -166,10 +207,12 @@ class ContextualHarmonizer(ContextualTransformer):
         str
         """
         check_is_fitted(self)
-        if not self._covariates:
+        kept = [each for each in self._kept_covariates() if each.name not in self._repeating]
+        if not kept:
             return "With no covariate, whatever differs between the contexts is removed."
+        repeats = f" {listed(self._repeating)} only repeats that." if self._repeating else ""
         return (
-            f"Kept the effect of {', '.join(map(str, self._covariates))}. A covariate shapes the "
+            f"Kept the effect of {', '.join(map(str, kept))}.{repeats} A covariate shapes the "
             "output, so a score for predicting it from the output would leak."
         )
 
@@ -185,6 +228,16 @@ class ContextualHarmonizer(ContextualTransformer):
         """Correct such rows. The covariates' effects are put back afterwards."""
         return estimate.apply(X, one_context(X))
 
+    def adapt(self, X: Any) -> Self:
+        """As `ContextualTransformer.adapt`, with the covariates' effects held fixed."""
+        frame = self._checked(X)
+        codes, new = self._encoder.encode(frame)
+        super().adapt(X)
+        if isinstance(self._context_estimates, Corrections):
+            estimates = self._sparing_flat(self._context_estimates, self._matrix(frame), codes, new)
+            self._context_estimates = estimates
+        return self
+
     def _learn_columns(self, X: Any) -> pd.DataFrame:
         frame = super()._learn_columns(X)
         smooth = locate(frame, self.splines, argument="splines")
@@ -194,6 +247,14 @@ class ContextualHarmonizer(ContextualTransformer):
             raise ValueError(f"Column {name} cannot be both the context and a covariate.")
         self._covariates = [Covariate(frame, at, is_smooth=at in smooth) for at in positions]
         self._features = [at for at in self._features if at not in positions]
+        self._ranges = Ranges.of_conditions(frame, self._encoder, positions, curves=smooth)
+        if self.additive and self.reference is not None:
+            raise ValueError("additive moves the rows of every context, so it takes no reference.")
+        if self.additive and self._encoder.positions:
+            first, *further = self._encoder.positions
+            bins = bin_counts(frame, self._encoder.positions, self.bins)
+            self._encoder = ContextEncoder(frame, [first], [bins.get(first)])
+            self._covariates += [AdditiveContext(frame, at, [bins.get(at)]) for at in further]
         return frame
 
     def _reference_input(
@@ -208,25 +269,83 @@ class ContextualHarmonizer(ContextualTransformer):
         """Learn the contexts and the covariates' effects. Returns the codes, and what is left."""
         self._refuse_target(frame, y)
         X, codes = self._matrix(frame), self._learn_contexts(frame)
-        refuse_confounded(self._covariates, frame, codes, self._encoder.names)
+        design = Design(self._covariates, frame, codes)
+        self._refuse_single_rows(design)
+        further = self._covariates[len(design.kept) :]
+        self._repeating = design.check([*self._encoder.names, *(each.name for each in further)])
         self._reference = self._reference_code(codes)
         self._warn_of_single_rows(np.bincount(codes), self._encoder.known)
         self._slopes, residuals = fit_effects(X, design_matrix(self._covariates, frame), codes)
+        self._leave_alone(X, np.asarray(flat_cells(X, codes).any(axis=0)), residuals)
         return codes, residuals
+
+    def _leave_alone(self, X: np.ndarray, is_flat: np.ndarray, residuals: Residuals) -> None:
+        """Find the features that no correction would serve, and name those that vary."""
+        is_unsure = np.isnan(self._slopes).any(axis=0)
+        is_left = is_flat | is_unsure | (residuals.count.sum(axis=0) == 0)
+        self._unchanged = np.flatnonzero(is_left).tolist()
+        self._slopes[:, is_left] = 0
+        varies = is_left.copy()
+        varies[is_left] = np.fmax.reduce(X[:, is_left]) > np.fmin.reduce(X[:, is_left])
+        for cause, is_named in (
+            ("is constant within a context", is_flat),
+            ("has too few values to tell the contexts from the covariates", is_unsure & ~is_flat),
+        ):
+            if (is_named & varies).any():
+                names = listed(self._feature_names()[is_named & varies])
+                warn(f"The feature {names} {cause}, and is left as it is.", topic=cause)
+
+    def _sparing_flat(
+        self, estimates: Corrections, X: np.ndarray, codes: np.ndarray, new: pd.Index
+    ) -> Corrections:
+        """With no change to a feature that is constant in one of the `new` contexts, the last."""
+        if not (len(new) and self._covariates):
+            return estimates
+        cells = np.zeros(estimates.shift.shape, dtype=bool)
+        n_known = len(cells) - len(new)
+        is_new = codes >= n_known
+        cells[n_known:] = self._noted_flat(flat_cells(X[is_new], codes[is_new] - n_known), new)
+        return estimates.without(cells)
+
+    def _noted_flat(self, cells: np.ndarray, keys: pd.Index) -> np.ndarray:
+        """The constant features of the later contexts `keys`, once they have been named."""
+        cells[:, self._unchanged] = False
+        if cells.any():
+            warn(
+                f"The feature {listed(self._feature_names()[cells.any(axis=0)])} is constant "
+                f"within {listed(self._encoder.labels(keys[cells.any(axis=1)]))}, and is left as "
+                "it is there.",
+                topic="constant in a new context",
+            )
+        return cells
+
+    def _kept_covariates(self) -> list[Covariate]:
+        return [each for each in self._covariates if not isinstance(each, AdditiveContext)]
+
+    def _n_kept_terms(self) -> int:
+        """The terms of further contexts, whose effects are removed, follow those that are kept."""
+        further = [each for each in self._covariates if isinstance(each, AdditiveContext)]
+        return len(self._slopes) - sum(len(each.levels) - 1 for each in further)
 
     def _fit_residuals(self, own: Residuals) -> None:
         reference = self._reference
         self._standard = Standard.of(own, reference)
+        self._standard.scale[self._unchanged] = 0
         self._context_estimates = self._corrections(own)
-        whole = corrections(pooled(own), self._standard, mean_only=True, empirical_bayes=False)
-        self._pooled_estimate = whole
+        self._pooled_estimate = self._corrections(pooled(own), only_offsets=True)
         # The others are mapped to the reference, and one context has nothing to differ from.
         for same in [reference] if reference is not None else [0] * (len(own.count) == 1):
             self._context_estimates.shift[same] = self._context_estimates.stretch[same] = 0
 
-    def _corrections(self, own: Residuals) -> Corrections:
-        settings = {"mean_only": self.mean_only, "empirical_bayes": self.empirical_bayes}
-        return corrections(own, self._standard, **settings)
+    def _corrections(self, own: Residuals, *, only_offsets: bool = False) -> Corrections:
+        only_offsets, count = only_offsets or self.additive, own.count.copy()
+        count[:, self._unchanged] = 0
+        return corrections(
+            own._replace(count=count),
+            self._standard,
+            mean_only=self.mean_only or only_offsets,
+            empirical_bayes=self.empirical_bayes and not only_offsets,
+        )
 
     def _hook_input(self, frame: pd.DataFrame, codes: np.ndarray) -> np.ndarray:
         return np.asarray(
@@ -234,7 +353,9 @@ class ContextualHarmonizer(ContextualTransformer):
         )
 
     def _hook_output(self, frame: pd.DataFrame, values: np.ndarray) -> np.ndarray:
-        effects = design_matrix(self._covariates, frame) @ self._slopes
+        effects = (
+            design_matrix(self._kept_covariates(), frame) @ self._slopes[: self._n_kept_terms()]
+        )
         return np.asarray(values + effects, self._matrix(frame).dtype)
 
     def _check_can_update(self, known: np.ndarray) -> None:
@@ -264,18 +385,46 @@ class ContextualHarmonizer(ContextualTransformer):
         return found[0]
 
     def _refuse_target(self, frame: pd.DataFrame, y: np.ndarray | None) -> None:
-        for covariate in self._covariates if y is not None and y.shape == (len(frame),) else ():
+        for covariate in (
+            self._kept_covariates() if y is not None and y.shape == (len(frame),) else ()
+        ):
             if is_recoding(frame.iloc[:, covariate.position], pd.Series(y, frame.index)):
                 raise target_as_covariate(covariate.name)
+
+    def _refuse_single_rows(self, design: Design) -> None:
+        """Removing the effect of a context of one row removes most of that row."""
+        sizes, names = np.bincount(design.codes), self._encoder.names
+        n_single, n_rows = np.count_nonzero(sizes == 1), len(design.codes)
+        # Combinations are refused sooner, since there is a better way for them.
+        is_combined = len(names) > 1 and n_single > max(1, n_rows / 5)
+        if len(sizes) > 1 and (is_combined or n_single > n_rows / 2):
+            remedy = (
+                "remove an offset for each of these columns with additive=True (--additive)"
+                if len(names) > 1
+                else "name a coarser column as the context (--context)"
+            )
+            raise ValueError(
+                f"{n_single} of the {n_rows} rows are alone in their context {listed(names)}, so "
+                f"removing its effect would erase them: {remedy}."
+            )
+        if self.additive and len(sizes) > 1 and design.freedom < 1:
+            raise ValueError(
+                f"The contexts have as many offsets as there are rows, {n_rows}, so removing them "
+                "would erase every row: leave a context out (--context)."
+            )
 
     def _warn_of_single_rows(self, sizes: np.ndarray, keys: pd.Index) -> None:
         if len(single := keys[sizes == 1]) and self._encoder.names:
             warn(
                 f"Context {listed(self._encoder.names)} has only one row in "
                 f"{listed(self._encoder.labels(single))}, where its effect cannot be told from the "
-                "row's own: such a row is only shifted, and loses some of what is its own.",
+                "row's own: such a row is only shifted by what its features have in common.",
                 topic="harmonized single rows",
             )
+
+
+def _is_rounding(own: Residuals) -> np.ndarray:
+    return np.asarray(own.squares <= own.count * (_ROUNDING * own.mean) ** 2)
 
 
 def _described(X: np.ndarray, codes: np.ndarray) -> Residuals:

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from ctxnorm.core.contexts import rows_by_context
-from ctxnorm.kernels.moments import Moments
-from ctxnorm.strategies.accumulator import Rows
+from ctxnorm.kernels.moments import Moments, grouped_moments
+from ctxnorm.strategies.accumulator import KeptMoments, Rows
 
 HOOKS = ("fit_reference", "estimate_context", "transform_context")
 _WITHDRAWN_HOOKS = ("fit_arrays", "transform_arrays")
@@ -43,12 +43,23 @@ class AllContexts:
         """Learn the contexts of the training rows, what they share, and their estimates."""
         X, codes, y = self.strategy._reference_input(frame, y)
         self.fit_rows(X, codes, y)
-        if self.reads_new_rows:
+        if self.needs_only_moments():
+            moments = grouped_moments(X, codes, self.strategy.n_contexts_)
+            self.strategy._accumulator = KeptMoments(moments)
+        elif self.reads_new_rows:
             self.strategy._remember(Rows.of(X, codes, self.class_codes(y)))
 
     def fit_rows(self, X: np.ndarray, codes: np.ndarray, y: np.ndarray | None) -> None:
         """A built-in strategy estimates the training contexts along with the reference."""
         self.strategy.fit_reference(X, codes, y)
+
+    def needs_only_moments(self) -> bool:
+        """Whether `estimate` of the fitted strategy can do without rows."""
+        return False
+
+    def lacking(self) -> np.ndarray:
+        """Marks each (context, feature) that had no value, if its estimates have `of_cells`."""
+        return np.zeros((0, 0), dtype=bool)
 
     def class_codes(self, y: Any) -> np.ndarray | None:
         """The classes as codes, if they bear on a context's estimate."""
@@ -90,6 +101,12 @@ class ThroughHooks(AllContexts):
             rows = np.flatnonzero(codes == codes[0])
             width = self.apply(X[rows], codes[rows], strategy._context_estimates).shape[1]
             strategy._new_width = None if width == X.shape[1] else width
+
+    def needs_only_moments(self) -> bool:
+        return self._estimator is not None and self._estimator.needs_only_moments()
+
+    def lacking(self) -> np.ndarray:
+        return self._estimator.lacking() if self._estimator else super().lacking()
 
     def class_codes(self, y: Any) -> np.ndarray | None:
         return self._estimator.class_codes(y) if self._estimator else None

@@ -15,6 +15,7 @@ from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.core.columns import Columns, as_frame
 from ctxnorm.core.contexts import Bins, ContextEncoder, context_numbers
 from ctxnorm.core.messages import check_choice, listed, warn
+from ctxnorm.core.ranges import Ranges
 from ctxnorm.kernels.features import Features, LooseColumns
 from ctxnorm.kernels.moments import Moments, grouped_moments
 from ctxnorm.strategies.accumulator import (
@@ -22,6 +23,7 @@ from ctxnorm.strategies.accumulator import (
     KeptMoments,
     Rows,
     labels_with_gaps,
+    value_counts,
     warn_of_second_adapt,
 )
 from ctxnorm.strategies.base import ContextualTransformer
@@ -48,13 +50,15 @@ from ctxnorm.strategies.normalizing.regression import (
     number_positions,
 )
 from ctxnorm.strategies.normalizing.scales import Scales
-from ctxnorm.strategies.normalizing.shrinkage import check_shrinkage
-from ctxnorm.strategies.normalizing.support import Support, value_counts, warn_of_single_values
+from ctxnorm.strategies.normalizing.shrinkage import check_shrinkage, steadied
+from ctxnorm.strategies.normalizing.support import Support, warn_of_single_values
 
 __all__ = ["FORMS", "REGRESSORS", "ContextualNormalizer"]
 
 #: The forms that need nothing but counts, means and squares.
 MOMENT_FORMS: dict[str, type[ZScore]] = {"zscore": ZScore, "center": Center}
+# Those that divide by a scale of the context's own.
+_SCALING_METHODS = ("zscore", "minmax", "robust")
 #: The form behind each value of `method`.
 FORMS: dict[str, type[Form]] = {
     **MOMENT_FORMS,
@@ -86,6 +90,21 @@ class _NormalizeAll(AllContexts):
         else:
             super().fit(frame, y)
 
+    def needs_only_moments(self) -> bool:
+        model = self.strategy
+        is_plain = model._regression is None and model._widest is None
+        return is_plain and type(model._form) in MOMENT_FORMS.values()
+
+    def lacking(self) -> np.ndarray:
+        model = self.strategy
+        # The rows of a call are no baseline rows, and a regressor has no table to fill.
+        if model.baseline is not None or model._regression is not None:
+            return super().lacking()
+        count = model._support.count
+        if count.all():
+            return super().lacking()
+        return np.broadcast_to(count == 0, (len(count), len(model._features)))
+
     def class_codes(self, y: Any) -> np.ndarray | None:
         form = self.strategy._form
         if y is None or not isinstance(form, Mixture):
@@ -95,7 +114,7 @@ class _NormalizeAll(AllContexts):
     def estimate(self, evidence: Rows | Moments, keys: pd.Index) -> Statistics:
         statistics, count = self.strategy._learned(evidence, len(keys))
         self.strategy._warn_of_sizes(count, keys)
-        return statistics
+        return self.strategy._steadied(statistics, count)
 
     def transform(self, frame: pd.DataFrame) -> np.ndarray:
         model = self.strategy
@@ -135,7 +154,7 @@ class ContextualNormalizer(ContextualTransformer):
 
     Parameters
     ----------
-    context, bins, keep_context, passthrough
+    context, bins, keep_context, passthrough, memory_rows
         See `ContextualTransformer`.
     unseen : {"error", "estimate", "global"}
         What a context that was not in training gets: an error, the statistics of its own rows
@@ -157,12 +176,16 @@ class ContextualNormalizer(ContextualTransformer):
         Take the statistics from these rows only: one class of the training rows, or separate
         rows with the features and the context (by name; an array needs all columns of X). A
         context with no baseline row is treated as one with a single row. A feature with no
-        spread in the baseline is scaled by its deviation in the training rows.
+        spread in the baseline is scaled by its deviation in the training rows, and one with no
+        value there is left as it is, with a warning.
     ignore_wild_cells : bool
         Leave a cell such as -999 out of a new context's estimate, if it lies further from that
         context's median than any training context is wide.
     clip : float, optional
         Keep the output between ``-clip`` and ``clip``.
+    extrapolate : bool
+        Take binned or regressed contexts far outside their training range, or columns in
+        another unit, as they are. By default they are refused.
 
     Attributes
     ----------
@@ -170,6 +193,8 @@ class ContextualNormalizer(ContextualTransformer):
         With a regressor, the categories beside the numeric columns.
     location_, scale_ : ndarray of shape (n_contexts_, n_features)
         What is subtracted, and what divides. Not with a regressor, "quantile" or "mixture".
+    unchanged_ : pandas.Index
+        The features that are left as they are, since no baseline row has them.
 
     See Also
     --------
@@ -223,6 +248,8 @@ class ContextualNormalizer(ContextualTransformer):
         baseline: Any = None,
         ignore_wild_cells: bool = False,
         clip: float | None = None,
+        memory_rows: int | None = None,
+        extrapolate: bool = False,
     ) -> None:
         self.context = context
         self.bins = bins
@@ -235,6 +262,8 @@ class ContextualNormalizer(ContextualTransformer):
         self.baseline = baseline
         self.ignore_wild_cells = ignore_wild_cells
         self.clip = clip
+        self.memory_rows = memory_rows
+        self.extrapolate = extrapolate
 
     @property
     def needs_labels(self) -> bool:
@@ -329,14 +358,23 @@ class ContextualNormalizer(ContextualTransformer):
         check_is_fitted(self)
         self._moment_form()
         encoder, later = copy(self._encoder), KeptMoments.empty(len(self._features))
+        lacking, filling = np.flatnonzero(self._worker().lacking().any(axis=1)), later
         for X in chunks:
             frame = self._checked(X)
             codes = encoder.learn(frame)
+            if (is_lacking := np.isin(codes, lacking)).any():
+                rows = Rows.of(self._matrix(frame), np.searchsorted(lacking, codes))
+                filling = filling.added(rows.taken(is_lacking))
             warn_of_second_adapt(self._encoder, codes, self.n_contexts_ - self._n_adapted)
             is_new = codes >= self.n_contexts_
             if is_new.any():
                 rows = Rows.of(self._matrix(frame), codes - self.n_contexts_)
                 later = later.added(rows.taken(is_new))
+        if filling.n_contexts:
+            fills = self._cells_to_fill(lacking[: filling.n_contexts], filling.moments).any(axis=1)
+            if fills.any():
+                chosen = np.flatnonzero(fills)
+                self._fill(lacking[chosen], filling.of_contexts(chosen))
         if later.n_contexts:
             met, earlier = np.arange(self.n_contexts_, len(encoder)), self._accumulated()
             assert isinstance(earlier, KeptMoments)
@@ -373,7 +411,7 @@ class ContextualNormalizer(ContextualTransformer):
         values = _as_one_table(estimates).invert(scores, codes)
         if self._regression is not None:
             values = self._regression.scales(frame, codes).invert(values, np.arange(len(frame)))
-        return self._output(X, frame, values, inverse=True)
+        return self._output(X, frame, self._with_unchanged(frame, values), inverse=True)
 
     def _table(self) -> Scales:
         check_is_fitted(self)
@@ -414,6 +452,7 @@ class ContextualNormalizer(ContextualTransformer):
                 raise ValueError("A regressor needs a context to predict from; got none.")
             self._numbers = number_positions(frame, context)
             self._encoder = ContextEncoder(frame, [at for at in context if at not in self._numbers])
+        self._ranges = Ranges.of_conditions(frame, self._encoder)
         return frame
 
     def _checked(self, X: Any) -> pd.DataFrame:
@@ -463,6 +502,8 @@ class ContextualNormalizer(ContextualTransformer):
         moments = earlier.added(Rows.of(self._features_in_place(frame), codes)).moments
         if 0 < earlier.n_contexts < len(encoder):
             moments = moments.placed(encoder.sort(), len(encoder))
+        if earlier.n_contexts and self._ranges is not None:
+            self._ranges = self._ranges.merged(Ranges.of(frame, self._ranges.positions))
         self._encoder, self.n_contexts_, self._n_adapted = encoder, len(encoder), 0
         self._fit_moments(moments, self._n_rows + len(frame))
         self._unchecked = moments.count, frame.dtypes
@@ -481,7 +522,11 @@ class ContextualNormalizer(ContextualTransformer):
         self, frame: pd.DataFrame, y: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         rows, self._n_rows = self._source(frame, y), len(frame)
-        self._support = Support.of(value_counts(rows.features, rows.codes, self.n_contexts_))
+        count = value_counts(Rows.of(rows.features, rows.codes), self.n_contexts_)
+        # Contexts without rows, and features that are left alone, have warnings of their own.
+        count[np.bincount(rows.codes, minlength=self.n_contexts_) == 0] = np.inf
+        count[:, self._unchanged] = count.max(axis=1, keepdims=True)
+        self._support = Support.of(count)
         if self.regressor is not None:
             self._fit_regression(rows)
             # The normalizer's own hooks read only the shape of these rows.
@@ -498,7 +543,8 @@ class ContextualNormalizer(ContextualTransformer):
             rows = _Source(frame[chosen], features[chosen], codes[chosen], y[chosen])
         else:
             rows = self._separate_source(frame)
-        baselines.check_features(rows.features, features, frame.columns[self._features])
+        lacked = baselines.lacked_features(rows.features, features, self._feature_names())
+        self._unchanged = np.flatnonzero(lacked).tolist()
         baselines.warn_of_uncovered(self._encoder, rows.codes, regresses=self.regressor is not None)
         self._spare_scale = grouped_moments(features, one_context(features), 1).deviation()
         return rows
@@ -519,6 +565,7 @@ class ContextualNormalizer(ContextualTransformer):
             return _Source(frame, self._matrix(frame), codes, None)
 
     def _fit_regression(self, rows: _Source) -> None:
+        self._ranges = Ranges.of_conditions(rows.frame, self._encoder, self._numbers)
         self._regression = ContextRegression(
             choose_regressor(self.regressor),
             rows.frame,
@@ -544,7 +591,9 @@ class ContextualNormalizer(ContextualTransformer):
         return self._regression.scales(frame, codes).apply(features, np.arange(len(frame)))
 
     def _hook_output(self, frame: pd.DataFrame, values: np.ndarray) -> np.ndarray:
-        return values if self.clip is None else values.clip(-self.clip, self.clip, out=values)
+        if self.clip is not None:
+            values.clip(-self.clip, self.clip, out=values)
+        return self._with_unchanged(frame, values)
 
     def _estimates_for(
         self, codes: np.ndarray, new: pd.Index, input_of: Callable[[np.ndarray], np.ndarray]
@@ -565,6 +614,24 @@ class ContextualNormalizer(ContextualTransformer):
         if isinstance(form, Mixture):
             return form.estimate(X, codes, n_contexts, classes)
         return form.estimate(X, codes, n_contexts)
+
+    def _steadied(self, statistics: Statistics, count: np.ndarray) -> Statistics:
+        """Later contexts' statistics, in which no scale rests on a few values alone."""
+        if self.shrinkage or self.method not in _SCALING_METHODS:
+            return statistics
+        assert isinstance(statistics, Scales)
+        assert isinstance(self._form, ZScore | MinMax)
+        # A regressor's categories are combinations, which cut a new site's rows into small parts.
+        is_thin = count >= 2 if self._regression is not None else self._support.is_tiny(count)
+        scale = steadied(statistics.scale, count, self._form.pool.scale)
+        scale = np.where(is_thin, scale, statistics.scale)
+        shift = (statistics.scale - scale) / 2 if self.method == "minmax" else 0
+        return Scales(statistics.location + shift, scale)
+
+    def _fill(self, met: np.ndarray, evidence: Rows | Moments) -> None:
+        cells = self._cells_to_fill(met, evidence)
+        super()._fill(met, evidence)
+        self._support = self._support.filled(met, cells * value_counts(evidence, len(met)))
 
     def _accumulated(self) -> Accumulator:
         if self._accumulator is None and isinstance(self._form, ZScore) and self._form.has_moments:
@@ -600,10 +667,7 @@ class ContextualNormalizer(ContextualTransformer):
         self, met: np.ndarray, new: pd.Index, estimates: Any, evidence: Rows | Moments
     ) -> np.ndarray:
         places = super()._renew(met, new, estimates, evidence)
-        if isinstance(evidence, Moments):
-            count = evidence.count
-        else:
-            count = value_counts(evidence.X, evidence.codes, len(met))
+        count = value_counts(evidence, len(met))
         self._support = self._support.extended(count).of_contexts(places)
         return places
 
@@ -622,9 +686,13 @@ class ContextualNormalizer(ContextualTransformer):
         """Thin statistics do harm only to rows that had no part in them, so this waits for some."""
         if not self._encoder.names:
             return
+        if self._unchanged:
+            scores = scores.copy()
+            scores[:, self._unchanged] = np.nan
         met = self._encoder, codes, scores, self._rows_name
-        self._support.warn_of_lacking(*met, frame.columns[self._features])
-        has_own_scale = self.method in ("zscore", "minmax", "robust") and self.regressor is None
+        if self.unseen == "global" or not self._worker().lacking().any():
+            self._support.warn_of_lacking(*met, frame.columns[self._features])
+        has_own_scale = self.method in _SCALING_METHODS and self.regressor is None
         if has_own_scale and not self.shrinkage:
             self._support.warn_of_wild(*met)
 

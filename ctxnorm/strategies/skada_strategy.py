@@ -1,9 +1,11 @@
 """Any of skada's feature-mapping adapters as a strategy."""
 
+import sys
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import config_context
+from sklearn import config_context, set_config
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 
@@ -59,6 +61,9 @@ class SkadaStrategy(ContextualTransformer):
         Keep the context columns in the output, for a later step.
     passthrough : str, int or list of these, optional
         Columns to leave as they are.
+    memory_rows : int, optional
+        Keep up to this many rows of each context from `fit` and `adapt`, so that `update` can add
+        to those contexts. A pickle then holds those rows. By default none are kept.
 
     Attributes
     ----------
@@ -78,7 +83,8 @@ class SkadaStrategy(ContextualTransformer):
     Some adapters, such as transfer component analysis, find a new space for each pair of domains.
     Their output is carried into the one space of `adapter_` by the linear map that does so best
     for the training rows. A context with fewer than three rows, or than components, is only
-    centred, with a warning. A gap is filled with its context's mean.
+    centred, with a warning. The training rows are what contexts are mapped onto, so a pickle
+    holds them. A gap is filled with its context's mean.
 
     References
     ----------
@@ -96,9 +102,15 @@ class SkadaStrategy(ContextualTransformer):
         unseen: str = "error",
         keep_context: bool = False,
         passthrough: Columns = None,
+        memory_rows: int | None = None,
     ) -> None:
         super().__init__(
-            context, bins=bins, unseen=unseen, keep_context=keep_context, passthrough=passthrough
+            context,
+            bins=bins,
+            unseen=unseen,
+            keep_context=keep_context,
+            passthrough=passthrough,
+            memory_rows=memory_rows,
         )
         self.adapter = adapter
         self.standardize = standardize
@@ -148,6 +160,9 @@ class SkadaStrategy(ContextualTransformer):
         mapped = _mapped(adapter, distinct, _SOURCE)[places.ravel()]
         return mapped if to_shared_space is None else to_shared_space.predict(mapped)
 
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return _unpickled, (type(self),), self.__getstate__()
+
     def _prepared(self, X: np.ndarray, fill: np.ndarray) -> np.ndarray:
         filled = np.where(np.isnan(X), fill, X)
         return (filled - self.mean_) / self.scale_ if self.standardize else filled
@@ -176,9 +191,24 @@ def _short_name(name: str) -> str:
     return name.casefold().removesuffix("adapter")
 
 
-def _adapter_from(given: Any) -> Any:
+class _WaitingSkada(ModuleType):
+    """skada as we imported it, until the caller's own code first uses one of its names.
+
+    Its import turns on scikit-learn's metadata routing, which skada's pipelines need and which
+    can break other code. Python runs no import twice, so that step waits here for the caller.
+    """
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "__all__" or (not name.startswith("_") and name in vars(self)):
+            self.__class__ = ModuleType  # type: ignore[assignment]
+            set_config(enable_metadata_routing=True)
+        return ModuleType.__getattribute__(self, name)
+
+
+def _skada_names() -> dict[str, Any]:
+    """What skada defines, with no setting of scikit-learn changed."""
+    is_first = "skada" not in sys.modules
     try:
-        # Importing it turns on metadata routing, which would break the caller's other code.
         with config_context():
             import skada
     except ImportError:
@@ -186,14 +216,27 @@ def _adapter_from(given: Any) -> Any:
             "SkadaStrategy needs skada: install ctxnorm with its extra, as in "
             "pip install '.[skada]'."
         ) from None
+    if is_first:
+        skada.__class__ = _WaitingSkada
+    return vars(skada)
+
+
+def _unpickled(kind: type) -> Any:
+    """An empty strategy. Pickle calls this before it would import skada for the adapters."""
+    _skada_names()
+    return object.__new__(kind)
+
+
+def _adapter_from(given: Any) -> Any:
+    names = _skada_names()
     if isinstance(given, str):
-        name, known = split_call(given)[0], [key for key in dir(skada) if key.endswith("Adapter")]
+        name, known = split_call(given)[0], [key for key in names if key.endswith("Adapter")]
         matches = [key for key in known if _short_name(key) == _short_name(name)]
         if not matches:
             raise ValueError(f"skada has no adapter {name!r}; {nearest_names(name, known)}.")
-        _check_maps_features(kind := getattr(skada, matches[0]))
+        _check_maps_features(kind := names[matches[0]])
         return construct(kind, given, "adapter")
-    if not isinstance(given, skada.base.BaseAdapter):
+    if not isinstance(given, names["BaseAdapter"]):
         raise ValueError(
             "adapter takes one of skada's adapters, such as CORALAdapter(), or its name; "
             f"got {given!r}."

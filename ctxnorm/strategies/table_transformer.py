@@ -22,6 +22,7 @@ from ctxnorm.core.containers import as_array, asks_for_table, familiar
 from ctxnorm.core.contexts import UNSEEN, Bins, ContextEncoder
 from ctxnorm.core.labels import one_spelling
 from ctxnorm.core.messages import check_choice, listed
+from ctxnorm.core.ranges import Ranges
 from ctxnorm.kernels.features import LEAST_ROWS, Features
 
 
@@ -37,6 +38,9 @@ class TableTransformer(TransformerMixin, BaseEstimator):
     unseen: str = "error"
     keep_context: bool = False
     passthrough: Columns = None
+    extrapolate = False
+    # Of the columns that a correction depends on as numbers, if it has any.
+    _ranges: Ranges | None = None
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the output columns.
@@ -63,6 +67,11 @@ class TableTransformer(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return self._encoder.labels()
 
+    @property
+    def unchanged_(self) -> pd.Index:
+        check_is_fitted(self)
+        return self._feature_names()[self._unchanged]
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -80,6 +89,8 @@ class TableTransformer(TransformerMixin, BaseEstimator):
         self._kept: list[int] = np.delete(everything, list(dropped)).tolist()
         self._features: list[int] = np.delete(everything, context + passthrough).tolist()
         self._encoder = ContextEncoder(frame, context, self.bins)
+        # Places among the features, of those that the strategy cannot correct.
+        self._unchanged: list[int] = []
         # How many columns replace the features, if not one for each.
         self._new_width: int | None = None
         return frame
@@ -87,7 +98,10 @@ class TableTransformer(TransformerMixin, BaseEstimator):
     def _checked(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self)
         check_choice("unseen", self.unseen, UNSEEN)
-        return as_frame(self, X, reset=False)
+        frame = as_frame(self, X, reset=False)
+        if self._ranges is not None and not self.extrapolate:
+            self._ranges.refuse_far(frame)
+        return frame
 
     def _labels(self, y: Any, frame: pd.DataFrame) -> np.ndarray | None:
         if y is None and not self.needs_labels:
@@ -137,6 +151,18 @@ class TableTransformer(TransformerMixin, BaseEstimator):
         if names:
             raise self._encoder.continuous_error(names, n_rows, self._continuous_remedies)
 
+    def _feature_names(self) -> pd.Index:
+        """The features' names, or their positions if the table had none."""
+        names = getattr(self, "feature_names_in_", range(self.n_features_in_))
+        return pd.Index(names)[self._features]
+
+    def _with_unchanged(self, frame: pd.DataFrame, values: np.ndarray) -> np.ndarray:
+        """The values, over which the features that stay as they are have been written."""
+        if self._unchanged and self._new_width is None:
+            positions = [self._features[at] for at in self._unchanged]
+            values[:, self._unchanged] = feature_matrix(frame, positions)
+        return values
+
     def _untouched(self) -> list[int]:
         return sorted(set(self._kept) - set(self._features))
 
@@ -157,6 +183,10 @@ class TableTransformer(TransformerMixin, BaseEstimator):
 
     def _like(self, X: Any, table: pd.DataFrame, *, inverse: bool = False) -> Any:
         if isinstance(X, pd.DataFrame):
+            # As in scikit-learn, names that `fit` did not see are not handed on.
+            is_named = isinstance(X.columns[0], str)
+            if is_named and not (hasattr(self, "feature_names_in_") or self._other_names):
+                return table.set_axis(self.get_feature_names_out(), axis=1)
             return table
         # scikit-learn would give all columns of an array one type. It leaves an inverse alone.
         return table.copy() if asks_for_table(self) and not inverse else as_array(table)

@@ -47,7 +47,6 @@ class Case(NamedTuple):
 
 
 NAN_CONTEXT = {"check_estimators_pickle": "It puts NaN in the context column, which is an error."}
-ANY_CATEGORY = {"check_dtype_object": "It expects a dict in a cell to be read as a number."}
 
 CASES = {
     "normalizer": Case(ContextualNormalizer(0), {"context": None}),
@@ -67,14 +66,14 @@ CASES = {
     "weighter-by-context": Case(ContextualWeighter(0, bins=2, by_context=True), None, NAN_CONTEXT),
     "weighter": Case(ContextualWeighter(0), {"context": None}),
     "weighter-bins": Case(ContextualWeighter(0, bins=2), None, NAN_CONTEXT),
-    "expander": Case(ContextualExpander(0), None, ANY_CATEGORY),
+    "expander": Case(ContextualExpander(0)),
     "selector": Case(ContextualSelector(context=0), {"context": None}),
     "adjuster": Case(ContextualAdjuster(context=0), {"context": None}),
     "gate": Case(
         ContextualGate(Discriminant(), Discriminant(own_share=0.5), context=0, weights={"bias": 1}),
         {"context": None},
     ),
-    "auto": Case(AutoContextClassifier(0, budget="quick"), {"context": None}, ANY_CATEGORY),
+    "auto": Case(AutoContextClassifier(0, budget="quick"), {"context": None}),
     "imputer": Case(NearestNeighborImputer()),
     "neighbors": Case(NearestNeighborClassifier()),
     "discriminant": Case(Discriminant(own_share=0.5)),
@@ -151,6 +150,13 @@ def test_scikit_learn_checks(name):
         on_skip=None,
     )
     assert {row["check_name"] for row in results if row["status"] == "xfail"} == set(expected)
+
+
+@pytest.mark.filterwarnings("ignore:X .* feature names")
+@pytest.mark.parametrize("name", ["normalizer", "harmonizer-bins", "expander", "imputer"])
+def test_scikit_learns_check_of_pandas_output(name):
+    estimator = clone(CASES[name].estimator).set_params(**CASES[name].for_checks or {})
+    estimator_checks.check_set_output_transform_pandas(name, estimator)
 
 
 def test_pickle_and_clone_give_the_same_output(name):

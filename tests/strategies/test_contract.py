@@ -2,6 +2,7 @@
 
 import pickle
 import runpy
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -89,6 +90,30 @@ def test_adapt_lets_single_rows_follow_and_warns_of_a_second_call():
     model = pickle.loads(pickle.dumps(model))
     assert [model.transform(NEW[at : at + 1])["x"].item() for at in (0, 1)] == [5, 5]
     assert model.fit(TRAIN).contexts_.tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        cn.ContextualHarmonizer("site"),
+        *(cn.ContextualNormalizer("site", method=name) for name in ("zscore", "quantile")),
+    ],
+    ids=repr,
+)
+def test_a_feature_that_a_known_context_lacked_is_learned_as_for_a_new_one(model):
+    whole = training()[COLUMNS]
+    model = clone(model).fit(whole.assign(u=whole["u"].mask(whole["site"] == "c")))
+    rows = whole.query("site == 'c'").assign(u=lambda rows: rows["u"] + 100)[:12]
+    expected = model.transform(rows.assign(u=np.nan))
+    with pytest.raises(ValueError, match=r"'c' had no value of 'u'.*unseen='estimate'"):
+        model.transform(rows)
+    adapted = [deepcopy(model).adapt(rows)]
+    if hasattr(model, "adapt_in_chunks"):
+        adapted.append(deepcopy(model).adapt_in_chunks([whole[:3], rows[:5], rows[5:]]))
+    expected["u"] = model.set_params(unseen="estimate").transform(rows.assign(site="z"))["u"]
+    assert_allclose(model.transform(rows), expected)
+    for each in adapted:
+        assert_allclose(each.transform(rows[:1]), expected[:1])
 
 
 def test_the_weighter_adapts_to_no_effect():

@@ -7,7 +7,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 
-from ctxnorm import ContextualHarmonizer, ContextualTransformer, ContextWarning, ablate
+from ctxnorm import (
+    ContextualHarmonizer,
+    ContextualTransformer,
+    ContextWarning,
+    ablate,
+    load_model,
+    save_model,
+)
 from ctxnorm.testing import check_strategy
 
 KEPT = ["age", "sex"]
@@ -132,12 +139,95 @@ def test_a_site_of_one_row_is_shifted_with_a_warning():
         (lambda table: table["site"] == "a", "the context 'site'"),
         (lambda table: table["site"].map({"a": 1.5, "b": 3.0, "c": 3.0}), "the context 'site'"),
         (lambda table: table["sex"].mask(table["site"] == "a", "x"), "the context 'site'"),
-        (lambda table: 2020 - table["age"], "the covariate 'age'"),
+        (lambda table: 9 * (table["site"] == "a") - table["age"], "the covariate 'age'"),
+        (lambda table: 5 * (table["site"] == "a") + np.sin(table.index) / 10, "the context 'site'"),
     ],
 )
 def test_a_confounded_covariate_is_refused_by_name(column, cause):
     with pytest.raises(ValueError, match=f"covariate 'other' is confounded with {cause}"):
         harmonized(sites().assign(other=column), covariates=["age", "other"], passthrough="sex")
+
+
+def test_a_covariate_that_barely_varies_within_sites_is_refused():
+    years, u = [0, 0, 0, 5.0, 5.1, 4.9], [3.0, 3.2, 2.8, 3.1, 3.3, 2.9]
+    table = pd.DataFrame({"site": list("ooonnn"), "years": years, "u": u})
+    with pytest.raises(ValueError, match=r"'years' is confounded.*--covariate"):
+        harmonized(table, covariates="years")
+
+
+def test_a_feature_whose_gaps_confound_it_is_left_alone():
+    table = sites()
+    nearest = (table["age"] - table.groupby("site")["age"].transform("median")).abs()
+    table["x0"] = table["x0"].where(nearest.groupby(table["site"]).rank() <= 2)
+    with pytest.warns(ContextWarning, match="'x0' has too few values"):
+        assert_array_equal(harmonized(table)["x0"], table["x0"])
+
+
+def test_a_covariate_that_repeats_others_changes_nothing():
+    table = sites()
+    table = table.assign(f=1 * (table["sex"] == "f"), m=1 * (table["sex"] == "m"))
+    model = ContextualHarmonizer("site", covariates=["age", "f", "m"], passthrough="sex")
+    assert_allclose(model.fit_transform(table)[FEATURES], harmonized(sites())[FEATURES])
+    assert "'m' only repeats" in model.describe_covariates()
+
+
+@pytest.mark.parametrize("covariates", [KEPT, None])
+def test_a_feature_that_is_constant_in_a_site_is_left_alone_and_moves_no_other(covariates):
+    table, settings = sites(), {"covariates": covariates, "passthrough": KEPT}
+    zeros = table.assign(u=table["x0"].mask(table["site"] == "a", 0).mask(table.index == 0))
+    model = ContextualHarmonizer("site", unseen="estimate", **settings)
+    with pytest.warns(ContextWarning, match="'u' is constant within a context"):
+        output = model.fit_transform(zeros)
+    assert model.unchanged_.tolist() == ["u"]
+    assert_array_equal(output["u"], zeros["u"])
+    assert_allclose(output[FEATURES], harmonized(table, **settings)[FEATURES])
+
+    new = zeros[30:50].assign(site="z", x0=0.0)
+    for use in (model.transform, lambda rows: model.adapt(rows).transform(rows)):
+        with pytest.warns(ContextWarning, match="'x0' is constant within 'z'"):
+            assert_array_equal(use(new)[["x0", "u"]], new[["x0", "u"]])
+
+
+def test_the_only_value_of_a_site_is_not_replaced_by_the_mean():
+    table = pd.DataFrame({"site": list("aabbc"), "x": [0.0, 2, 10, 16, 50]})
+    with pytest.warns(ContextWarning, match="only one row"):
+        assert ContextualHarmonizer("site").fit_transform(table)["x"][4] == 50
+
+
+def test_combinations_of_one_row_are_refused_and_offsets_are_added():
+    table = pd.DataFrame({"chip": [1, 1, 2, 2], "pos": list("abab"), "u": [1, 4, 3, 8]})
+    model = ContextualHarmonizer(["chip", "pos"])
+    with pytest.raises(ValueError, match=r"4 of the 4 rows are alone.*--additive"):
+        model.fit(table)
+    output = model.set_params(additive=True).fit_transform(table)
+    assert_allclose(output, [[4.5], [3.5], [3.5], [4.5]])
+    with pytest.raises(ValueError, match="would erase every row"):
+        model.fit(table[:3])
+
+
+@pytest.mark.parametrize("context", [["site", "day", "room"], ["room", "day", "site"]])
+def test_additive_is_least_squares_whatever_the_order_or_nesting(context, tmp_path):
+    table = sites().assign(day=np.arange(95) % 5, room=lambda rows: rows["site"] == "a")
+    removed = pd.get_dummies(table[["site", "day"]].astype(str)).astype(float)
+    design = np.column_stack([removed, table["age"], table["sex"] == "m"])
+    slopes = np.linalg.lstsq(design, table[FEATURES])[0][:-2]
+    expected = table[FEATURES] - (removed - removed.mean()).to_numpy() @ slopes
+    model = ContextualHarmonizer(context, covariates=KEPT, additive=True).fit(table)
+    loaded = load_model(save_model(model, tmp_path / "model.json"))
+    assert_allclose(loaded.transform(table)[FEATURES], expected)
+    with pytest.raises(ValueError, match="'day' holds 9"):
+        model.transform(table.assign(day=9))
+    with pytest.raises(ValueError, match="'late' is confounded with the context"):
+        model.set_params(covariates=[*KEPT, "late"]).fit(table.assign(late=table["day"] > 2))
+
+
+def test_a_curve_goes_on_straight_just_beyond_its_range_and_no_further():
+    table = sites().assign(age=np.tile(np.linspace(20, 50, 19), 5))
+    model = ContextualHarmonizer("site", covariates=KEPT, splines="age").fit(table)
+    near = model.transform(table.iloc[[0, 0, 0]].assign(age=[51, 53, 55]))
+    assert_allclose(np.diff(near[FEATURES], n=2, axis=0), 0, atol=1e-9)
+    with pytest.raises(ValueError, match=r"from 60 to 85.*from 20 to 50"):
+        model.transform(table[:2].assign(age=[60, 85]))
 
 
 def test_a_new_site_keeps_its_ages_and_moves_no_earlier_output():

@@ -1,10 +1,12 @@
+import pickle
+import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn import config_context, get_config
+from sklearn import config_context
 
 from ctxnorm import ContextWarning, SkadaStrategy, ablate
 from ctxnorm.testing import check_strategy
@@ -80,11 +82,22 @@ def test_what_maps_no_features_is_refused(adapter, message):
         ablate(mixed_sites(), strategy=SkadaStrategy(adapter=adapter), **SETTINGS)
 
 
-def test_loading_skada_leaves_scikit_learns_settings_alone(monkeypatch):
-    monkeypatch.delitem(sys.modules, "skada")
-    assert SkadaStrategy().name == "skada_coral"
-    assert sys.modules["skada"] is not skada
-    assert not get_config()["enable_metadata_routing"]
+IN_A_NEW_PROCESS = """
+import pickle, sys, numpy as np, sklearn
+model = pickle.loads(sys.stdin.buffer.read())
+X = np.random.default_rng(0).normal(size=(40, 3))
+pickle.loads(pickle.dumps(sklearn.clone(model).set_params(context=None).fit(X))).transform(X)
+print(sklearn.get_config()["enable_metadata_routing"])
+import skada
+skada.CORAL().fit(X, np.arange(40) % 2, sample_domain=np.repeat([1, -1], 20))
+"""
+
+
+def test_it_changes_no_setting_and_skada_still_works_for_the_caller():
+    stored = pickle.dumps(SkadaStrategy("site").fit(sites("ab")))
+    command = [sys.executable, "-c", IN_A_NEW_PROCESS]
+    finished = subprocess.run(command, input=stored, capture_output=True)
+    assert (finished.returncode, finished.stdout.strip()) == (0, b"False"), finished.stderr
 
 
 def test_a_missing_skada_is_named(monkeypatch):

@@ -23,7 +23,7 @@ class Squashed(cn.ContextualNormalizer):
 
 
 def normalizer(**arguments):
-    return cn.ContextualNormalizer("site", **arguments)
+    return cn.ContextualNormalizer("site", **{"memory_rows": 1000} | arguments)
 
 
 def table(names, rows=30, seed=0, shift=0.0):
@@ -44,20 +44,20 @@ def chunks(frame, size):
 
 
 EXACT = {
-    "zscore": normalizer(),
-    "center": normalizer(method="center"),
-    "shrunk": normalizer(shrinkage="auto"),
+    "zscore": normalizer(memory_rows=None),
+    "center": normalizer(method="center", memory_rows=None),
+    "shrunk": normalizer(shrinkage="auto", memory_rows=None),
+    "baseline": normalizer(baseline=table("abc", seed=5), memory_rows=None),
     "harmonizer": cn.ContextualHarmonizer("site"),
 }
 FROM_ROWS = {
     **{name: normalizer(method=name) for name in ("minmax", "robust", "quantile", "mixture")},
     "wild": normalizer(ignore_wild_cells=True),
-    "baseline": normalizer(baseline=table("abc", seed=5)),
-    "aligner": cn.ContextualAligner("site"),
+    "aligner": cn.ContextualAligner("site", memory_rows=1000),
 }
 PLUG_INS = {
     "subclass": Squashed("site"),
-    "hooks": Recenter("site"),
+    "hooks": Recenter("site", memory_rows=1000),
 }
 
 
@@ -88,7 +88,9 @@ def test_a_training_context_ends_as_if_fit_had_seen_all_rows(model):
 def test_a_plug_in_adds_rows_to_a_training_context():
     row = pd.DataFrame({"site": ["a"], "x": [7]})
     # The mean of a is now 3, and the centre stays 6.
-    assert Recenter("site").fit(TRAIN).update(row).transform(row)["x"].tolist() == [10]
+    assert Recenter("site", memory_rows=1000).fit(TRAIN).update(row).transform(row)[
+        "x"
+    ].tolist() == [10]
 
 
 def test_forgetting_gives_weighted_moments():
@@ -125,12 +127,51 @@ def test_forgetting_follows_drift_whatever_the_order_within_calls(model):
     assert_allclose(forward.transform(later), backward.transform(later), atol=1e-7)
 
 
-@each({"zscore": normalizer(), "robust": normalizer(method="robust"), "hooks": Recenter("site")})
+@each(
+    {
+        "zscore": normalizer(),
+        "robust": normalizer(method="robust"),
+        "hooks": Recenter("site", memory_rows=1000),
+    }
+)
 def test_memory_does_not_grow_with_the_stream(model):
     model, sizes = fitted(model), []
     for seed in range(8):
         sizes.append(len(pickle.dumps(model.update(table("az", 600, seed)))))
     assert sizes[-1] <= 1.01 * sizes[1]
+
+
+def holds(model, value):
+    return np.float64(value).tobytes() in pickle.dumps(model)
+
+
+ROW_FREE = EXACT | FROM_ROWS | PLUG_INS
+del ROW_FREE["quantile"], ROW_FREE["baseline"]
+ROW_FREE |= {"class": normalizer(baseline=0), "linear": normalizer(regressor="linear")}
+
+
+@each(ROW_FREE)
+def test_no_rows_are_kept_unless_asked_for(model):
+    if "memory_rows" in model.get_params():
+        model = clone(model).set_params(memory_rows=None)
+    model, new = fitted(model), table("z", seed=1)
+    if not model.needs_labels or model.method == "mixture":
+        model.adapt(new)
+    # A context's extremes and middle are statistics, so these lie between them.
+    for rows in (table("abc").query("site == 'a'"), new):
+        values = np.sort(rows["u"].dropna())[[3, 5, 7, 9, -4, -6]]
+        assert not any(holds(model, value) for value in values)
+
+
+@each({"robust": normalizer(method="robust"), "hooks": Recenter("site", memory_rows=1000)})
+def test_without_kept_rows_only_the_contexts_of_update_go_on(model):
+    assert holds(fitted(model), table("abc")["u"][0])
+    model, stream = fitted(clone(model).set_params(memory_rows=None)), table("y").dropna()
+    expected = fitted(model).adapt(stream).transform(stream)
+    model.update(stream[:9]).adapt(table("z"))
+    assert_allclose(model.update(stream[9:]).transform(stream), expected)
+    with pytest.raises(ValueError, match=r"'a', 'z' cannot be updated.*memory_rows=1000"):
+        model.update(table("ayz"))
 
 
 def test_fit_keeps_a_bounded_sample_of_a_large_context():
@@ -163,7 +204,7 @@ def test_labelled_rows_settle_what_the_mixture_cannot_tell():
 
 def test_a_training_context_of_the_mixture_keeps_its_labels():
     train, y, _ = sites([[0, 1, 2, 3]] * 8 + [[1]])
-    model = mixture().fit(train, y)
+    model = mixture().set_params(memory_rows=1000).fit(train, y)
     before = model.transform(train)
     assert_allclose(model.update(train[-1:]).transform(train), before, atol=0.05)
 

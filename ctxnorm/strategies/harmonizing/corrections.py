@@ -38,6 +38,13 @@ class Corrections(NamedTuple):
     def of_contexts(self, codes: np.ndarray) -> "Corrections":
         return Corrections(*(table[codes] for table in self))
 
+    def of_cells(self, codes: np.ndarray) -> "Corrections":
+        return Corrections(*(np.take_along_axis(table, codes, axis=0) for table in self))
+
+    def without(self, cells: np.ndarray) -> "Corrections":
+        """With the marked features of each context left as they are."""
+        return self._replace(shift=self.shift * ~cells, stretch=self.stretch * ~cells)
+
     def extended(self, more: "Corrections") -> "Corrections":
         return Corrections(*map(np.vstack, zip(self, more, strict=True)))
 
@@ -89,7 +96,10 @@ def corrections(
     location = np.where(is_flat & (n > 0), own.mean, standard.center + shifts * standard.scale)
     shift = standard.center - location
     shift[np.abs(shift) <= _ROUNDING * np.abs(location)] = 0
-    return Corrections(location, shift, np.where(is_flat, 0, 1 / np.sqrt(variances) - 1))
+    found = Corrections(location, shift, np.where(is_flat, 0, 1 / np.sqrt(variances) - 1))
+    # With nothing to borrow from, a context's only value would become the mean of all rows.
+    can_borrow = empirical_bayes & (is_seen.sum(axis=1, keepdims=True) > 1)
+    return found.without((n == 1) & ~can_borrow & ~is_flat)
 
 
 def _posterior(

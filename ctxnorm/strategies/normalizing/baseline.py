@@ -76,10 +76,18 @@ def separate_rows(baseline: Any, frame: pd.DataFrame, needed: list[int]) -> pd.D
     return rows.reindex(columns=frame.columns)
 
 
-def check_features(baseline: np.ndarray, training: np.ndarray, names: pd.Index) -> None:
-    is_empty = np.isnan(baseline).all(axis=0) & ~np.isnan(training).all(axis=0)
-    if is_empty.any():
-        raise ValueError(f"The baseline has no value of the feature {listed(names[is_empty])}.")
+def lacked_features(baseline: np.ndarray, training: np.ndarray, names: pd.Index) -> np.ndarray:
+    """Marks the features that only the training rows have, which are left as they are."""
+    is_lacked = np.isnan(baseline).all(axis=0) & ~np.isnan(training).all(axis=0)
+    if is_lacked.all():
+        raise ValueError(f"The baseline has no value of the feature {listed(names)}.")
+    if is_lacked.any():
+        warn(
+            f"The baseline has no value of the feature {listed(names[is_lacked])}, which is left "
+            "as it is.",
+            topic="unchanged features",
+        )
+    return np.asarray(is_lacked)
 
 
 def warn_of_uncovered(encoder: ContextEncoder, codes: np.ndarray, *, regresses: bool) -> None:

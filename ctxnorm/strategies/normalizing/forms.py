@@ -27,6 +27,9 @@ class Statistics(Protocol):
 
     def of_contexts(self, codes: np.ndarray) -> "Statistics": ...
 
+    def of_cells(self, codes: np.ndarray) -> "Statistics":
+        """For each place of `codes` (contexts, features), that feature of that context."""
+
     def extended(self, more: Any) -> "Statistics":
         """These contexts, followed by those of other statistics of the same form."""
 

@@ -50,6 +50,9 @@ class Offsets(NamedTuple):
     def of_contexts(self, codes: np.ndarray) -> "Offsets":
         return self._replace(scales=self.scales.of_contexts(codes))
 
+    def of_cells(self, codes: np.ndarray) -> "Offsets":
+        return self._replace(scales=self.scales.of_cells(codes))
+
     def extended(self, more: "Offsets") -> "Offsets":
         return self._replace(scales=self.scales.extended(more.scales))
 

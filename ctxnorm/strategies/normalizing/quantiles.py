@@ -90,6 +90,11 @@ class Ranks(NamedTuple):
         own = [curves.of_contexts(codes) for curves in self.own]
         return Ranks(own, self.trust[codes], self.scales.of_contexts(codes), self.shape)
 
+    def of_cells(self, codes: np.ndarray) -> "Ranks":
+        own = [curves.of_contexts(each) for curves, each in zip(self.own, codes.T, strict=True)]
+        trust = np.take_along_axis(self.trust, codes, axis=0)
+        return Ranks(own, trust, self.scales.of_cells(codes), self.shape)
+
     def extended(self, more: "Ranks") -> "Ranks":
         own = [ours.extended(theirs) for ours, theirs in zip(self.own, more.own, strict=True)]
         trust = np.vstack([self.trust, more.trust])

@@ -222,12 +222,14 @@ class Trend:
         contexts, first, context = _distinct(points)
         is_rare = _rare_contexts(context, len(contexts), X)
         folds = _folds(context, is_rare)
-        self.rare = contexts[is_rare]
         rare_rows = first[is_rare]
         self.features = [
             _FeatureTrend(regressor, points, values, folds, rare_rows, noise, divides)
             for values, noise in zip(scores.T, rounding, strict=True)
         ]
+        # These are the contexts of single training rows, so they are kept only if they are used.
+        is_used = any(feature.held_out is not None for feature in self.features)
+        self.rare = contexts[is_rare & is_used]
 
     def scales(self, points: np.ndarray) -> Scales:
         """A location and a scale for every point and feature."""

@@ -42,6 +42,9 @@ class Scales(NamedTuple):
     def of_contexts(self, codes: np.ndarray) -> "Scales":
         return Scales(self.location[codes], self.scale[codes])
 
+    def of_cells(self, codes: np.ndarray) -> "Scales":
+        return Scales(*(np.take_along_axis(table, codes, axis=0) for table in self))
+
     def extended(self, more: "Scales") -> "Scales":
         return Scales(*map(np.vstack, zip(self, more, strict=True)))
 

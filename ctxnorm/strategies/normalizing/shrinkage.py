@@ -15,6 +15,7 @@ _MOST_PSEUDO_ROWS = 50.0
 # "auto" keeps an estimate inside its own 99% interval, which protects an exceptional context.
 _TAIL = 0.005
 _LEAST_TABLED = 256
+_STEADY_ROWS = 10
 
 
 class Efficiency(NamedTuple):
@@ -104,6 +105,13 @@ class EmpiricalPrior:
         rows = np.minimum((1 + np.sqrt(1 + 2 * excess)) / excess, _MOST_PSEUDO_ROWS)
         self.typical_spread = self.unit * np.exp((mean + digamma(rows / 2) - np.log(rows / 2)) / 2)
         self.spread_rows = np.where(contexts >= 2, rows, 0)
+
+
+def steadied(scale: np.ndarray, count: np.ndarray, pooled: np.ndarray) -> np.ndarray:
+    """Scales of `count` values each, made up to ten values with those of the `pooled` scale."""
+    borrowed = np.maximum(_STEADY_ROWS - count, 0)
+    blended = _blend(scale, np.maximum(count - 1, 0), pooled, borrowed)
+    return np.where((borrowed > 0) & (pooled > 0), blended, scale)
 
 
 def _blend(own: np.ndarray, own_rows: Any, other: np.ndarray, other_rows: Any) -> np.ndarray:

@@ -42,10 +42,20 @@ class Support(NamedTuple):
     def of_contexts(self, codes: np.ndarray) -> "Support":
         return self._replace(count=self.count[codes])
 
+    def filled(self, codes: np.ndarray, more: np.ndarray) -> "Support":
+        """With `more` values in each feature of these contexts."""
+        count = np.broadcast_to(self.count, (len(self.count), more.shape[1])).copy()
+        count[codes] = np.minimum(count[codes] + more, _ENOUGH)
+        return self._replace(count=count)
+
+    def is_tiny(self, count: np.ndarray) -> np.ndarray:
+        """Where these few values give a scale, though far more are usual."""
+        return np.asarray((count >= 2) & (count <= _TINY) & (2 * count < self.usual))
+
     def warn_of_tiny(self, encoder: ContextEncoder, keys: pd.Index, count: np.ndarray) -> None:
         """Of the contexts `keys`, those that are tiny beside the usual one."""
-        sizes = Support.of(count).count.max(axis=1)
-        if (is_tiny := (sizes >= 2) & (sizes <= _TINY) & (2 * sizes < self.usual)).any():
+        is_tiny = self.is_tiny(Support.of(count).count.max(axis=1))
+        if is_tiny.any():
             warn(
                 f"Context {listed(encoder.names)} has too few rows for statistics of its own in "
                 f"{listed(encoder.labels(keys[is_tiny]))} ({_TINY} at most): {_REMEDY}.",
@@ -96,15 +106,6 @@ class Support(NamedTuple):
         met = np.zeros((len(cells), marked.shape[1]), dtype=bool)
         met[codes[rows[found]], columns] = True
         return met
-
-
-def value_counts(X: np.ndarray, codes: np.ndarray, n_contexts: int) -> np.ndarray:
-    """The values of each (context, feature). A context without rows has a warning of its own."""
-    sizes = np.bincount(codes, minlength=n_contexts)
-    count = np.repeat(np.where(sizes > 0, sizes, np.inf)[:, None], X.shape[1], axis=1)
-    rows, columns = np.nonzero(np.isnan(X))
-    np.subtract.at(count, (codes[rows], columns), 1)
-    return count
 
 
 def warn_of_single_values(

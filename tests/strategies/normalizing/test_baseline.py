@@ -77,6 +77,19 @@ def test_a_feature_that_only_the_ill_have_is_kept():
     assert_allclose(fitted(0, X, [0, 0, 0, 1]).transform(X)["x"], [0, 0, 0, 2])
 
 
+@pytest.mark.parametrize("options", [{"clip": 6}, {"method": "quantile"}, {"regressor": "linear"}])
+@pytest.mark.parametrize("baseline", ["well", HEALTHY.assign(dose=np.nan)], ids=["label", "rows"])
+def test_a_feature_that_every_baseline_row_lacks_is_left_alone(baseline, options):
+    X = TRAIN.assign(dose=[np.nan] * 6 + [40, 70])
+    with pytest.warns(ContextWarning, match="no value of the feature 'dose', which is left"):
+        model = fitted(baseline, X, keep_context=True, **options)
+    output = model.transform(X)
+    assert model.unchanged_.tolist() == ["dose"]
+    assert_allclose(output["dose"], X["dose"])
+    assert_allclose(output["x"], fitted("well", **options).transform(TRAIN)["x"])
+    assert_allclose(model.inverse_transform(output)["dose"], X["dose"])
+
+
 def test_a_baseline_survives_a_class_mix_that_differs_by_context():
     random = np.random.default_rng(0)
     site = np.repeat([0, 1], 300)

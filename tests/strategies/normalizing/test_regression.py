@@ -125,11 +125,29 @@ def test_units_do_not_matter_and_the_output_inverts(regressor):
     assert_allclose(fitted(other, regressor).transform(other)["x"], model.transform(X)["x"], 1e-6)
 
 
-def test_only_far_extrapolation_warns():
+def test_far_contexts_are_refused_unless_asked_for_and_then_draw_a_warning():
     model = fitted(weather(200))
+    with pytest.raises(ValueError, match=r"'heat' runs from 12 to 120.*extrapolate=True"):
+        model.transform(pd.DataFrame({"heat": [12, 60, 120], "x": 0}))
+    model.set_params(extrapolate=True)
     model.transform(pd.DataFrame({"heat": [-4, 14], "x": 0}))
     with pytest.warns(ContextWarning, match=r"'heat' lies far outside.*2 of 3 rows \(such as -6\)"):
         model.transform(pd.DataFrame({"heat": [-6, 5, 16], "x": 0}))
+
+
+def test_no_scale_of_a_new_site_rests_on_a_few_rows():
+    random = np.random.default_rng(0)
+
+    def people(site, sexes):
+        age = random.uniform(20, 80, len(sexes))
+        values = pd.DataFrame(random.normal(size=(len(age), 20)) + age[:, None] / 20)
+        return values.add_prefix("x").assign(age=age, sex=list(sexes), site=site)
+
+    train = pd.concat([people(site, "fm" * 50) for site in "ab"])
+    model = fitted(train, context=["age", "sex", "site"]).adapt(people("c", "f" * 13 + "mm"))
+    scores = model.transform(people("c", "fm" * 100))
+    assert scores.abs().max(axis=None) < 7
+    assert scores.std().mean() == pytest.approx(1, abs=0.25)
 
 
 def test_categories_beside_numbers_and_a_new_one():

@@ -57,7 +57,7 @@ def first(X, y):
 @pytest.mark.parametrize("route", ROUTES)
 def test_a_feature_that_the_references_lack_is_named_once(route):
     X, y = lacking()
-    (message,) = said(lambda: ROUTES[route](X, y).transform(X))
+    (message,) = said(lambda: ROUTES[route](X, y).set_params(unseen="global").transform(X))
     assert "value of 'u' in 'p2'" in message
     # A feature that a batch never has stays missing, which needs no word.
     assert not said(lambda: ROUTES[route](X, y).transform(X[y == "qc"]))
@@ -109,6 +109,14 @@ def test_a_site_of_two_rows_is_named_once(use):
     (message,) = said(lambda: use(normalizer(unseen="estimate"), X, new))
     assert "too few rows for statistics of its own in 'p3'" in message
     use(normalizer(unseen="estimate", shrinkage="auto"), X, new)
+
+
+@pytest.mark.filterwarnings("ignore:.*too few rows")
+@pytest.mark.parametrize("method", ["zscore", "robust", "minmax"])
+def test_two_later_rows_that_nearly_agree_give_no_wild_scores(method):
+    X = batches()[0]
+    model = normalizer(method=method).fit(X).adapt(X[:2].assign(batch="p3", v=[0, 1e-4]))
+    assert model.transform(X[:30].assign(batch="p3"))["v"].abs().max() < 4
 
 
 def plates(residue, other=(1, 2, 3), dtype=float):
