@@ -32,6 +32,9 @@ _MOST_CODES = 10
 # The least factor between two usual units is that of pounds and kilograms.
 _LEAST_FACTOR = 2
 _SHARE_IN_OTHER_UNIT = 0.75
+# The factor by which their median must also pass the end of the range. One subject's rows, or a
+# new context's, can all lie somewhat beyond it.
+_MARGIN, _MARGIN_OF_NEW_CONTEXT = 1.5, 3
 # Any other numbered context may gain a value, as when a site is added.
 _CLOSED_CONTEXT = re.compile(r"(?i)(^|[\W_])(sex|gender|male|female)($|[\W_])")
 
@@ -118,22 +121,24 @@ class Ranges(NamedTuple):
                 if len(values) and (self._is_far(at, values) or self._is_recoded(at, values, 1)):
                     raise self._error(at, frame.columns[position], values)
 
-    def refuse_rescaled(self, frame: pd.DataFrame, *, may_all_move: bool = False) -> None:
+    def refuse_rescaled(self, frame: pd.DataFrame, *, is_new: bool = False) -> None:
         """Refuse features that seem to be in another unit, or to have other codes.
 
         A feature may well be extreme in some rows, so only a change of the whole column counts.
-        With `may_all_move`, a change of most features is the effect of a new context, and passes.
+        If the rows' context `is_new`, it may move a feature further, or most of them by any amount.
         """
         if _is_trusted.get():
             return
         values, n_columns = _values(frame, self.positions), len(self.positions)
         is_outside = ((values < self.low) | (values > self.high)).any(axis=0)
-        found = {}
+        found, margin = {}, _MARGIN_OF_NEW_CONTEXT if is_new else _MARGIN
         for at in np.flatnonzero(is_outside & (self.low < self.high)).tolist():
             own = values[~np.isnan(values[:, at]), at]
-            if self._is_rescaled(at, own, n_columns) or self._is_recoded(at, own, n_columns):
+            is_beyond = not self.low[at] / margin < np.median(own) < self.high[at] * margin
+            is_rescaled = is_beyond and self._is_rescaled(at, own, n_columns)
+            if is_rescaled or self._is_recoded(at, own, n_columns):
                 found[at] = own
-        if found and not (may_all_move and 2 * len(found) > n_columns):
+        if found and not (is_new and 2 * len(found) > n_columns):
             at = min(found)
             raise self._error(at, frame.columns[self.positions[at]], found[at])
 

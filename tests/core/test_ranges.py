@@ -61,9 +61,9 @@ def test_values_just_beyond_the_range_and_one_extreme_feature_value_pass():
 
 def test_a_new_context_may_rescale_most_features_but_not_one():
     first = np.column_stack([AGES] * 3)
-    ranges(first).refuse_rescaled(pd.DataFrame(first * [9, 9, 1]), may_all_move=True)
+    ranges(first).refuse_rescaled(pd.DataFrame(first * [9, 9, 1]), is_new=True)
     with pytest.raises(ValueError, match="Column 1 runs"):
-        ranges(first).refuse_rescaled(pd.DataFrame(first * [1, 9, 1]), may_all_move=True)
+        ranges(first).refuse_rescaled(pd.DataFrame(first * [1, 9, 1]), is_new=True)
 
 
 @pytest.mark.parametrize("kind", CLEAN)

@@ -243,7 +243,7 @@ class Predictor:
             answers = ask(pipeline, rows, self.problem.classes, with_scores=True)
         if not self._extrapolate and statements.isdisjoint([USES_NEW_ROWS, USES_ALL_ROWS]):
             # Nothing has corrected the rows of new contexts.
-            self._refuse_rescaled(rows[~self._contexts(rows)[1]], may_all_move=True)
+            self._refuse_rescaled(rows[~self._contexts(rows)[1]], is_new=True)
 
         progress("validating", 0, None)
         with trusted_ranges():
@@ -277,11 +277,11 @@ class Predictor:
             ranges.refuse_far(rows[roles.carried])
         self._refuse_rescaled(rows[is_known])
 
-    def _refuse_rescaled(self, rows: pd.DataFrame, *, may_all_move: bool = False) -> None:
+    def _refuse_rescaled(self, rows: pd.DataFrame, *, is_new: bool = False) -> None:
         numbers = [name for name in self.problem.roles.features if name not in self.template.labels]
         if numbers and len(rows):
             ranges = Ranges.of(self.problem.frame[numbers], range(len(numbers)))
-            ranges.refuse_rescaled(rows[numbers], may_all_move=may_all_move)
+            ranges.refuse_rescaled(rows[numbers], is_new=is_new)
 
 
 @contextmanager
