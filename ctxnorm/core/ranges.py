@@ -179,7 +179,7 @@ class Ranges(NamedTuple):
         n_outside = np.count_nonzero((values < low) | (values > high))
         return self._chance(at, n_outside, len(values)) * n_columns < _CHANCE
 
-    def _chance(self, at: int, n_outside: int, n_given: int) -> float:
+    def _chance(self, at: int, n_outside: int | np.integer, n_given: int) -> float:
         """That the `n_outside` largest values of both tables are all the second's, by chance."""
         sizes = np.array([n_given, n_given + self.n_values[at]])
         own, both = gammaln(sizes + 1) - gammaln(sizes - n_outside + 1)

@@ -211,9 +211,10 @@ def _is_new(model: Any, X: pd.DataFrame) -> np.ndarray:
 
 
 def _new_rows(job: Job, model: Any) -> Iterator[pd.DataFrame]:
+    """The rows of new contexts, and of those that had no value of some feature in training."""
     for X in _rows_of(job):
-        if (is_new := _is_new(model, X)).any():
-            yield X[is_new]
+        if (is_needed := model._needs_rows(X)).any():
+            yield X[is_needed]
 
 
 def _baseline_rows(job: Job, baseline: Any, target: str | None) -> Iterator[pd.DataFrame]:
@@ -233,23 +234,24 @@ def _learn_from_baseline(job: Job, model: Any, baseline_rows: Iterator[pd.DataFr
     baseline, n_known = model.baseline, model.n_contexts_
     if next(_new_rows(job, model), None) is None:
         return
-    if parts := [X[_is_new(model, X)] for X in baseline_rows]:
+    parts = [X[model._needs_rows(X)] for X in baseline_rows]
+    if any(map(len, parts)):
         rows = pd.concat(parts)
-        if len(rows):
-            codes = model._encoder.encode(rows).codes
-            rows = rows[np.bincount(codes)[codes] >= _FEWEST_BASELINE_ROWS]
+        codes = model._encoder.encode(rows).codes
+        rows = rows[np.bincount(codes)[codes] >= _FEWEST_BASELINE_ROWS]
         if len(rows):
             # With separate baseline rows, `adapt` takes those of a new context.
             model.baseline = pd.DataFrame()
             model.adapt(rows)
             model.baseline = baseline
-    if model.unseen == "error" and (X := next(_new_rows(job, model), None)) is not None:
+    unlearned = (model._encoder.encode(X).new for X in _new_rows(job, model))
+    if model.unseen == "error" and (new := next(filter(len, unlearned), None)) is not None:
         remedy = "give them in --baseline-file"
         if is_label(baseline):
             remedy = f"mark them as {listed(as_list(baseline))} in the column --target, or {remedy}"
         raise ValueError(
-            f"Context {listed(model._encoder.labels(model._encoder.encode(X).new))} is new to the "
-            f"model, and needs at least {_FEWEST_BASELINE_ROWS} baseline rows of its own: "
+            f"Context {listed(model._encoder.labels(new))} is new to the model, "
+            f"and needs at least {_FEWEST_BASELINE_ROWS} baseline rows of its own: "
             f"{remedy}. --unseen global leaves its effect uncorrected."
         )
     if learned := model.contexts_[n_known:].tolist():
