@@ -58,6 +58,13 @@ EXTRAPOLATE = switch(
     "extrapolate",
     "Take numbers as they are, though they lie far outside those of training or have another unit.",
 )
+INDEPENDENT_ROWS = switch("independent_rows", "Do not keep copies and runs of rows together.")
+REAL = flag(
+    "real",
+    "NUMBER",
+    "A value such as 0 or -999 that is measured, and marks no gap. May repeat.",
+    list[float] | None,
+)
 SEED = flag("seed", "N", "For everything that is drawn at random.", int, 0)
 
 CORRECTING = [
@@ -95,7 +102,8 @@ COMPARING = [
         "scoring",
         "NAME",
         "The measure that is tested: accuracy, balanced_accuracy, roc_auc, average_precision, "
-        "f1_macro or log_loss; for a numeric outcome r2 (its default), mae or rmse.",
+        "f1, 'f1(pos_label=ill)', f1_macro or log_loss; "
+        "for a numeric outcome r2 (its default), mae or rmse.",
         str,
         "accuracy",
     ),
@@ -137,11 +145,14 @@ READING = [
     flag("encoding", "NAME", "By default UTF-8."),
     flag("skip_rows", "N", "The lines above the header.", int | None),
     flag("sheet", "NAME", "The sheet of an xlsx file."),
-    flag("na", "TEXT", "More text that means a missing value. May repeat.", Texts),
+    flag("na", "[COL=]TEXT", "More text that means a missing value. May repeat.", Texts),
+    flag("not_na", "TEXT", "Text such as NA that is a label, and not missing. May repeat.", Texts),
+    flag("date_order", "ORDER", "dmy or mdy: whether 03/04/2021 has its day or month first."),
     switch("transpose", "The samples are in columns, and the variables in rows."),
     flag(
         "samples", "FILE", "A sample sheet, joined by the names in its first column.", Path | None
     ),
+    flag("sample_column", "COL", "The sheet's column of names, if that is not the first."),
 ]
 
 

@@ -1,5 +1,6 @@
 """Dates and times as numbers that keep their order. Nothing is guessed about their spelling."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,8 +11,24 @@ from ctxnorm.core.messages import quoted
 
 _CLOCK = r"\d{1,2}:\d{2}(?::\d{2}(?:\.\d+)?)?"
 _ZONE = r" ?(?:Z|[+-]\d{2}(?::?\d{2})?)"
-_ISO = rf"\d{{4}}(?:-\d{{2}}|[-/]\d{{1,2}}[-/]\d{{1,2}}(?:[T ]{_CLOCK}(?:{_ZONE})?)?)"
-_YEAR_LAST = r"\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}(?:[T ,].*)?"
+_ISO = rf"\d{{4}}(?:-\d{{2}}|[-/.]\d{{1,2}}[-/.]\d{{1,2}}(?:[T ]{_CLOCK}(?:{_ZONE})?)?)"
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june", "july", "august", "september"),
+    *("october", "november", "december"),
+)
+_MONTH_NUMBERS = {"sept": 9} | {
+    name[:length]: number for number, name in enumerate(_MONTHS, 1) for length in (3, None)
+}
+_PART = rf"\d{{1,2}}|(?i:{'|'.join(_MONTH_NUMBERS)})"
+_YEAR_LAST = (
+    rf"(?P<first>{_PART})(?:\. |[-/. ])(?P<second>{_PART})(?:[.,] |[-/. ])(?P<year>\d{{4}}|\d\d)"
+    r"(?:(?:T|,? )(?P<clock>.+))?"
+)
+_TWELVE_HOURS = r"^(\d{1,2})(:[\d:.]+)\s?([AaPp])[Mm]$"
+#: Whether the day or the month comes first, in a date that ends with its year.
+DATE_ORDERS = ("dmy", "mdy")
+# Years of two digits up to the first are of this century, and from the second of the last.
+_LATEST_SHORT_YEAR, _EARLIEST_SHORT_YEAR = 39, 69
 _DATE_KINDS = ("date", "datetime", "datetime64", "period")
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 _ORDERED_KINDS = (*_NUMBER_KINDS, "time", "timedelta", "timedelta64")
@@ -40,6 +57,23 @@ def as_days(column: pd.Series) -> np.ndarray:
     codes, values = _distinct(column)
     microseconds = _dates(values).to_numpy("datetime64[us]").astype(np.int64)
     return np.append(microseconds / _MICROSECONDS_A_DAY, np.nan)[codes]
+
+
+def iso_dates(column: pd.Series, order: str | None = None) -> pd.Series:
+    """Dates that end with their year, written year first. Any other column stays as it is.
+
+    Without an `order` from `DATE_ORDERS`, the whole column must allow only one.
+
+    >>> iso_dates(pd.Series(["03/04/2021", "13/04/2021 2:05 PM", "1 May 2021"])).tolist()
+    ['2021-04-03', '2021-04-13 14:05', '2021-05-01']
+    """
+    if not holds_dates(column):
+        return column
+    codes, values = _distinct(column)
+    if infer_dtype(values) != "string":
+        return column
+    text = _year_first(values.str.strip(), order)
+    return pd.Series(text.array.take(codes, allow_fill=True), column.index, name=column.name)
 
 
 def date_texts(days: np.ndarray) -> list[str]:
@@ -90,18 +124,14 @@ def _dates(values: pd.Series) -> pd.Series:
         return pd.Series(pd.PeriodIndex(values).to_timestamp())
     if values.dtype.kind == "M":
         return pd.to_datetime(values, utc=True).dt.tz_localize(None)
-    text, start = values.astype(str).str.strip(), f"Column {quoted(values.name)} holds"
-    if (year_last := text.str.fullmatch(_YEAR_LAST)).any():
-        raise ValueError(
-            f"{start} dates such as {min(text[year_last])!r}, a form in which either the day or "
-            "the month may come first: write them year first, as in 2021-04-30."
-        )
+    written, start = values.astype(str).str.strip(), f"Column {quoted(values.name)} holds"
+    text = _year_first(written, None)
     dates = pd.to_datetime(
         text.where(text.str.fullmatch(_ISO)), format="ISO8601", utc=True, errors="coerce"
     )
     if dates.hasnans:
         raise ValueError(
-            f"{start} {min(text[dates.isna()])!r} among its dates, which is not a date such as "
+            f"{start} {min(written[dates.isna()])!r} among its dates, which is not a date such as "
             "2021-04-30 or 2021-04-30 14:05: correct it."
         )
     if (has_zone := text.str.contains(f"{_CLOCK}{_ZONE}$")).nunique() > 1:
@@ -110,3 +140,70 @@ def _dates(values: pd.Series) -> pd.Series:
             f"as {min(text[~has_zone])!r}: give all of them one, or none."
         )
     return dates.dt.tz_localize(None)
+
+
+def _year_first(text: pd.Series, order: str | None) -> pd.Series:
+    """Distinct texts, with the dates that end with their year turned round."""
+    parts = text.str.extract(f"^{_YEAR_LAST}$").dropna(subset="year")
+    if parts.empty:
+        return text
+    start, written = f"Column {quoted(text.name)} holds", text[parts.index]
+    first, second = (
+        parts[name].map(lambda part: _MONTH_NUMBERS.get(part.lower()) or int(part))
+        for name in ("first", "second")
+    )
+    # A month that is a word settles its own date, and says nothing of the others.
+    has_word = parts["first"].str.isalpha() | parts["second"].str.isalpha()
+    numeric = (each[~has_word] for each in (written, first, second))
+    order = order or _only_order(start, *numeric)
+    is_day_first = parts["second"].str.isalpha() | (~has_word & (order == "dmy"))
+    day, month = first.where(is_day_first, second), second.where(is_day_first, first)
+    dates = _full_years(start, written, parts["year"]) + month.map("-{:02d}".format)
+    dates += day.map("-{:02d}".format)
+    if (is_wrong := pd.to_datetime(dates, format="%Y-%m-%d", errors="coerce").isna()).any():
+        raise ValueError(
+            f"{start} {min(written[is_wrong])!r}, which is no date in the order {order}: correct "
+            "it, or check --date-order."
+        )
+    clock = parts["clock"].astype(object).fillna("").map(_of_24_hours)
+    return text.mask(text.index.isin(parts.index), (dates + " " + clock).str.strip())
+
+
+def _only_order(start: str, written: pd.Series, first: pd.Series, second: pd.Series) -> str:
+    """The one order that all these dates allow, given their first two numbers."""
+    needs_dmy, needs_mdy = written[first > 12], written[second > 12]
+    if len(needs_dmy) and len(needs_mdy):
+        raise ValueError(
+            f"{start} both {min(needs_dmy)!r} and {min(needs_mdy)!r}, so neither the day nor the "
+            "month comes first in all its dates: write them alike, as in 2021-04-30."
+        )
+    if not len(needs_dmy) + len(needs_mdy) and (first != second).any():
+        raise ValueError(
+            f"{start} dates such as {min(written[first != second])!r}, a form in which either the "
+            "day or the month may come first: give --date-order dmy or --date-order mdy, or write "
+            "them year first, as in 2021-04-30."
+        )
+    # 21-04-30 could also be the 30th of April 2021.
+    short = written.str.extract(r"^\d\d[-/.]\d+[-/.](\d\d)(?!\d)")[0].astype(float)
+    if len(needs_dmy) and short.between(1, 31).all():
+        raise ValueError(
+            f"{start} dates such as {min(needs_dmy)!r}, in which either the day or the year may "
+            "come first: give --date-order dmy, or write the years in full."
+        )
+    return "mdy" if len(needs_mdy) else "dmy"
+
+
+def _full_years(start: str, written: pd.Series, years: pd.Series) -> pd.Series:
+    numbers, is_short = years.astype(int), years.str.len() == 2
+    is_open = is_short & (numbers > _LATEST_SHORT_YEAR) & (numbers < _EARLIEST_SHORT_YEAR)
+    if is_open.any():
+        raise ValueError(
+            f"{start} {min(written[is_open])!r}, whose century is unknown: write the years in full."
+        )
+    return (numbers + is_short * np.where(numbers > _LATEST_SHORT_YEAR, 1900, 2000)).astype(str)
+
+
+def _of_24_hours(clock: str) -> str:
+    if found := re.match(_TWELVE_HOURS, clock):
+        return f"{int(found[1]) % 12 + 12 * (found[3] in 'Pp'):02d}{found[2]}"
+    return clock

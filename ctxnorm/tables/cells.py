@@ -66,11 +66,19 @@ class CellGrid:
     """Some rows as a file stores them, with the line on which each starts.
 
     Each part holds neighbouring columns, row after row, so that width costs nothing. A text file
-    has one part, and a file of typed columns has one for each.
+    has one part, and a file of typed columns has one for each. `were_numbers` marks, by row and
+    column, the cells of text that the file stores as numbers, whose point is a decimal point.
     """
 
-    def __init__(self, lines: np.ndarray, parts: Sequence[pa.Array], widths: Sequence[int]) -> None:
+    def __init__(
+        self,
+        lines: np.ndarray,
+        parts: Sequence[pa.Array],
+        widths: Sequence[int],
+        were_numbers: np.ndarray | None = None,
+    ) -> None:
         self.lines, self.parts, self.widths = lines, parts, widths
+        self.were_numbers = were_numbers
         self.starts = [0, *accumulate(widths)]
 
     def column(self, at: int) -> pa.Array:
@@ -94,7 +102,14 @@ class CellGrid:
             part.take((rows[:, None] * width + np.arange(width)).ravel())
             for part, width in zip(self.parts, self.widths, strict=True)
         ]
-        return CellGrid(self.lines[rows], parts, self.widths)
+        were_numbers = None if self.were_numbers is None else self.were_numbers[rows]
+        return CellGrid(self.lines[rows], parts, self.widths, were_numbers)
+
+    def stored_numbers(self) -> np.ndarray:
+        """Which cells the file stores as numbers, by row and column."""
+        typed = np.repeat([is_number(part.type) for part in self.parts], self.widths)
+        typed = np.broadcast_to(typed, (len(self.lines), len(typed)))
+        return typed if self.were_numbers is None else typed | self.were_numbers
 
 
 class Block(NamedTuple):
@@ -163,8 +178,10 @@ def as_names(cells: pa.Array) -> list[str]:
     return list(tidy(as_text(cells)).fill_null("").to_pylist())
 
 
-def classify(grid: CellGrid, na: Sequence[str], units: Mapping[int, str]) -> Block:
-    """`units` gives the unit that the numbers of some columns carry."""
+def classify(
+    grid: CellGrid, na: Sequence[str], units: Mapping[int, str], own_na: Mapping[int, Sequence[str]]
+) -> Block:
+    """For some columns, `units` gives the unit that the numbers carry, and `own_na` more gaps."""
     shape = len(grid.lines), grid.starts[-1]
     block = Block(grid, np.empty(shape, np.int8), np.empty(shape))
     for part, start, width in zip(grid.parts, grid.starts, grid.widths, strict=False):
@@ -178,9 +195,13 @@ def classify(grid: CellGrid, na: Sequence[str], units: Mapping[int, str]) -> Blo
             columns = as_slice(start + np.flatnonzero(chosen))
             for whole, own in zip(block[1:], _classified(cells, na), strict=True):
                 whole[:, columns] = own.reshape(shape[0], -1)
-    for at, unit in units.items():
-        bare = pc.replace_substring_regex(tidy(grid.column(at)), _around(unit), "")
-        block.kinds[:, at], block.values[:, at] = _classified(bare, na)
+    for at in units.keys() | own_na.keys():
+        cells = grid.column(at)
+        if at in units:
+            cells = pc.replace_substring_regex(tidy(cells), _around(units[at]), "")
+        block.kinds[:, at], block.values[:, at] = _classified(cells, [*na, *own_na.get(at, ())])
+    if grid.were_numbers is not None:
+        block.kinds[grid.were_numbers & (block.kinds > Kind.UNMARKED)] = Kind.UNMARKED
     return block
 
 
@@ -206,7 +227,11 @@ def shared_unit(words: pa.Array) -> str | None:
 
 
 def are_gaps(text: pa.Array, na: Sequence[str]) -> np.ndarray:
-    return flags(pc.is_in(text, pa.array([None, *GAPS, *na], text.type)))
+    return are_among(text, [None, *GAPS, *na])
+
+
+def are_among(text: pa.Array, words: Sequence[str | None]) -> np.ndarray:
+    return flags(pc.is_in(text, pa.array(words, text.type)))
 
 
 def _around(unit: str) -> str:
@@ -240,7 +265,12 @@ def _classified(stored: pa.Array, na: Sequence[str]) -> tuple[np.ndarray, np.nda
     kinds[np.isinf(values)] = Kind.INFINITE
     if codes := [text for text in na if looks_numeric(text)]:
         # --na -999 also means -999.0.
-        is_code = np.isin(values, _any_text(pa.array(codes))[1])
+        numbers = _any_text(pa.array(codes))[1]
+        if pa.types.is_floating(stored.type):
+            # A narrow float holds -999.9 only roughly.
+            with np.errstate(over="ignore"):
+                numbers = numbers.astype(stored.type.to_pandas_dtype())
+        is_code = np.isin(values, numbers[np.isfinite(numbers)])
         kinds[is_code], values[is_code] = Kind.GAP, np.nan
     return kinds, values
 

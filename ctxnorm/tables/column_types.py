@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ctxnorm.core.messages import warn
 from ctxnorm.tables.cells import CODE, TEXT, Block, Kind, is_string, matches, tidy
@@ -20,11 +21,8 @@ _MEASURE = re.compile(r"[$€£¥] ?-?[\d.,]+|-?[\d.,]+( ?[%$€£¥°]| [^\d\s]
 
 
 class ColumnType(NamedTuple):
-    """`is_exact` says that the numbers, written again, would give the text of the file."""
-
     dtype: pa.DataType
     decimal: str = "."
-    is_exact: bool = False
 
 
 _TEXT = ColumnType(TEXT)
@@ -45,9 +43,7 @@ class Survey:
         self.largest = np.zeros(width)
         self._levels = np.full((_MOST_LEVELS + 1, width), np.nan)
         self.has_codes = np.zeros(width, dtype=bool)
-        #: Whether the numbers, written again, would give the text of the file.
-        self.is_exact = np.array(roles) != "feature"
-        self._others = np.flatnonzero(self.is_exact).tolist()
+        self._others = np.flatnonzero(np.array(roles) != "feature").tolist()
         self.spellings: dict[int, dict[str, float]] = {at: {} for at in self._others}
         self.stored: list[pa.DataType] = []
 
@@ -100,7 +96,6 @@ class Survey:
         distinct, numbers = tidy(encoded.dictionary), np.empty(len(encoded.dictionary))
         numbers[encoded.indices.to_numpy()] = block.values[is_numeric, at]
         self.has_codes[at] = matches(distinct, CODE).any()
-        self.is_exact[at] &= pa.array(numbers).cast(distinct.type).equals(distinct)
         if self.roles[at] == "label":
             self.spellings[at].update(zip(distinct.to_pylist(), numbers.tolist(), strict=True))
 
@@ -124,6 +119,32 @@ def trailing_zeros(spellings: Mapping[str, float], decimal: str) -> dict[str, st
         for text, number in spellings.items()
         if number % 1 and re.fullmatch(rf"[+-]?\d*[{decimal}]\d*0", text)
     }
+
+
+class Spelling:
+    """Whether a column's text would lose anything if it were written as numbers."""
+
+    def __init__(self, role: Role) -> None:
+        self._role, self._is_code, self._ends_in_zero = role, False, False
+        self._n_decimals: set[int] = set()
+
+    def add(self, text: pa.Array, numbers: pa.Array) -> None:
+        """Some more cells, and what they were read as."""
+        text, numbers = tidy(text.filter(numbers.is_valid())), numbers.drop_null()
+        self._is_code |= bool(matches(text, CODE).any())
+        if self._role == "label":
+            self._is_code |= not numbers.cast(text.type).equals(text)
+        if self._role != "unused":
+            return
+        fractions = text.filter(matches(text, r"\d+\.\d+"))
+        self._ends_in_zero |= bool(matches(fractions, r".*\.\d*[1-9]0+").any())
+        lengths = pc.binary_length(pc.replace_substring_regex(fractions, r".*\.", ""))
+        self._n_decimals |= set(pc.unique(lengths).to_pylist())
+
+    @property
+    def matters(self) -> bool:
+        """It does for 007, for a label 20.0, and in an unused column for 1.10 beside 1.2."""
+        return self._is_code or (self._ends_in_zero and len(self._n_decimals) > 1)
 
 
 def with_thousands(kinds: np.ndarray, values: np.ndarray, has_comma: np.ndarray) -> np.ndarray:
@@ -179,7 +200,7 @@ class Column:
 
     def _is_measured_outcome(self) -> bool:
         """Then 25.5 and 25.50 are one number, and a rare word is a slip and not a class."""
-        has_fractions = bool(self.marks) or self._has(*_DOUBTFUL.values())
+        has_fractions = bool(self.marks) or self._has(Kind.UNMARKED, *_DOUBTFUL.values())
         is_numeric = 3 * self._counts[Kind.WORD] < self._counts[Kind.WHOLE :].sum()
         return bool(self._is_outcome and self._is_varied and has_fractions and is_numeric)
 
@@ -232,7 +253,8 @@ class Column:
             return self._numeric(self._decimal(given, usual))
         if n_numbers:
             is_rare = n_words == 1 or 3 * n_words < n_numbers
-            is_measured = self._is_varied or (self.marks and n_words <= n_numbers)
+            has_fractions = self.marks or self._has(Kind.UNMARKED)
+            is_measured = self._is_varied or (has_fractions and n_words <= n_numbers)
             if is_rare or is_measured:
                 raise self._stray(Kind.WORD)
             warn(
@@ -256,9 +278,7 @@ class Column:
     def _numeric(self, decimal: str) -> ColumnType:
         n_whole = self._counts[Kind.WHOLE] + self._counts[_DOUBTFUL[_OTHER[decimal]]]
         is_whole = n_whole == self._counts.sum() and self._survey.largest[self._at] < 2**53
-        return ColumnType(
-            pa.int64() if is_whole else pa.float64(), decimal, bool(self._survey.is_exact[self._at])
-        )
+        return ColumnType(pa.int64() if is_whole else pa.float64(), decimal)
 
     def _decimal(self, given: str | None, usual: Collection[str]) -> str:
         marks = sorted(self.marks, key=lambda mark: -self._counts[list(_CERTAIN[mark])].sum())

@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import IO
 
@@ -21,6 +21,9 @@ from ctxnorm.tables.tokenizer import Tokens, tokenize
 
 # A tie goes to the earlier, since commas also stand inside numbers and names.
 _SEPARATORS = "\t;|,"
+_GCT_VERSION = re.compile(r'"?#1\.[23]"?[\s,;]*')
+_GEO_START = re.compile(r'(?i)"?(!(series|sample|dataset|platform)_|\^[a-z]+ = )')
+_GEO_LINE = re.compile(r'"?[!^#]|[\s,;]*$')
 _LONGEST_ROW = 2**24
 _SAMPLED_BYTES = 2**24
 # A wide table has shown its layout after fewer rows.
@@ -34,7 +37,7 @@ class DelimitedFile:
 
     def __init__(self, path: Path, reading: Reading, named: NamedColumns) -> None:
         self._path, self._encoding = path, reading.encoding
-        skipped = reading.skip_rows or 0
+        skipped = self._preamble() if reading.skip_rows is None else reading.skip_rows
         with self._opened(skipped) as file:
             lines = _head_lines(file)
         declared = re.fullmatch(r'"?sep=(.)"?[,;]*\s*', lines[0]) if lines else None
@@ -50,7 +53,7 @@ class DelimitedFile:
         if not head and tokens.rest:
             raise _open_quote(bounds[-1], tokens.rest)
         if not head:
-            below = f" below the {skipped} lines of --skip-rows" if skipped else ""
+            below = f" below the {skipped} lines of --skip-rows" if reading.skip_rows else ""
             raise ValueError(f"{path.name!r} is empty{below}.")
         is_first = reading.skip_rows is not None
         line, self.names = find_header(head, named, is_first=is_first, unit=self.unit)
@@ -95,6 +98,16 @@ class DelimitedFile:
                     break
         if rest:
             raise _open_quote(line, rest)
+
+    def _preamble(self) -> int:
+        """The lines that the GCT and GEO formats put above their table, however many."""
+        with self._opened(0) as file:
+            first = _next_line(file).removeprefix("\ufeff")
+            if _GCT_VERSION.fullmatch(first):
+                return 2
+            if not _GEO_START.match(first):
+                return 0
+            return 1 + sum(1 for _ in takewhile(_GEO_LINE.match, _lines(file)))
 
     @contextmanager
     def _opened(self, skipped: int) -> Iterator[IO[str]]:

@@ -17,7 +17,7 @@ def is_gzipped(path: Path) -> bool:
 
 def input_format(path: Path) -> str:
     """'csv', 'tsv', 'parquet' or 'xlsx'. Text goes by many suffixes, so it is the default."""
-    if path.is_dir() and next(path.rglob("*.parquet"), None):
+    if path.is_dir() and any(_FORMATS.get(format_suffix(f)) == "parquet" for f in path.rglob("*")):
         return "parquet"
     if not path.is_file():
         problem = "is not a regular file" if path.exists() else "does not exist"

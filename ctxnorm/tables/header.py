@@ -118,7 +118,9 @@ def _likeliest(head: list[FileRow], named: NamedColumns, unit: str) -> FileRow:
     best = max(candidates, key=lambda row: (named.count_in(row.cells), _n_filled(row)))
     if not named.count_in(best.cells):
         best = first
-        if 2 * sum(map(looks_numeric, first.cells)) > _n_filled(first):
+        # Above row names the header has an empty corner, which a row of data lacks.
+        has_corner = not first.cells[0] and all(row.cells[0] for row in head if row is not first)
+        if 2 * sum(map(looks_numeric, first.cells)) > _n_filled(first) and not has_corner:
             raise _no_header(first, unit)
     for row in head:
         is_full = _n_filled(row) >= width

@@ -18,7 +18,7 @@ _TOTAL = (
     r"|[Σ∑]|(totals?|mean|sum|average) .*|all|overall"
 )
 _STATISTIC = r"(?i)(median|s\.?d|std|st(d|\.)? ?dev|sem?|var(iance)?|(min|max)(imum)?|count|n)[.:]?"
-_NOTE = re.compile(r"(?i)[#*]|```|(source|note)s?\b.*\S|(\S+\s+){3}\S")
+_NOTE = re.compile(r"(?i)[#*]|!\w+_end|```|(source|note)s?\b.*\S|(\S+\s+){3}\S")
 _UNIT = re.compile(r"[(\[].*[)\]]|[-\u2013\u2014]+|(?i:units?:?)")
 # A word that heads this many rows that sum up nothing is a label.
 _LABEL_ROWS = 2

@@ -1,16 +1,20 @@
 """A Parquet file, or a folder of them, as grids of typed columns."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ctxnorm.tables.cells import TEXT, CellGrid, are_gaps, is_string, tidy
+from ctxnorm.tables.cells import TEXT, CellGrid, are_among, are_gaps, is_string, tidy
 from ctxnorm.tables.formats import block_rows
 from ctxnorm.tables.header import check_names
 from ctxnorm.tables.reading import NamedColumns, Reading
@@ -26,9 +30,9 @@ class ParquetFile:
     sep: str | None = None
 
     def __init__(self, path: Path, reading: Reading, named: NamedColumns) -> None:
-        self._path, self._na = path, reading.na
+        self._path, self._reading = path, reading
         with _opened(path) as data:
-            schema = data.schema
+            schema, n_rows = data.schema, data.count_rows()
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         # pandas notes an index of evenly spaced numbers, and stores no column for it.
         self._ranges = [
@@ -37,6 +41,8 @@ class ParquetFile:
             if isinstance(each, dict)
             and (each["name"] is not None or (each["start"], each["step"]) != (0, 1))
             and path.is_file()
+            # A tool that filters the rows may leave the note as it was.
+            and len(range(each["start"], each["stop"], each["step"])) == n_rows
         ]
         stored = [name for name in index if name in schema.names]
         self._kept = [*stored, *(name for name in schema.names if name not in stored)]
@@ -56,6 +62,8 @@ class ParquetFile:
 
     def grids(self) -> Iterator[CellGrid]:
         done, n_rows = 0, max(block_rows(len(self.names)), _FEWEST_ROWS)
+        own_na, not_na = self._reading.own_na(self._kept), self._reading.not_na
+        na = [[*self._reading.na, *own_na.get(at, ())] for at in range(len(self._kept))]
         with _opened(self._path) as data:
             for batch in data.to_batches(
                 self._kept, batch_size=n_rows, batch_readahead=1, fragment_readahead=1
@@ -64,18 +72,19 @@ class ParquetFile:
                 index = [pa.array(each["start"] + each["step"] * rows) for each in self._ranges]
                 yield CellGrid(
                     rows + 1,
-                    [*index, *(_plain(each, self._na) for each in batch.columns)],
+                    [*index, *map(partial(_plain, not_na=not_na), batch.columns, na)],
                     [1] * len(self.names),
                 )
                 done += len(batch)
 
 
-def _plain(column: pa.Array, na: Sequence[str]) -> pa.Array:
+def _plain(column: pa.Array, na: Sequence[str], not_na: Sequence[str]) -> pa.Array:
     kind = column.type
     if pa.types.is_dictionary(kind) and is_string(kind.value_type):
         # Categories stay categories, in their order, but under the rules for text.
         words = tidy(column.dictionary)
-        kept = pc.unique(words.filter(~are_gaps(words, na)))
+        is_gap = are_gaps(words, na) & ~are_among(words, not_na)
+        kept = pc.unique(words.filter(~is_gap))
         codes = pc.index_in(words, kept).take(column.indices)
         return pa.DictionaryArray.from_arrays(codes, kept, ordered=kind.ordered)
     if getattr(kind, "extension_name", "") in ("pandas.period", "pandas.interval"):
@@ -92,9 +101,42 @@ def _opened(path: Path) -> Iterator[Any]:
     from pyarrow import dataset
 
     try:
-        yield dataset.dataset(
-            path, format="parquet", partitioning="hive" if path.is_dir() else None
-        )
+        yield _folder(path) if path.is_dir() else dataset.dataset(path, format="parquet")
     except (pa.ArrowException, OSError) as error:
         cause = str(error).partition("\n")[0].rpartition("': ")[2].partition(". ")[0]
         raise ValueError(f"{path.name!r} is damaged or not a Parquet file ({cause}).") from None
+
+
+def _folder(path: Path) -> Any:
+    """The files as one table that loses nothing, where Arrow would go by the first."""
+    from pyarrow import dataset
+
+    files = dataset.dataset(path, format="parquet", partitioning="hive")
+    # Folders named site=01 and site=1 are two sites, so their values are text like a CSV's.
+    keys = dict.fromkeys(
+        unquote(part.partition("=")[0])
+        for file in files.files
+        for part in Path(os.path.relpath(file, path)).parent.parts
+        if "=" in part
+    )
+    schemas = [part.physical_schema for part in files.get_fragments()]
+    types: dict[str, list[pa.DataType]] = {}
+    for field in chain.from_iterable(schemas):
+        types.setdefault(field.name, []).append(field.type)
+    partitions = pa.schema(dict.fromkeys(keys, pa.string()))
+    columns = {name: _widest(own) for name, own in types.items()} | dict.fromkeys(keys, pa.string())
+    return dataset.dataset(
+        path,
+        pa.schema(columns, schemas[0].metadata),
+        format="parquet",
+        partitioning=dataset.partitioning(partitions, flavor="hive"),
+    )
+
+
+def _widest(types: list[pa.DataType]) -> pa.DataType:
+    """A type that holds the values of them all. Text holds any."""
+    schemas = [pa.schema({"column": kind}) for kind in dict.fromkeys(types)]
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    except (pa.ArrowTypeError, pa.ArrowInvalid):
+        return TEXT

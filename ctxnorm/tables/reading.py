@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ctxnorm.core.messages import check_choice, check_count
+from ctxnorm.core.columns import as_list
+from ctxnorm.core.messages import check_choice, check_count, listed
 from ctxnorm.core.names import all_matching_names, folded
+from ctxnorm.core.times import DATE_ORDERS
 
 Role = Literal["label", "feature", "unused"]
 
@@ -24,8 +26,11 @@ class Reading:
     skip_rows: int | None = None
     sheet: str | None = None
     na: Sequence[str] = ()
+    not_na: Sequence[str] = ()
+    date_order: str | None = None
     transpose: bool = False
     samples: Path | None = None
+    sample_column: str | None = None
 
     def __post_init__(self) -> None:
         if self.sep is not None:
@@ -35,6 +40,8 @@ class Reading:
             object.__setattr__(self, "sep", sep)
         if self.decimal is not None:
             check_choice("--decimal", self.decimal, (".", ","))
+        if self.date_order is not None:
+            check_choice("--date-order", self.date_order, DATE_ORDERS)
         if self.skip_rows is not None:
             check_count("--skip-rows", self.skip_rows, least=0)
         if self.encoding is not None:
@@ -44,12 +51,28 @@ class Reading:
                 raise ValueError(
                     f"--encoding takes a name such as cp1252 or utf-16; got {self.encoding!r}."
                 ) from None
-        na = [self.na] if isinstance(self.na, str) else self.na or ()
-        object.__setattr__(self, "na", tuple(text.strip() for text in na))
+        for name in ("na", "not_na"):
+            texts = tuple(str(text).strip() for text in as_list(getattr(self, name)))
+            object.__setattr__(self, name, texts)
+        if both := set(self.na) & set(self.not_na):
+            raise ValueError(f"{listed(both)} cannot be in both --na and --not-na.")
+
+    def own_na(self, names: Sequence[str]) -> dict[int, list[str]]:
+        """What --na COL=TEXT gives each of these columns, by its position."""
+        found: dict[int, list[str]] = {}
+        for column, _, text in (each.rpartition("=") for each in self.na):
+            chosen = _matching({column.strip()}, names) if column else set()
+            for at in (at for at, name in enumerate(names) if name in chosen):
+                found.setdefault(at, []).append(text.strip())
+        return found
 
 
 class NamedColumns:
-    """The column names that the user typed, in any letter case."""
+    """The column names that the user typed, in any letter case.
+
+    `covariates` are those of the labels that may be measurements. `samples` are the names that
+    the samples are known to have.
+    """
 
     def __init__(
         self,
@@ -58,9 +81,12 @@ class NamedColumns:
         only: Iterable[str] = (),
         outcome: str | None = None,
         *,
+        covariates: Iterable[str] = (),
+        samples: Iterable[str] = (),
         wants_all: bool = False,
     ) -> None:
-        self.wants_all = wants_all
+        self.wants_all, self.samples = wants_all, list(map(str, samples))
+        self._covariates = set(map(str, covariates))
         self._outcome = set() if outcome is None else {str(outcome)}
         self._labels, self._ignored, self._only = (
             set(map(str, names)) for names in (labels, ignored, only)
@@ -75,6 +101,16 @@ class NamedColumns:
 
     def chosen(self, names: Sequence[str]) -> set[str]:
         return _matching(self._only, names)
+
+    def ignored(self, names: Sequence[str], *, but_for: Sequence[str]) -> set[str]:
+        """Those that are ignored by a name or pattern that fits none of `but_for`."""
+        unmet = {
+            each for each, met in all_matching_names(self._ignored, but_for).items() if not met
+        }
+        return _matching(unmet, names)
+
+    def covariates(self, names: Sequence[str]) -> set[str]:
+        return _matching(self._covariates, names)
 
     def outcomes(self, names: Sequence[str]) -> set[str]:
         return _matching(self._outcome, names)

@@ -40,7 +40,7 @@ def check_room(table: Table, out: Path, reading: Reading, n_added: int = 0) -> N
     n_rows, n_columns = table.n_rows, len(table.header) + n_added
     if reading.transpose:
         # The first column and the header change places.
-        n_rows, n_columns = n_columns - 1, n_rows + 1
+        n_rows, n_columns = n_columns - 1, n_rows + 1 + len(table.attrs.get("annotations", ()))
     check_fits(out, n_rows=n_rows, n_columns=n_columns)
 
 
@@ -64,6 +64,7 @@ def write_like(
         decimal=table.decimal,
         encoding=reading.encoding,
         transpose=reading.transpose,
+        annotations=table.annotations(),
         n_index=table.n_index,
     )
 

@@ -4,7 +4,8 @@ import pickle
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -16,10 +17,13 @@ import pyarrow.compute as pc
 from ctxnorm.core.columns import as_list
 from ctxnorm.core.memory import check_memory
 from ctxnorm.core.messages import Stages, collect_warnings, listed, warn
+from ctxnorm.core.names import folded
+from ctxnorm.core.times import iso_dates
 from ctxnorm.kernels.threads import count_threads, map_in_threads
 from ctxnorm.tables.cells import (
     Block,
     Kind,
+    are_among,
     as_names,
     as_slice,
     as_text,
@@ -32,6 +36,7 @@ from ctxnorm.tables.cells import (
 from ctxnorm.tables.column_types import (
     Column,
     ColumnType,
+    Spelling,
     Survey,
     shown_marks,
     trailing_zeros,
@@ -39,10 +44,10 @@ from ctxnorm.tables.column_types import (
 )
 from ctxnorm.tables.delimited import DelimitedFile
 from ctxnorm.tables.formats import input_format
-from ctxnorm.tables.non_samples import Sieve
+from ctxnorm.tables.non_samples import Sieve, named_units
 from ctxnorm.tables.parquet import ParquetFile
 from ctxnorm.tables.reading import NamedColumns, Reading, Role
-from ctxnorm.tables.samples import Source, Transposed, WithSampleSheet
+from ctxnorm.tables.samples import Annotation, SampleSheet, Source, Transposed, WithSampleSheet
 from ctxnorm.tables.workbook import Workbook
 
 Names = str | Sequence[str] | None
@@ -51,6 +56,7 @@ _SOURCES: dict[str, Any] = {"parquet": ParquetFile, "xlsx": Workbook}
 # Bytes of memory for each byte of a file that is read whole.
 _MEMORY_PER_BYTE = 4
 _MOST_SPELLINGS = 1000
+_REGIONS = {"EU", "EUR", "EMEA", "APAC", "LATAM", "ASIA", "OC", "ZA"}
 # What pandas calls a column without a name, and then writes to the next file.
 _PLACEHOLDER = re.compile(r"(Unnamed: \d+(\.\d+)?)?")
 
@@ -82,7 +88,8 @@ class Table:
     attrs : dict
         What the numbers no longer show, by column, which `frame` passes on. "units" has the units
         that were dropped. "spellings" has, for labels that were read as floats, the text of each
-        that ends in a zero, such as {"1.1": "1.10"}. An empty key is left out.
+        that ends in a zero, such as {"1.1": "1.10"}. "annotations" lists the columns of a
+        transposed file that are no samples. An empty key is left out.
     sep, decimal, unit
         The separator, if the file has one, its decimal mark, and "line", "row" or "column".
     """
@@ -97,14 +104,24 @@ class Table:
         progress: Stages | None = None,
         keeps_all: bool = False,
     ) -> None:
-        stamp, self._spool, self._na, self._progress = _stamp(path), spool, reading.na, progress
-        source = _source(path, reading, named, is_whole=spool is None)
+        stamp, self._spool, self._progress = _stamp(path), spool, progress
+        self._reading, sheet = reading, None
+        if reading.samples is not None:
+            own = _source(Path(reading.samples), Reading(encoding=reading.encoding), named)
+            sheet = SampleSheet(own, Path(reading.samples).name, reading.sample_column)
+        elif reading.sample_column is not None:
+            raise ValueError("--sample-column names a column of the sheet: give --samples too.")
+        self._annotations: list[Annotation] = []
+        self._units: dict[int, str] = {}
+        if reading.transpose:
+            samples = NamedColumns(only=named.samples if sheet is None else sheet.possible_names())
+            source: Source = self._transposed(_source(path, reading, samples), named, sheet)
+        else:
+            source = _source(path, reading, named, is_whole=spool is None)
         self._n_own = len(source.names)
         self.n_index = len(source.row_names) if isinstance(source, ParquetFile) else 0
-        if reading.samples is not None:
-            own = Reading(encoding=reading.encoding)
-            sheet = _source(Path(reading.samples), own, named, is_whole=True)
-            source = WithSampleSheet(source, sheet, Path(reading.samples).name)
+        if sheet is not None:
+            source = WithSampleSheet(source, sheet)
         self._source, self.sep, self.unit = source, source.sep, source.unit
         self._names = [name or f"column {at + 1}" for at, name in enumerate(source.names)]
         if len(set(self._names)) < len(self._names):
@@ -114,7 +131,7 @@ class Table:
         self.positions = {name: at for at, name in enumerate(self._names)}
         roles = self._roles(named)
         self._keeps = (np.array(roles) != "feature") | keeps_all
-        self._units: dict[int, str] = {}
+        self._roles_by_position, self._covariates = roles, named.covariates(self._names)
         survey = self._survey(roles)
         self._decide(survey, named, reading.decimal, path.name)
         self.attrs = self._attributes(survey)
@@ -128,6 +145,7 @@ class Table:
             self._keeps[is_text] = True
             with collect_warnings():
                 self._survey(roles)
+        self._refuse_lost_regions(survey)
         if _stamp(path) != stamp:
             raise ValueError(f"{path.name!r} changed while it was being read: try again.")
 
@@ -151,7 +169,13 @@ class Table:
         at, dtype = self.positions[name], self.types[name].dtype
         gaps, stored = chunk.kinds[:, at] == Kind.GAP, chunk.stored.get(at)
         if is_string(dtype):
-            return pc.if_else(gaps, pa.scalar(None, dtype), tidy(as_text(stored)).cast(dtype))
+            text = tidy(as_text(stored)).cast(dtype)
+            gaps &= ~are_among(text, self._reading.not_na)
+            text = pc.if_else(gaps, pa.scalar(None, dtype), text)
+            if self._reading.date_order is None or self._roles_by_position[at] != "label":
+                return text
+            dates = iso_dates(text.to_pandas().rename(name), self._reading.date_order)
+            return pa.array(dates.to_numpy(object), dtype, from_pandas=True)
         if stored is not None and (
             not is_number(dtype) or (stored.type == dtype and not gaps.any())
         ):
@@ -159,10 +183,20 @@ class Table:
         return pa.array(self.numbers(chunk, np.array([at]))[:, 0], from_pandas=True).cast(dtype)
 
     def unchanged(self, chunk: Chunk, name: str, *, is_text: bool) -> pa.Array:
-        """A column as the file has it. For a format with types, exact numbers are numbers."""
-        stored, kind = chunk.stored[self.positions[name]], self.types.get(name)
-        is_typed = not is_text and kind is not None and kind.is_exact and is_string(stored.type)
-        return self.column(chunk, name) if is_typed else stored
+        """A column as the file has it. For a format with types, numbers are numbers."""
+        if not is_text and name in self._written_as_numbers:
+            return self.column(chunk, name)
+        return chunk.stored[self.positions[name]]
+
+    def annotations(self) -> list[tuple[int, pa.Array]]:
+        """A transposed file's annotation columns, each with the number of samples before it."""
+        if not self._annotations:
+            return []
+        lines = np.concatenate([chunk.lines for chunk in self.chunks()])
+        written = pa.array([self.positions[name] for name in self.header])
+        return [
+            (int((lines < line).sum()), cells.take(written)) for line, cells in self._annotations
+        ]
 
     def frame(self) -> pd.DataFrame:
         # Arrow would keep the memory of the text, where NumPy cannot use it.
@@ -198,6 +232,49 @@ class Table:
         cells = (self.unchanged(chunk, first, is_text=True) for chunk in self.chunks())
         return pd.Index([name for part in cells for name in as_names(part)], name=first)
 
+    @cached_property
+    def _written_as_numbers(self) -> set[str]:
+        """The columns of text whose spelling says no more than their numbers do."""
+        spellings: dict[str, Spelling] = {}
+        for chunk in self.chunks():
+            for at, cells in chunk.stored.items():
+                name = self._names[at]
+                if (
+                    name in self.types
+                    and is_number(self.types[name].dtype)
+                    and is_string(cells.type)
+                ):
+                    role = "feature" if name in self._covariates else self._roles_by_position[at]
+                    spelling = spellings.setdefault(name, Spelling(role))
+                    spelling.add(cells, self.column(chunk, name))
+        return {name for name, spelling in spellings.items() if not spelling.matters}
+
+    def _transposed(self, file: Source, named: NamedColumns, sheet: SampleSheet | None) -> Source:
+        source = Transposed(file, named, self._reading.na, sheet)
+        self._annotations = source.annotations
+        for each in source.annotations:
+            if folded(each.name) in ("unit", "units"):
+                self._units = named_units(as_names(each.cells))
+        return source
+
+    def _refuse_lost_regions(self, survey: Survey) -> None:
+        """Beside EU and AS, NA is more likely North America than a missing value."""
+        if "NA" in (*self._reading.na, *self._reading.not_na):
+            return
+        for name, kind in self.types.items():
+            at = self.positions[name]
+            if survey.roles[at] == "unused" or not survey.counts[at, Kind.GAP]:
+                continue
+            if not (is_string(kind.dtype) and is_string(survey.stored[at])):
+                continue
+            cells = (as_names(chunk.stored[at].unique()) for chunk in self.chunks())
+            labels = set(chain.from_iterable(cells))
+            if "NA" in labels and (regions := sorted(labels & _REGIONS)):
+                raise ValueError(
+                    f"Column {name!r} has 'NA' beside {listed(regions)}: give --not-na NA if it is "
+                    "a label, or --na NA if it marks a missing value."
+                )
+
     def _attributes(self, survey: Survey) -> dict[str, Any]:
         numeric = {
             self.positions[name]: name for name, kind in self.types.items() if is_number(kind.dtype)
@@ -210,7 +287,11 @@ class Table:
             and self.types[numeric[at]].dtype == pa.float64()
             and 0 < len(texts) <= _MOST_SPELLINGS
         }
-        attributes = {"units": units, "spellings": spellings}
+        attributes = {
+            "units": units,
+            "spellings": spellings,
+            "annotations": [each.name for each in self._annotations],
+        }
         return {key: value for key, value in attributes.items() if value}
 
     def _roles(self, named: NamedColumns) -> list[Role]:
@@ -246,16 +327,16 @@ class Table:
         grids = (grid for grid in self._source.grids() if len(grid.lines))
         if (first := next(grids, None)) is None:
             return
-        block = classify(first, self._na, {})
+        na, own_na = self._reading.na, self._reading.own_na(self._names)
+        classified = partial(classify, na=na, own_na=own_na)
+        block = classified(first, units={})
         units = _units(block, roles)
         self._units |= units
         for unit in dict.fromkeys(units.values()):
             names = [self._names[at] for at in units if units[at] == unit]
             warn(f"Column {listed(names)} is read as numbers, without the unit {unit!r}.")
-        yield classify(first, self._na, units) if units else block
-        yield from map_in_threads(
-            partial(classify, na=self._na, units=units), grids, count_threads()
-        )
+        yield classified(first, units=units) if units else block
+        yield from map_in_threads(partial(classified, units=units), grids, count_threads())
 
     def _kept(self, blocks: Iterable[Block]) -> Iterator[Block]:
         for block in blocks:
@@ -312,22 +393,23 @@ class Table:
                 decided[look] = column.decide(given=given, usual=usual)
             self.types[name] = decided[look]
         marks = shown or {kind.decimal for kind in self.types.values() if is_number(kind.dtype)}
+        if self.sep is None:
+            # A file with types has no decimal mark of its own, whatever its text cells show.
+            marks = set()
         self.decimal = given or ("," if "," in marks and "." not in shown else ".")
         self._has_comma = np.array(
             [name in self.types and self.types[name].decimal == "," for name in self._names]
         )
 
 
-def _source(path: Path, reading: Reading, named: NamedColumns, *, is_whole: bool) -> Source:
+def _source(path: Path, reading: Reading, named: NamedColumns, *, is_whole: bool = True) -> Source:
     kind = _SOURCES.get(input_format(path), DelimitedFile)
-    if is_whole or reading.transpose or kind is Workbook:
+    if is_whole or kind is Workbook:
         check_memory(
             _MEMORY_PER_BYTE * kind.size(path), f"Reading {path.name!r}", "use a sample of its rows"
         )
     if reading.sheet is not None and kind is not Workbook:
         raise ValueError(f"--sheet is for xlsx workbooks, and {path.name!r} is not one.")
-    if reading.transpose:
-        return Transposed(kind(path, reading, NamedColumns()))
     return kind(path, reading, named)
 
 
@@ -367,8 +449,12 @@ def read_table(
     skip_rows: int | None = None,
     sheet: str | None = None,
     na: str | float | Sequence[str | float] = (),
+    not_na: Names = None,
+    date_order: str | None = None,
     transpose: bool = False,
     samples: Path | str | None = None,
+    sample_column: str | None = None,
+    sample_names: Iterable[str] = (),
     whole_sheet: bool = False,
     row_names: bool = True,
     progress: Stages | None = None,
@@ -410,11 +496,23 @@ def read_table(
         The name of a workbook's sheet.
     na : str, number or list of them, optional
         What means a missing value, besides an empty cell, ``?``, ``NA`` and their like.
+        ``"glucose=0"`` holds for one column only.
+    not_na : str or list of str, optional
+        Text such as ``NA`` that is a label, in a column of words.
+    date_order : {"dmy", "mdy"}, optional
+        Whether the day or the month comes first in a date such as 03/04/2021. With it, such dates
+        among the labels are returned as 2021-04-03 or 2021-03-04.
     transpose : bool, default=False
-        The file has its samples in columns, and its variables in rows.
+        The file has its samples in columns, and its variables in rows. Columns of text that
+        describe the variables are not returned, nor are those in `ignore`.
     samples : str or Path, optional
         A sample sheet, which is joined by the names in its first column. It gives the columns
         that are named above, or all of them if none is.
+    sample_column : str, optional
+        The sample sheet's column of names, where it is not clear.
+    sample_names : list of str, optional
+        With `transpose`, names that are known to be those of samples. A header is found by them,
+        even if they are numbers.
     whole_sheet : bool, default=False
         Take all columns of the sample sheet in any case.
     row_names : bool, default=True
@@ -453,9 +551,12 @@ def read_table(
         encoding=encoding,
         skip_rows=skip_rows,
         sheet=sheet,
-        na=[str(text) for text in as_list(na)],
+        na=as_list(na),
+        not_na=as_list(not_na),
+        date_order=date_order,
         transpose=transpose,
         samples=None if samples is None else Path(samples),
+        sample_column=sample_column,
     )
     all_labels = [*as_list(target), *as_list(context), *as_list(labels)]
     named = NamedColumns(
@@ -463,6 +564,7 @@ def read_table(
         as_list(ignore),
         as_list(features),
         outcome=None if task == "classify" else target,
+        samples=sample_names,
         wants_all=whole_sheet or not (all_labels or as_list(features)),
     )
     table = Table(Path(path), reading, named, progress=progress)

@@ -33,6 +33,12 @@ _RECALCULATE = re.compile(rb"fullCalcOnLoad=.(1|true)")
 _ERROR = re.compile(r"#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!)")
 
 
+class _Number(str):
+    """The text of a cell that the sheet stores as a number."""
+
+    __slots__ = ()
+
+
 class Workbook:
     unit = "row"
     sep: str | None = None
@@ -72,8 +78,14 @@ class Workbook:
         for start in range(0, len(self._rows), n_rows):
             block = self._rows[start : start + n_rows]
             lines, lengths = np.array([(line, len(cells)) for line, cells in block]).T
-            cells = trimmed(pa.array([cell for _, row in block for cell in row], TEXT))
-            yield as_grid(lines, lengths, cells, self.names, unit=self.unit, may_be_short=True)
+            cells = [cell for _, row in block for cell in row]
+            text = trimmed(pa.array(cells, TEXT))
+            grid = as_grid(lines, lengths, text, self.names, unit=self.unit, may_be_short=True)
+            were_numbers = np.zeros((len(block), len(self.names)), dtype=bool)
+            is_stored = np.arange(len(self.names)) < lengths[:, None]
+            were_numbers[is_stored] = [isinstance(cell, _Number) for cell in cells]
+            grid.were_numbers = were_numbers[np.isin(lines, grid.lines)]
+            yield grid
 
 
 @contextmanager
@@ -159,7 +171,7 @@ def _text(cell: Any, decimal: str) -> str:
         if float(value).is_integer() and set(cell.number_format) == {"0"}:
             # The format 000 shows 7 as the code 007.
             return f"{int(value):0{len(cell.number_format)}d}"
-        return repr(value).replace(".", decimal)
+        return _Number(repr(value).replace(".", decimal))
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     # How Excel stores a carriage return, which openpyxl leaves as it is.
@@ -212,7 +224,8 @@ def _refuse_errors(rows: Rows, names: list[str], named: NamedColumns, reading: R
 
 
 def _cell_at(rows: Rows, line: int, at: int) -> str:
-    return "".join(rows.get(line, [])[at : at + 1])
+    cells = rows.get(line, [])
+    return cells[at] if at < len(cells) else ""
 
 
 def _spread_merged(rows: Rows, areas: Iterable[Area]) -> None:

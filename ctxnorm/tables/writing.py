@@ -3,7 +3,7 @@
 import codecs
 import gzip
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from itertools import chain
@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from ctxnorm.core.staging import staged
 from ctxnorm.kernels.threads import count_threads, map_in_threads
-from ctxnorm.tables.cells import TEXT, as_text, is_number, turned
+from ctxnorm.tables.cells import CODE, TEXT, as_text, is_number, matches, turned
 from ctxnorm.tables.formats import is_gzipped, output_format
 
 SHEET_ROWS, SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
@@ -41,20 +41,25 @@ def write_table(
     decimal: str = ".",
     encoding: str | None = None,
     transpose: bool = False,
+    annotations: Sequence[tuple[int, pa.Array]] = (),
     n_index: int = 0,
 ) -> None:
     """Write in the format that the name of `out` gives.
 
-    The first three keywords are for text. Parquet marks `n_index` columns as pandas' index.
+    The first three keywords are for text. A transposed table gets its `annotations`, each of which
+    is a column with the number of samples before it. Parquet marks `n_index` columns as pandas'
+    index.
     """
     kind = output_format(out)
-    if transpose:
-        header, chunks = _transposed(header, chunks, decimal if kind in ("csv", "tsv") else None)
+    if transpose and kind != "xlsx":
+        mark = None if kind == "parquet" else decimal
+        header, chunks = _transposed(header, chunks, annotations, mark)
     with staged(out) as path:
         if kind == "parquet":
             _write_parquet(path, header, chunks, n_index)
         elif kind == "xlsx":
-            _write_sheet(path, header, chunks)
+            rows = _rows(header, chunks)
+            _write_sheet(path, _transposed_rows(list(rows), annotations) if transpose else rows)
         else:
             sep = "\t" if kind == "tsv" else sep
             _write_text(path, header, chunks, sep, decimal, encoding or "utf-8")
@@ -109,7 +114,10 @@ def _singly(columns: Columns) -> list[pa.Array]:
 
 
 def _transposed(
-    header: Sequence[str], chunks: Iterable[Columns], decimal: str | None
+    header: Sequence[str],
+    chunks: Iterable[Columns],
+    annotations: Sequence[tuple[int, pa.Array]],
+    decimal: str | None,
 ) -> tuple[list[str], list[Columns]]:
     """A header and chunks with the first column as the header, and the samples in columns.
 
@@ -131,7 +139,33 @@ def _transposed(
     if decimal is None:
         with suppress(pa.ArrowInvalid):
             columns = [each.cast(pa.float64()) for each in columns]
-    return [each[0].as_py() or "" for each in (names, *samples)], [[names[1:], *columns]]
+    headings = [each[0].as_py() or "" for each in samples]
+    for place, own in reversed(annotations):
+        heading, rest = _annotation(own, width, is_typed=decimal is None)
+        headings.insert(place, heading)
+        columns.insert(place, rest)
+    return [names[0].as_py() or "", *headings], [[names[1:], *columns]]
+
+
+def _transposed_rows(
+    rows: list[Sequence[Any]], annotations: Sequence[tuple[int, pa.Array]]
+) -> Iterable[Sequence[Any]]:
+    """For a sheet, in which each cell keeps its own type."""
+    for place, own in reversed(annotations):
+        heading, rest = _annotation(own, len(rows[0]), is_typed=True)
+        rows.insert(place + 1, [heading, *rest.to_pylist()])
+    return zip(*rows, strict=True)
+
+
+def _annotation(cells: pa.Array, n_rows: int, *, is_typed: bool) -> tuple[str, pa.Array]:
+    """Its heading and its other cells, which are empty in the rows that a command adds."""
+    rest = pa.concat_arrays([cells[1:], pa.nulls(n_rows - len(cells), TEXT)])
+    if is_typed and not matches(rest, CODE).any():
+        filled = pc.if_else(pc.equal(rest, ""), pa.scalar(None, TEXT), rest)
+        for kind in (pa.int64(), pa.float64()):
+            with suppress(pa.ArrowInvalid):
+                return cells[0].as_py(), filled.cast(kind)
+    return cells[0].as_py(), rest
 
 
 def _quoted(column: pa.Array, sep: str, decimal: str) -> pa.Array:
@@ -176,16 +210,20 @@ def _write_parquet(
             writer.write_table(table)
 
 
-def _write_sheet(path: Path, header: Sequence[str], chunks: Iterable[Columns]) -> None:
+def _rows(header: Sequence[str], chunks: Iterable[Columns]) -> Iterator[Sequence[Any]]:
+    yield header
+    for columns in chunks:
+        yield from zip(*(column.to_pylist() for column in _singly(columns)), strict=True)
+
+
+def _write_sheet(path: Path, rows: Iterable[Sequence[Any]]) -> None:
     from openpyxl import Workbook
 
     book = Workbook(write_only=True)
     sheet = book.create_sheet()
     with closing(sheet):
-        sheet.append([_cell(sheet, name) for name in header])
-        for columns in chunks:
-            for row in zip(*(column.to_pylist() for column in _singly(columns)), strict=True):
-                sheet.append([_cell(sheet, value) for value in row])
+        for row in rows:
+            sheet.append([_cell(sheet, value) for value in row])
     book.save(path)
 
 

@@ -22,6 +22,11 @@ DATES = {
 }
 OTHERS = {
     "offsets": pd.Series(["2021-01-01T09:00-05:00", "2021-01-01T12:00+02:00", "2021-01-01 11:00Z"]),
+    "day first": pd.Series(["01/10/2021", "31/12/2020", "01/02/2021"]),
+    "dotted": pd.Series(["1.10.2021 08:00", "31.12.2020", "1. 2. 2021"]),
+    "month first": pd.Series(["12/31/20 1:00 PM", "12/31/20 12:30 AM", "12/31/20 11:00 am"]),
+    "named": pd.Series(["1 Oct 2021", "December 31, 2020", "01-FEB-21"]),
+    "year first": pd.Series(["2021.10.01", "2020.12.31", "2021.02.01"]),
     "months": pd.Series(["2021-10", "2020-12", "2021-02"]),
     "numbers": pd.Series([10, -1, 2.5]),
     "digits": pd.Series(["10", "01", "2"]),
@@ -42,6 +47,10 @@ def test_times_are_put_in_order(kind):
     [
         (["03/04/2021", "05/04/2021"], "'03/04/2021', a form in which either the day or the month"),
         (["2021-01-01", "3.4.21 10:00"], "either the day or the month"),
+        (["13/04/2021", "04/14/2021"], "neither the day nor the month comes first"),
+        (["21-04-30", "21-05-01"], "either the day or the year"),
+        (["4/30/55", "4/30/85"], "century is unknown"),
+        (["31/04/2021", "13/04/2021"], "'31/04/2021', which is no date"),
         (["batch2", "batch10"], "'batch10', whose order in time is unknown"),
         (pd.Categorical(["batch2", "batch10"]), "order in time is unknown"),
         (["2021-02-28", "2021-02-30"], "'2021-02-30' among its dates"),

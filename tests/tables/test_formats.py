@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from ctxnorm import ContextWarning
@@ -179,3 +181,54 @@ def test_the_commands_pass_on_every_reading_flag(command, tmp_path):
     flags = "--sep : --decimal , --encoding cp1252 --skip-rows 1 --na lost --method center"
     assert command(f"normalize in.txt --context site --out out.txt {flags}").code == 0
     assert (tmp_path / "out.txt").read_text("cp1252") == "site:x:y\né:-1000:-1\né:1000:\né:0:1\n"
+
+
+def test_partitions_keep_their_spelling(tmp_path):
+    FRAME.assign(site=["007", "01", "1", "1"]).to_parquet(tmp_path / "p", partition_cols=["site"])
+    assert read(tmp_path / "p")["site"].tolist() == ["007", "01", "1", "1"]
+
+
+def test_the_files_of_a_folder_may_differ(tmp_path):
+    pd.DataFrame({"site": [1], "x": [1]}).to_parquet(tmp_path / "a.pq")
+    pd.DataFrame({"y": [7.0], "site": ["b"], "x": [2.5]}).to_parquet(tmp_path / "b.pq")
+    expected = pd.DataFrame({"site": ["1", "b"], "x": [1, 2.5], "y": [np.nan, 7]})
+    pd.testing.assert_frame_equal(read(tmp_path), expected)
+
+
+def test_an_index_that_no_longer_fits_its_rows_is_none(tmp_path):
+    table = pa.Table.from_pandas(FRAME.set_axis(pd.RangeIndex(10, 14, name="id")))
+    pq.write_table(table.take([1, 3]), tmp_path / "t.parquet")
+    found = read_table(tmp_path / "t.parquet")
+    pd.testing.assert_frame_equal(found, pd.read_parquet(tmp_path / "t.parquet"))
+
+
+@pytest.mark.parametrize("na", ["-999.9", "x=-999.9"])
+def test_na_finds_its_number_in_a_narrow_float(tmp_path, na):
+    FRAME.assign(x=np.float32([1, -999.9, 2, 3])).to_parquet(tmp_path / "t.parquet")
+    np.testing.assert_array_equal(read(tmp_path / "t.parquet", na=na)["x"], [1, np.nan, 2, 3])
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_a_numeric_cell_is_never_read_again_as_text(workbook, transpose, decimal):
+    rows = [["id", "site", "x"], ["p", "a", 2.345], ["q", "a", 7], ["r", "b", "1.234,5"]]
+    path = workbook(data=zip(*rows, strict=True) if transpose else rows)
+    assert read(path, transpose=transpose, decimal=decimal)["x"].tolist() == [2.345, 7, 1234.5]
+
+
+def test_nor_is_a_number_of_a_transposed_parquet_file(tmp_path):
+    pd.DataFrame({"id": ["x"], "p": [2.345], "q": [1.5]}).to_parquet(tmp_path / "t.parquet")
+    assert read(tmp_path / "t.parquet", transpose=True, decimal=",")["x"].tolist() == [2.345, 1.5]
+
+
+@pytest.mark.parametrize("out", ["o.parquet", "o.xlsx"])
+def test_columns_that_are_copied_are_numbers_unless_their_spelling_matters(command, out):
+    rows = ["1.10,20.0,1e-05,007,1.10", "1.10,21.50,0.5,8,1.2", "1.10,25,NA,9,1.1"]
+    lines = [f"{row},{x}" for row, x in zip(rows, (1, 5, 2), strict=True)]
+    Path("in.csv").write_text("\n".join(["site,age,p,code,version,x", *lines]))
+    ignored = "--ignore p --ignore code --ignore version"
+    assert (
+        command(f"harmonize in.csv --context site --covariate age {ignored} --out {out}").code == 0
+    )
+    written = pd.read_parquet(out) if out == "o.parquet" else pd.read_excel(out, dtype=object)
+    assert written.iloc[0, :5].tolist() == ["1.10", 20, 1e-05, "007", "1.10"]

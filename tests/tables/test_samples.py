@@ -92,3 +92,103 @@ def test_only_the_named_columns_of_a_sheet_are_used(read):
 def test_a_mistake_is_named(run, line, table, sheet, message):
     finished = run(line, table, sheet)
     assert (finished.code, message in finished.err) == (2, True), finished.err
+
+
+def with_columns(table, *columns, at=1):
+    rows = [line.split(",") for line in table.splitlines()]
+    for row, *cells in zip(rows, *columns, strict=True):
+        row[at:at] = cells
+    return "".join(",".join(row) + "\n" for row in rows)
+
+
+DESCRIPTION, LENGTH = ["Description", "kinase", ""], ["Length", "1500", "20"]
+
+
+@pytest.mark.parametrize("at", [1, 3, 5])
+def test_annotations_are_carried_through_in_their_places(run, at):
+    columns = DESCRIPTION, ["Start", "1;90", "7"], ["Flag", "", ""]
+    finished = run(JOINED, with_columns(MATRIX, *columns, at=at))
+    assert "'Description', 'Start', 'Flag' holds no numbers" in finished.err
+    assert Path("out.csv").read_text() == with_columns(CENTERED, *columns, at=at)
+
+
+@pytest.mark.parametrize("read", [pd.read_csv, pd.read_parquet, pd.read_excel])
+def test_an_annotation_of_numbers_needs_ignore(run, read):
+    table = with_columns(MATRIX, DESCRIPTION, LENGTH)
+    assert "'Length': add a row for it, or give an annotation to --ignore" in run(JOINED, table).err
+    out = "out." + read.__name__.removeprefix("read_").replace("excel", "xlsx")
+    assert run(f"{JOINED} --ignore len* --out {out}", table).code == 0
+    assert read(out).iloc[0].tolist() == ["m1", "kinase", 1500, -0.5, 0.5, -5, 5]
+
+
+@pytest.mark.parametrize("above", ["", "na", "symbol"])
+def test_without_a_sheet_text_among_the_measurements_is_an_annotation(run, above):
+    symbols = ["symbol", above, "TP53", "EGFR"]
+    assert run(f"{NORMALIZE} --transpose", with_columns(ANNOTATED, symbols)).code == 0
+    expected = CENTERED.replace("\nm1", "\nbatch,A,A,B,B\nm1")
+    assert Path("out.csv").read_text() == with_columns(expected, symbols)
+
+
+def test_a_sample_that_failed_is_no_annotation(run):
+    table = with_columns(ANNOTATED, ["s0", "A", "failed", "failed"], at=3)
+    assert "Column 4 has 'failed' in row 'm1'" in run(f"{NORMALIZE} --transpose", table).err
+
+
+def test_numbers_stay_numbers_in_a_sheet_that_has_a_row_of_labels(run):
+    assert run(f"{NORMALIZE} --transpose --out out.xlsx", ANNOTATED).code == 0
+    assert pd.read_excel("out.xlsx", dtype=object)["s1"].tolist() == ["A", -0.5, -2]
+
+
+GEO = '!Series_title\t"A; b"\n\n' + '!Sample_title\t"1"\t"2"\t"3"\t"4"\n' * 250
+LAYOUTS = {
+    "GEO": (GEO + "!series_matrix_table_begin\n", "!series_matrix_table_end\n"),
+    "GCT": ("#1.2\n2\t4\n", ""),
+    "GCT from a spreadsheet": ("#1.3\t\t\t\t\n2\t4\t0\t0\t\n", ""),
+    "featureCounts": ('# Program:featureCounts v2.0.1; Command:"featureCounts" "-a" "x"\n', ""),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_lines_around_an_expression_matrix(run, layout):
+    above, below = LAYOUTS[layout]
+    assert run(JOINED, above + MATRIX.replace(",", "\t") + below).code == 0
+    assert Path("out.csv").read_text().replace("\t", ",") == CENTERED
+
+
+@pytest.mark.parametrize(
+    ("own", "listed"), [("X1.a", "1-a"), ("bam/P7.bam", "p7"), ("P07", "P7"), ("contrl", "control")]
+)
+def test_a_near_match_is_named(run, own, listed):
+    finished = run(JOINED, MATRIX.replace("s4", own), SHEET.replace("s4", listed))
+    assert f"but has {listed!r}, which may be {own!r}" in finished.err
+
+
+NUMBERED = MATRIX.replace(",s", ",")
+
+
+@pytest.mark.parametrize("corner", ["", "X"])
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_sheet_is_not_joined_on_its_row_numbers(run, corner, first):
+    numbers = [corner, *map(str, range(first, first + 4))]
+    assert run(JOINED, NUMBERED, with_columns(SHEET.replace("\ns", "\n"), numbers, at=0)).code == 0
+    assert Path("out.csv").read_text() == CENTERED.replace(",s", ",")
+
+
+def test_two_columns_that_could_name_the_samples_need_the_flag(run):
+    sheet = ",mouse,batch\n1,3,B\n2,1,A\n3,4,B\n4,2,A\n"
+    assert "'column 1', 'mouse' could each" in run(JOINED, NUMBERED, sheet).err
+    assert run(f"{JOINED} --sample-column Mouse", NUMBERED, sheet).code == 0
+    assert Path("out.csv").read_text() == CENTERED.replace(",s", ",")
+
+
+def test_a_table_is_not_joined_on_its_row_numbers(run):
+    table, sheet = ",id,m1\n1,4,20\n2,1,1\n3,3,10\n4,2,2\n", "id,batch\n1,A\n2,A\n3,B\n4,B\n"
+    assert run(f"{NORMALIZE} --samples sheet.csv", table, sheet).code == 0
+    assert Path("out.csv").read_text() == ",id,m1\n1,4,5\n2,1,-0.5\n3,3,-5\n4,2,0.5\n"
+
+
+def test_a_header_of_numbers_is_known_by_the_samples_names(tmp_path):
+    (path := tmp_path / "in.csv").write_text(NUMBERED)
+    with pytest.raises(ValueError, match="looks like data"):
+        read_table(path, transpose=True)
+    assert read_table(path, transpose=True, sample_names="1234")["m2"].tolist() == [4, 8, 5, 7]

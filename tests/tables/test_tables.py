@@ -321,3 +321,25 @@ def test_the_table_notes_what_its_numbers_no_longer_show(read):
     assert read(HEADER + "(name),-,(mm),[kg]\n" + BODY).attrs == {"units": {"x": "mm", "y": "kg"}}
     found = read("site,kind,x\n1.10,2.5,3 cm\n1.2,3.0,4 cm\n").attrs
     assert found == {"units": {"x": "cm"}, "spellings": {"site": {"1.1": "1.10"}, "kind": {}}}
+
+
+def test_na_can_hold_for_one_column(read, blocks):
+    table = read("site,x,y\n0,0,0\n1,2.5,3\n", na="X=0")
+    np.testing.assert_array_equal(table, [[0, np.nan, 0], [1, 2.5, 3]])
+
+
+def test_a_region_called_na(read):
+    text = "site,kind,x\nEU,1,1\nNA,NA,NA\nAS,2,3\n"
+    with pytest.raises(ValueError, match=r"'NA' beside 'EU': give --not-na NA .* or --na NA"):
+        read(text)
+    kept = read(text, not_na="NA")
+    assert kept["site"].tolist() == ["EU", "NA", "AS"]
+    np.testing.assert_array_equal(kept[["kind", "x"]], [[1, 1], [np.nan, np.nan], [2, 3]])
+    assert read(text, na="NA")["site"].isna().tolist() == [False, True, False]
+    assert read(text.replace("EU", "CN"))["site"].isna().sum() == 1
+
+
+@pytest.mark.parametrize(("order", "date"), [("dmy", "2021-04-03"), ("mdy", "2021-03-04")])
+def test_date_order_settles_dates_among_the_labels(read, order, date):
+    table = read("site,kind,x\n03/04/2021,u,1\n,v,2\n", date_order=order)
+    assert table.fillna("").to_numpy().tolist() == [[date, "u", 1], ["", "v", 2]]
