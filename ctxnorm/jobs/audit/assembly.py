@@ -151,12 +151,13 @@ class Auditor:
         """A table without names or contexts can be in the wrong order and show no other sign."""
         codes = self._context.values[:MOST_ROWS]
         ours = standardized(centred_by(codes, self._inputs[BEFORE][:MOST_ROWS]))
-        for name, X in self._inputs.items():
-            theirs = standardized(centred_by(codes, X[:MOST_ROWS]))
+        for name in self._study.unnamed:
+            theirs = standardized(centred_by(codes, self._inputs[name][:MOST_ROWS]))
             if (ours * theirs).sum() < 0.3 * (ours**2).sum():
-                warn(
-                    f"The values of {name!r} hardly follow the original's within a context: if "
-                    "its rows or columns are in another order, its verdict means nothing."
+                raise ValueError(
+                    f"The values of {name!r} hardly follow the original's within a context, so its "
+                    "rows or columns seem to be in another order. Give both tables the names of "
+                    "their samples and features, by which they are then matched."
                 )
 
     def _trace(self, X: np.ndarray, whole: np.ndarray) -> tuple[Trace, np.ndarray]:

@@ -12,7 +12,7 @@ from ctxnorm.core.column_kinds import looks_continuous
 from ctxnorm.core.columns import as_list, named_by_text
 from ctxnorm.core.contexts import is_number_column
 from ctxnorm.core.labels import as_text
-from ctxnorm.core.matching import corrected_features, finite_numbers
+from ctxnorm.core.matching import corrected_features, finite_numbers, is_matched_by_name
 from ctxnorm.core.messages import listed
 from ctxnorm.core.roles import Request, ResolvedTable, Use, resolve
 from ctxnorm.core.rows import content_order
@@ -60,6 +60,7 @@ class Study:
     """The rows stand in a random order that depends on their content and the seed alone."""
 
     tables: dict[str, np.ndarray]  # BEFORE first
+    unnamed: list[str]  # the corrected tables whose rows are matched by position
     features: list[str]
     context: Variable
     covariates: list[Variable]
@@ -78,9 +79,10 @@ def define_study(before: Any, after: Any, request: Request, random: np.random.Ge
     resolved = resolve(frame, request, Use.AUDIT)
     rows, roles, names = resolved.frame, resolved.roles, resolved.roles.features
     shared = list(dict.fromkeys([*roles.carried, *as_list(roles.split)]))
+    given = _named_tables(after)
     tables = {BEFORE: finite_numbers(BEFORE, frame[names])} | {
         name: corrected_features(name, table, frame, names, shared)
-        for name, table in _named_tables(after).items()
+        for name, table in given.items()
     }
 
     is_judged = np.full(len(rows), roles.split is None)
@@ -108,6 +110,7 @@ def define_study(before: Any, after: Any, request: Request, random: np.random.Ge
     order = random.permutation(order)
     return Study(
         {name: table[positions[order]] for name, table in tables.items()},
+        [name for name in given if not is_matched_by_name(name, given[name], frame, names)],
         names,
         variables[0].at(order),
         [variable.at(order) for variable in variables[1:]],

@@ -89,10 +89,14 @@ def test_awkward_tables_are_sampled_and_say_so(monkeypatch):
     assert result.variance["share"].isna().tolist() == 2 * ([True] * 2 + [False] * 10)
 
 
-def test_rows_in_an_order_that_nothing_names_are_noticed():
-    frame = sites(n_rows=60)
-    with pytest.warns(ContextWarning, match="another order"):
-        audit(frame, z_scored(frame).to_numpy()[::-1], context="site", ignore="age")
+def test_rows_in_an_order_that_nothing_names_are_refused():
+    frame = sites(n_rows=60).rename(index="s{}".format)
+    scrambled = z_scored(frame).to_numpy()[::-1]
+    with pytest.raises(ValueError, match="another order"):
+        audit(frame, scrambled, context="site", ignore="age")
+    # With names, the same values are simply a bad correction.
+    named = pd.DataFrame(scrambled, frame.index, features(frame).columns)
+    assert verdicts(audit(frame, named, context="site", covariates="age").covariates) == ["lost"]
 
 
 @pytest.mark.parametrize(
