@@ -40,7 +40,8 @@ def audit(before: Path, after: list[Path], out: Path, **given: Any) -> None:
     with collect_warnings() as warnings:
         original = _read(before, reading, given)
         # The sample sheet and the flags that place the header describe the original only.
-        own = reading | {"samples": None, "skip_rows": None, "sheet": None}
+        own = reading | dict.fromkeys(["samples", "sample_column", "skip_rows", "sheet"])
+        own["sample_names"] = original.index
         tables = {name: _read(path, own, given) for name, path in _named(after).items()}
     for message in warnings.values():
         warn(message)
