@@ -27,6 +27,9 @@ from ctxnorm.cli.terminal import say_corrected, stages
     ),
     flags.flag("baseline_file", "FILE", "The baseline rows of new contexts.", Path | None),
     flags.EXTRAPOLATE,
+    flags.flag(
+        "ignore", "COL", "A column of a transposed file that is no sample. May repeat.", flags.Texts
+    ),
     *flags.READING,
 )
 def apply(file: Path, out: Path, **given: Any) -> None:

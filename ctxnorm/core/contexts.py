@@ -410,7 +410,7 @@ def refuse_gaps(column: pd.Series, role: str, unit: str = "row") -> None:
     if column.hasnans:
         raise ValueError(
             f"{unit.capitalize()} {quoted(column.isna().idxmax())} has no value of the "
-            f"{role} {column.name!r}: give it one, or delete that {unit}."
+            f"{role} {column.name!r}: give it one, or delete that {unit}.{_gap_hint(column)}"
         )
 
 
@@ -418,4 +418,11 @@ def _missing_context(frame: pd.DataFrame, position: int, missing: np.ndarray) ->
     return ValueError(
         f"Context {quoted(frame.columns[position])} is missing (NaN) in row "
         f"{listed(frame.index[missing])}: drop such rows, or give them a context of their own."
+        f"{_gap_hint(frame.iloc[:, position])}"
     )
+
+
+def _gap_hint(column: pd.Series) -> str:
+    """Among words, NA may be a name, such as that of North America."""
+    hint = " In a file, an empty cell, ? or NA is no value; --not-na NA keeps that as a label."
+    return hint if infer_dtype(column) == "string" or column.isna().all() else ""

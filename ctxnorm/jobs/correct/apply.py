@@ -51,6 +51,7 @@ def apply_file(
     target: str | None = None,
     baseline_file: Path | None = None,
     extrapolate: bool = False,
+    ignore: Sequence[str] = (),
     progress: Stages | None = None,
 ) -> Any:
     """Correct the columns that the model names, wherever they stand. Returns the model.
@@ -67,7 +68,7 @@ def apply_file(
     classes = target or _of_training_file(model, "target")
     roles = column_roles(model)
     labels = [*roles["context"], *roles["covariates"], *as_list(classes) * is_label(baseline)]
-    named = NamedColumns(labels, only=roles["features"])
+    named = NamedColumns(labels, ignore, roles["features"], covariates=roles["covariates"])
     # The flags that place the header describe the main file only.
     files = [(source, reading), (baseline_file, replace(reading, skip_rows=None, sheet=None))]
     with ExitStack() as stack:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ctxnorm.core.columns import as_list
 from ctxnorm.core.matching import FEATURE
 from ctxnorm.core.messages import Stages
 from ctxnorm.jobs.predict.prediction import Predictor, about
@@ -39,7 +40,12 @@ def predict_file(
     roles, template = predictor.problem.roles, predictor.template
     if new_samples is not None:
         reading = replace(reading, samples=new_samples)
-    named = NamedColumns([*roles.carried, *template.labels], only=roles.features)
+    named = NamedColumns(
+        [*roles.carried, *template.labels],
+        as_list(given.get("ignore")),
+        roles.features,
+        covariates=roles.covariates,
+    )
     with about(subject, silenced=silenced):
         table = Table(new, reading, named, progress=progress, keeps_all=True)
         check_room(table, out, reading, n_added=1 + len(np.asarray(predictor.problem.classes)))
