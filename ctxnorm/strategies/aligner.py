@@ -161,9 +161,12 @@ class ContextualAligner(ContextualTransformer):
         """One context's mean and shrunk covariance."""
         if len(X) < FEWEST_ROWS:
             warn(
-                f"A context has fewer than {FEWEST_ROWS} rows, so aligning erases most of what "
-                "they hold: merge small contexts, or give new ones unseen='global'."
+                f"A context has fewer than {FEWEST_ROWS} rows, so it gets the training rows' "
+                "covariance, and a single row their mean too."
             )
+            # Its own would erase what these rows hold.
+            mean = centred(X, self.reference_.mean)[0] if len(X) > 1 else self.reference_.mean
+            return self.reference_._replace(mean=mean)
         return self._covariance(*centred(X, self.reference_.mean), self.reference_.scale)
 
     def transform_context(self, X: np.ndarray, estimate: Covariance) -> np.ndarray:

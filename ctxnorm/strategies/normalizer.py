@@ -175,7 +175,8 @@ class ContextualNormalizer(ContextualTransformer):
     baseline : class label, list of labels, DataFrame or array, optional
         Take the statistics from these rows only: one class of the training rows, or separate
         rows with the features and the context (by name; an array needs all columns of X). A
-        context with no baseline row is treated as one with a single row. A feature with no
+        training context with no baseline row is refused under ``unseen="error"``, and otherwise
+        gets the statistics of all baseline rows. A feature with no
         spread in the baseline is scaled by its deviation in the training rows, and one with no
         value there is left as it is, with a warning.
     ignore_wild_cells : bool
@@ -545,7 +546,9 @@ class ContextualNormalizer(ContextualTransformer):
             rows = self._separate_source(frame)
         lacked = baselines.lacked_features(rows.features, features, self._feature_names())
         self._unchanged = np.flatnonzero(lacked).tolist()
-        baselines.warn_of_uncovered(self._encoder, rows.codes, regresses=self.regressor is not None)
+        baselines.check_covered(
+            self._encoder, rows.codes, unseen=self.unseen, regresses=self.regressor is not None
+        )
         self._spare_scale = grouped_moments(features, one_context(features), 1).deviation()
         return rows
 

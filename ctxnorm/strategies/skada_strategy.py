@@ -83,8 +83,8 @@ class SkadaStrategy(ContextualTransformer):
     Some adapters, such as transfer component analysis, find a new space for each pair of domains.
     Their output is carried into the one space of `adapter_` by the linear map that does so best
     for the training rows. A context with fewer than three rows, or than components, is only
-    centred, with a warning. The training rows are what contexts are mapped onto, so a pickle
-    holds them. A gap is filled with its context's mean.
+    centred, and a single row not moved, with a warning. The training rows are what contexts are
+    mapped onto, so a pickle holds them. A gap is filled with its context's mean.
 
     References
     ----------
@@ -140,9 +140,9 @@ class SkadaStrategy(ContextualTransformer):
         if len(X) < (fewest := max(FEWEST_ROWS, getattr(self.adapter_, "n_components", 0))):
             warn(
                 f"A context has fewer than {fewest} rows, too few for skada's "
-                f"{type(self.adapter_).__name__}, and is only centred."
+                f"{type(self.adapter_).__name__}, and is only centred, unless it has one."
             )
-            return _Mapping(mean)
+            return _Mapping(mean if len(X) > 1 else self.mean_)
         adapter = self._fitted(self.adapter_, self._prepared(X, mean))
         own_space = _mapped(adapter, self.reference_, _TARGET)
         if np.array_equal(own_space, self._shared_space):

@@ -103,6 +103,13 @@ def test_a_tiny_context_warns_and_does_not_blow_up_later_rows(n_rows):
     assert model.transform(site("b")).abs().median().max() < 20
 
 
+@pytest.mark.filterwarnings("ignore:.*fewer than 3 rows")
+def test_a_tiny_context_keeps_what_its_rows_hold():
+    model, rows = ContextualAligner("site", unseen="estimate").fit(site("a")), site("b")[:2]
+    assert_allclose(model.transform(rows[:1]), features(rows[:1]))
+    assert_allclose(np.diff(model.transform(rows), axis=0), np.diff(features(rows), axis=0))
+
+
 def test_a_wide_table_needs_no_matrix_of_features_by_features():
     values = np.random.default_rng(0).normal(size=(30, 20_000))
     values[:, 0] = np.arange(30) % 2

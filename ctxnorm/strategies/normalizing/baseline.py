@@ -90,16 +90,26 @@ def lacked_features(baseline: np.ndarray, training: np.ndarray, names: pd.Index)
     return np.asarray(is_lacked)
 
 
-def warn_of_uncovered(encoder: ContextEncoder, codes: np.ndarray, *, regresses: bool) -> None:
-    if len(uncovered := encoder.known[np.bincount(codes, minlength=len(encoder)) == 0]):
-        fallback = "the centre of all baseline rows and the pooled scale"
-        if regresses:
-            fallback = "a fit to all baseline rows that ignores the category"
-        warn(
-            f"Context {listed(encoder.names)} has no baseline row in "
-            f"{listed(encoder.labels(uncovered))}, which gets {fallback}.",
-            topic="no baseline rows",
+def check_covered(
+    encoder: ContextEncoder, codes: np.ndarray, *, unseen: str, regresses: bool
+) -> None:
+    """A context without baseline rows cannot be corrected, so the pool must be asked for."""
+    uncovered = encoder.known[np.bincount(codes, minlength=len(encoder)) == 0]
+    if not len(uncovered):
+        return
+    lack = (
+        f"Context {listed(encoder.names)} has no baseline row in "
+        f"{listed(encoder.labels(uncovered))}"
+    )
+    fallback = "the centre of all baseline rows and the pooled scale"
+    if regresses:
+        fallback = "a fit to all baseline rows that ignores the category"
+    if unseen == "error":
+        raise ValueError(
+            f"{lack}, so its effect is unknown: add baseline rows for it, or give it {fallback} "
+            "with unseen='global' (--unseen global)."
         )
+    warn(f"{lack}, which gets {fallback}.", topic="no baseline rows")
 
 
 def refuse_label(baseline: Any, action: str) -> None:

@@ -67,9 +67,11 @@ def test_separate_rows_bring_their_contexts_and_adapt_adds_more():
     assert_allclose(model.transform(table("bc", [100, 20]))["x"], [8, 3])
 
 
-def test_a_context_without_baseline_rows_gets_the_pool():
+def test_a_context_without_baseline_rows_gets_the_pool_only_if_asked():
+    with pytest.raises(ValueError, match=r"no baseline row in 'b'.*--unseen global"):
+        fitted(HEALTHY[:3])
     with pytest.warns(ContextWarning, match="no baseline row in 'b'"):
-        assert_allclose(fitted(HEALTHY[:3]).transform(ILL)["x"], [5, 98])
+        assert_allclose(fitted(HEALTHY[:3], unseen="global").transform(ILL)["x"], [5, 98])
 
 
 def test_a_feature_that_only_the_ill_have_is_kept():
