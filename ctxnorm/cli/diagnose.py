@@ -17,6 +17,8 @@ from ctxnorm.cli.arguments import pop_flags, read_file, takes
     flags.FEATURES,
     flags.IGNORE,
     flags.flag("group", "COL", "The unit of independence: tests resample it whole.", flags.Texts),
+    flags.INDEPENDENT_ROWS,
+    flags.REAL,
     flags.SEED,
     *flags.READING,
 )

@@ -10,7 +10,12 @@ from ctxnorm.cli.terminal import say, say_corrected, stages
 _HARMONIZER = [
     flags.flag("reference", "LABEL", "Map onto this context, whose rows stay unchanged."),
     flags.switch("mean_only", "Remove the shifts, and leave the spreads."),
+    flags.switch(
+        "additive",
+        "With several contexts, remove an offset for each, and not one for each combination.",
+    ),
     flags.UNSEEN,
+    flags.EXTRAPOLATE,
 ]
 
 
@@ -25,6 +30,7 @@ _HARMONIZER = [
     ),
     *_HARMONIZER,
     *flags.CORRECTING,
+    flags.REAL,
     *flags.READING,
 )
 def harmonize(file: Path, out: Path, **given: Any) -> None:

@@ -7,13 +7,16 @@ from ctxnorm.cli import flags
 from ctxnorm.cli.arguments import check_outputs, pop_flags, read_baseline, takes
 from ctxnorm.cli.terminal import say_corrected, stages
 
+_NORMALIZER = [*flags.NORMALIZER, flags.EXTRAPOLATE]
+
 
 @takes(
     flags.FILE,
     flags.CONTEXT,
     flags.OUT_FILE,
     *flags.CORRECTING,
-    *flags.NORMALIZER,
+    flags.REAL,
+    *_NORMALIZER,
     *flags.READING,
 )
 def normalize(file: Path, out: Path, **given: Any) -> None:
@@ -26,7 +29,7 @@ def normalize(file: Path, out: Path, **given: Any) -> None:
     uses_classes = given["method"] == "mixture" or "baseline" in given
     reading = pop_flags(given, flags.READING)
     read_baseline(reading, given)
-    normalizer = pop_flags(given, flags.NORMALIZER)
+    normalizer = pop_flags(given, _NORMALIZER)
     with stages() as progress:
         model = normalize_file(
             file, out, Reading(**reading), normalizer=normalizer, progress=progress, **given

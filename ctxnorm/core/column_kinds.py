@@ -1,23 +1,16 @@
-"""What a column holds: text, measurements or ids; and which text can serve as a feature."""
+"""What a column holds: text or measurements; and which text can serve as a feature."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
 from ctxnorm.core.columns import unusual_columns
-from ctxnorm.core.containers import has_long_numbers
 from ctxnorm.core.contexts import has_fractions, is_number_column, nearly_all_distinct
 from ctxnorm.core.messages import listed, warn
 
 _NUMERIC_KINDS = ("integer", "floating", "mixed-integer-float", "boolean", "decimal", "empty")
 _MOST_CATEGORY_NUMBERS = 20
-#: In fewer rows, a column may look like an id or like the target by chance.
-FEWEST_ROWS_TO_JUDGE = 20
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|row|unnamed)($|[\W_]))|[a-z]I[dD]$")
-_SCREENED_ROWS = 64
 
 
 def is_text(column: pd.Series) -> bool:
@@ -79,57 +72,3 @@ def _refuse_numbers_as_text(column: pd.Series) -> None:
             f"The feature {column.name!r} holds numbers {cause}: make it numeric, with NaN "
             "for a missing value, or make it a category."
         )
-
-
-def row_ids(frame: pd.DataFrame, names: list[str], *, trusts_order: bool = True) -> list[str]:
-    """Those of the named columns whose numbers only tell the rows apart.
-
-    They are distinct whole numbers that nearly fill their range, are named like an id, or, with
-    `trusts_order`, count up.
-    """
-
-    def may_be(values: np.ndarray) -> np.ndarray:
-        repeats = np.diff(np.sort(values, axis=0), axis=0) == 0
-        has_gaps = np.isnan(values).sum(axis=0) > 1
-        return ~(repeats.any(axis=0) | has_gaps | (values % 1 > 0).any(axis=0))
-
-    suspects = screened(frame, names, spaced_rows(len(frame)), may_be)
-    return [name for name in suspects if _looks_like_row_id(frame[name], trusts_order)]
-
-
-def _looks_like_row_id(column: pd.Series, trusts_order: bool) -> bool:
-    if len(column) < FEWEST_ROWS_TO_JUDGE or not is_number_column(column) or has_fractions(column):
-        return False
-    return bool(
-        column.is_unique
-        and (
-            (trusts_order and column.is_monotonic_increasing)
-            or float(column.max()) - float(column.min()) < 1.25 * len(column)
-            or _ID_NAME.search(str(column.name))
-        )
-    )
-
-
-def spaced_rows(n_rows: int) -> np.ndarray:
-    """A few rows from all over a table, for `screened`."""
-    return np.arange(0, n_rows, max(1, n_rows // _SCREENED_ROWS))
-
-
-def screened(
-    frame: pd.DataFrame,
-    names: list[str],
-    rows: np.ndarray | slice,
-    rule: Callable[[np.ndarray], np.ndarray],
-) -> list[str]:
-    """Rule out, for all numeric columns at once, those that need no closer look.
-
-    The rule must ask of the rows only what holds in any sample, so that it loses no column.
-    Returns the names that pass it, and those whose columns floats cannot stand for.
-    """
-    unusual = set(unusual_columns(frame))
-    plain = [name for name in names if name not in unusual]
-    values = frame.iloc[rows][plain].to_numpy(np.float64)
-    with np.errstate(all="ignore"):
-        passes = rule(values) | has_long_numbers(values)
-    failed = {plain[at] for at in np.flatnonzero(~passes)}
-    return [name for name in names if name not in failed]

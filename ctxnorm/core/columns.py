@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from ctxnorm.core.containers import familiar
 from ctxnorm.core.messages import listed, nearest_names, quoted
+from ctxnorm.core.units import check_units
 from ctxnorm.kernels.features import Features, LooseColumns, is_large
 
 Columns = str | int | Sequence[str | int] | None
@@ -46,6 +47,16 @@ def as_frame(estimator: Any, X: Any, *, reset: bool) -> pd.DataFrame:
             # NumPy would turn the numbers of a mixed list into text.
             values = np.array(X, dtype=object)
         frame = pd.DataFrame(values, copy=False).infer_objects()
+        cells = (
+            frame.loc[:, frame.dtypes == np.dtype(object)].to_numpy().flat
+            if values.dtype == object
+            else ()
+        )
+        if not all(isinstance(cell, Hashable) for cell in cells):
+            raise TypeError(
+                "Each cell of the argument must be a string, a date or a number; X holds a list "
+                "or a dict."
+            )
     check_columns(estimator, X, reset=reset)
     if frame is not X and hasattr(estimator, "feature_names_in_"):
         frame.columns = estimator.feature_names_in_
@@ -71,6 +82,7 @@ def named_by_text(frame: Any) -> pd.DataFrame:
 
 def check_columns(estimator: Any, X: Any, *, reset: bool, y: Any = "no_validation") -> None:
     """Remember the columns of X, or check them against those remembered."""
+    check_units(estimator, X, reset=reset)
     if isinstance(X, pd.DataFrame) and X.shape[1]:
         given = X.columns.astype(object, copy=False)
         if not reset and np.array_equal(getattr(estimator, "feature_names_in_", ()), given):

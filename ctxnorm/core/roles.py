@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctxnorm.core.column_kinds import looks_continuous, row_ids, text_columns, usable_features
+from ctxnorm.core.column_kinds import looks_continuous, text_columns, usable_features
 from ctxnorm.core.columns import as_list, named_by_text, unusual_columns
 from ctxnorm.core.contexts import (
     Bins,
@@ -23,19 +23,27 @@ from ctxnorm.core.contexts import (
     equal_count_edges,
     is_number_column,
 )
+from ctxnorm.core.dependence import Dependence, find_dependence
+from ctxnorm.core.labels import as_text
 from ctxnorm.core.messages import listed, nearest_names, warn
 from ctxnorm.core.names import folded, matching_names
-from ctxnorm.core.rows import Timeline, copy_codes, make_timeline
+from ctxnorm.core.rows import Timeline, make_timeline
+from ctxnorm.core.screening import code_columns, id_columns, refuse_sentinels, target_copies
 from ctxnorm.core.target import (
     class_labels,
     class_named,
+    is_measurement,
     outcome_values,
     present_classes,
     target_as_covariate,
 )
+from ctxnorm.core.times import iso_dates
 from ctxnorm.statistics.measures import REGRESS
 
 _INTERVALS = 5
+# A column with no more values than this names sites or kinds, and not subjects.
+_FEW_IDS = 10
+_MOST_SORT_KEYS = 20
 #: What stands in for the classes of a numeric outcome, in weights, folds and warnings.
 OUTCOME_INTERVALS = 5
 
@@ -60,6 +68,8 @@ class Request:
     regressor: Any = None
     baseline: Any = None
     drop_baseline: bool = False
+    independent_rows: bool = False
+    real: Any = None
 
 
 class Use(Enum):
@@ -67,12 +77,18 @@ class Use(Enum):
 
     #: Needs a target and a context. Categories are features too.
     FIT = auto()
-    #: As `FIT`, but the context is still to be found, and ids are left out unless they are named.
+    #: As `FIT`, but the context is still to be found.
     DIAGNOSE = auto()
-    #: Needs a context. Only numbers and booleans are features.
-    AUDIT = auto()
     #: Needs a context. Only numbers are features, and no row is left out, since all are written.
-    CORRECT = auto()
+    NORMALIZE = auto()
+    #: As `NORMALIZE`, but codes such as 0 and 1 are no features.
+    HARMONIZE = auto()
+    #: Needs a context. The features are those of `HARMONIZE`, and booleans.
+    AUDIT = auto()
+
+    @property
+    def rewrites(self) -> bool:
+        return self in (Use.NORMALIZE, Use.HARMONIZE)
 
 
 @dataclass(frozen=True)
@@ -91,7 +107,6 @@ class Roles:
     time: str | None = None
     ignored: Sequence[str] = ()  # by the user
     left_out: Sequence[str] = ()  # for what they hold
-    row_ids: Sequence[str] = ()  # of `features`
 
     @property
     def contextual(self) -> list[str]:
@@ -112,16 +127,9 @@ class ResolvedTable:
     groups: pd.Categorical | None  # the units of independence, unless the rows are those
     n_given: int  # the rows of the user's table, usable or not
     references: pd.DataFrame | None  # the baseline classes' rows, if they are left out of `frame`
-
-    @cached_property
-    def copies(self) -> np.ndarray | None:
-        """One code for all copies of a row, where there are any and no groups hold them."""
-        columns = [*self.roles.features, *as_list(self.roles.target)]
-        return copy_codes(self.frame[columns]) if self.groups is None else None
-
-    @property
-    def n_copies(self) -> int:
-        return 0 if self.copies is None else len(self.copies) - int(self.copies.max()) - 1
+    dependence: Dependence | None  # what made the groups, if the user named none
+    copies = None
+    n_copies = 0
 
 
 @dataclass(frozen=True)
@@ -145,13 +153,14 @@ class Problem(ResolvedTable):
         return pd.concat([block, others], axis=1)
 
 
-def resolve(table: Any, request: Request, use: Use) -> ResolvedTable:
+def resolve(table: Any, request: Request, use: Use, *, share: float = 1.0) -> ResolvedTable:
     """Give each column its role, and leave out the rows and the features that cannot be used.
 
-    Of a file that is corrected in chunks, the first rows stand in for the `table`.
+    Unless groups are named, rows that are not independent are found, and become the groups. Of a
+    large file that is corrected in chunks, a `share` of the rows stands in for the `table`.
 
     >>> table = pd.DataFrame({"Site": ["a", "b"], "u1": [1.5, 2.5], "u2": [3, 4], "age": [7, 9]})
-    >>> roles = resolve(table, Request(context="site", features="u*"), Use.CORRECT).roles
+    >>> roles = resolve(table, Request(context="site", features="u*"), Use.NORMALIZE).roles
     >>> roles.context, roles.features
     (['Site'], ['u1', 'u2'])
     """
@@ -159,19 +168,41 @@ def resolve(table: Any, request: Request, use: Use) -> ResolvedTable:
     roles, n_given, references = _named_roles(frame, request, use), len(frame), None
     if request.drop_baseline:
         frame, references = _part_references(frame, roles, request.baseline)
-    if use is not Use.CORRECT:
+    if not use.rewrites:
         needed = [*as_list(roles.target), *roles.carried, *roles.group, *as_list(roles.time)]
         frame = _drop_incomplete(frame, list(dict.fromkeys(needed)))
-    roles = _with_usable_features(frame, roles, request, use)
-    groups = _categories(frame, roles.group, None)[0] if roles.group else None
-    return ResolvedTable(frame, roles, groups, n_given, references)
+    contexts = _context_codes(frame, roles.context)
+    is_numeric = _has_outcome(frame, roles, request)
+    features = _usable(frame, roles.features, use)
+    if not as_list(request.features):
+        features = _measured(
+            frame, replace(roles, features=features), use, contexts, is_numeric, share
+        )
+    roles = replace(roles, features=features, left_out=_without(roles.features, features))
+    outcome = as_list(roles.target) if is_numeric and not use.rewrites else []
+    refuse_sentinels(frame, [*features, *roles.covariates, *outcome], request.real)
+
+    groups, dependence = None, None
+    has_units = request.holdout_contexts or request.independent_rows or roles.time is not None
+    if roles.group:
+        groups = _categories(frame, roles.group, None)[0]
+    elif not (has_units or use.rewrites):
+        dependence = _dependence(frame, roles, request, contexts, is_numeric)
+    if dependence is not None:
+        names = [str(code + 1) for code in range(dependence.codes.max() + 1)]
+        groups = pd.Categorical.from_codes(dependence.codes, names)
+    return ResolvedTable(frame, roles, groups, n_given, references, dependence)
 
 
 def define_problem(frame: pd.DataFrame, request: Request) -> Problem:
     """Resolve a table for fitting, and read its target, its contexts and its times."""
     table = resolve(frame, request, Use.FIT)
     roles = _with_intervals(named_by_text(frame), table.roles, request)
-    frame = table.frame
+    frame = table.frame.copy(deep=False)
+    # Only the whole column may show whether the day or the month comes first.
+    positions = [frame.columns.get_loc(name) for name in roles.context]
+    for name in {*roles.continuous, *frame.columns[list(bin_counts(frame, positions, roles.bins))]}:
+        frame[name] = iso_dates(frame[name])
     if request.task == REGRESS:
         y, classes = outcome_values(frame[roles.target]), None
         strata = np.searchsorted(equal_count_edges(y, OUTCOME_INTERVALS), y)
@@ -194,6 +225,7 @@ def define_problem(frame: pd.DataFrame, request: Request) -> Problem:
         groups,
         table.n_given,
         table.references,
+        table.dependence,
         y,
         classes,
         strata,
@@ -227,6 +259,10 @@ def chosen_names(frame: pd.DataFrame, columns: Any, argument: str) -> list[str]:
     """As `column_names`, but a name with * or ? stands for all the columns that it matches."""
     names: list[str] = []
     for each in as_list(columns):
+        if argument == "ignore" and matching_names(str(each), frame.attrs.get("annotations", ())):
+            # It may name a column of a transposed file that the reader has set aside.
+            names += matching_names(str(each), frame.columns)
+            continue
         is_pattern = isinstance(each, str) and ("*" in each or "?" in each)
         found = matching_names(each, frame.columns) if is_pattern else []
         names += found or [column_name(frame, each, argument)]
@@ -310,26 +346,80 @@ def _candidates(
     return names
 
 
-def _with_usable_features(frame: pd.DataFrame, roles: Roles, request: Request, use: Use) -> Roles:
-    """The roles once the values of the features have been looked at."""
-    if use is Use.CORRECT:
-        features = _correctable(frame, roles.features)
-    elif use is Use.AUDIT:
-        features = _auditable(frame, roles.features)
-    else:
-        features = usable_features(frame, roles.features)
-    # A diagnosis must not depend on whether the table's rows count up.
-    ids = row_ids(frame, features, trusts_order=use is not Use.DIAGNOSE)
-    if ids and use is Use.DIAGNOSE and not as_list(request.features):
-        if len(ids) == len(features):
-            raise ValueError(f"No feature is left: {listed(ids)} looks like a row id.")
-        warn(
-            f"Left out the column {listed(ids)}, which looks like a row id: to test it, name "
-            "it in features (--features)."
-        )
-        features, ids = _without(features, ids), []
-    left_out = _without(roles.features, features)
-    return replace(roles, features=features, left_out=left_out, row_ids=ids)
+def _context_codes(frame: pd.DataFrame, names: list[str]) -> np.ndarray:
+    """A code for each combination of values, before any are cut into intervals."""
+    if not names:
+        return np.zeros(len(frame), dtype=np.intp)
+    return np.asarray(frame.groupby(names, dropna=False, observed=True, sort=False).ngroup())
+
+
+def _has_outcome(frame: pd.DataFrame, roles: Roles, request: Request) -> bool:
+    """Whether the target is a measurement."""
+    if request.task is not None or roles.target is None:
+        return request.task == REGRESS
+    return is_measurement(frame[roles.target])
+
+
+def _usable(frame: pd.DataFrame, names: list[str], use: Use) -> list[str]:
+    """The features whose type suits the use."""
+    if use.rewrites:
+        return _correctable(frame, names)
+    return _auditable(frame, names) if use is Use.AUDIT else usable_features(frame, names)
+
+
+def _measured(
+    frame: pd.DataFrame,
+    roles: Roles,
+    use: Use,
+    contexts: np.ndarray,
+    is_numeric: bool,
+    share: float,
+) -> list[str]:
+    """The features less the ids, the copies of the target and, in a correction, the codes."""
+    features = roles.features
+
+    def leave_out(names: list[str], likeness: str) -> list[str]:
+        remedy = "to use it, name it in features (--features)"
+        if len(names) == len(features):
+            raise ValueError(
+                f"No feature is left: {listed(names)} looks like {likeness}; {remedy}."
+            )
+        if names:
+            start = "Left unchanged" if use.rewrites else "Left out"
+            warn(f"{start} the column {listed(names, 20)}, which looks like {likeness}: {remedy}.")
+        return _without(features, names)
+
+    if roles.target is not None:
+        copies, _ = target_copies(frame, features, frame[roles.target], is_numeric=is_numeric)
+        features = leave_out(copies, f"a copy of the target {roles.target!r}")
+    features = leave_out(id_columns(frame, features, contexts, share), "a row id or another id")
+    if use.rewrites or use is Use.AUDIT:
+        codes = code_columns(frame, features, by_name_only=use is Use.NORMALIZE)
+        features = leave_out(codes, "the codes of categories")
+    return features
+
+
+def _dependence(
+    frame: pd.DataFrame, roles: Roles, request: Request, contexts: np.ndarray, is_numeric: bool
+) -> Dependence | None:
+    y, subjects = None, [name for name in roles.left_out if frame[name].nunique() > _FEW_IDS]
+    if roles.target is not None:
+        y = frame[roles.target] if is_numeric else as_text(frame[roles.target])
+        text = text_columns(frame, roles.features)
+        subjects += [
+            name for name in text if frame[name].nunique() > max(_FEW_IDS, 2 * y.nunique())
+        ]
+        if roles.bins is None and request.regressor is None and len(roles.context) == 1:
+            subjects += roles.context
+    others = [*roles.covariates, *roles.left_out, *roles.ignored][:_MOST_SORT_KEYS]
+    return find_dependence(
+        frame[roles.features],
+        y,
+        contexts,
+        is_numeric=is_numeric,
+        ids=frame[subjects],
+        others=frame[list(dict.fromkeys(others))],
+    )
 
 
 def _correctable(frame: pd.DataFrame, names: list[str]) -> list[str]:
@@ -372,9 +462,10 @@ def _drop_incomplete(frame: pd.DataFrame, needed: list[str]) -> pd.DataFrame:
     if complete.empty:
         raise ValueError(f"The table has no row with a value in each of {listed(needed)}.")
     if lacking:
+        hint = "; if NA is a label, give --not-na NA" if text_columns(frame, lacking) else ""
         warn(
             f"Left out {len(frame) - len(complete)} of {len(frame)} rows that have no value of "
-            f"{listed(lacking)}."
+            f"{listed(lacking)}{hint}."
         )
     return complete
 

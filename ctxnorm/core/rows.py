@@ -1,4 +1,4 @@
-"""What the rows of a table are to each other: their order by content, copies, and time."""
+"""The rows of a table: their hashes, their order by content, and their place in time."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,8 +13,6 @@ from ctxnorm.core.times import ordinal_times
 from ctxnorm.statistics.splitters import Split, forward_splits, marked_split, time_blocks
 
 _CELLS_AT_ONCE = 2**17
-# Equal rows are taken for copies where chance would give under this share of them.
-_CHANCE_SHARE = 0.1
 # Rows that are close in time err together, so the paired tests count periods and not rows.
 # Few long periods are more nearly independent than many short ones.
 _TEST_PERIODS = 10
@@ -67,23 +65,6 @@ def row_hashes(cells: list[np.ndarray] | np.ndarray) -> np.ndarray:
         hashes ^= column
         hashes *= factor
     return hashes + np.uint64(97531)
-
-
-def copy_codes(frame: pd.DataFrame) -> np.ndarray | None:
-    """One code for all copies of a row; None if there are none.
-
-    Rows of a few discrete columns are often equal by chance, and are independent all the same.
-    """
-    codes = np.zeros(len(frame), dtype=np.int64)
-    chance = len(frame) * (len(frame) - 1) / 2
-    for _, column in frame.items():
-        own, values = pd.factorize(column, use_na_sentinel=False)
-        codes, distinct = pd.factorize(codes * len(values) + own)
-        if len(distinct) == len(frame):
-            return None
-        chance *= ((np.bincount(own) / len(frame)) ** 2).sum()
-    sizes = np.bincount(codes)
-    return codes if chance < _CHANCE_SHARE * (sizes * (sizes - 1) / 2).sum() else None
 
 
 class Timeline(NamedTuple):

@@ -36,7 +36,9 @@ def make_splits(problem: Problem, options: Options) -> list[Split]:
         splits = outcome_folds(problem.y, options.folds, options.repeats, options.seed)
     else:
         splits = row_folds(problem.y, options.folds, options.repeats, options.seed)
-    check_splits(splits, problem.frame.index.to_numpy(), problem.groups)
+    # Splits that part the groups that were found, and not named, draw a warning instead.
+    named_groups = problem.groups if problem.dependence is None else None
+    check_splits(splits, problem.frame.index.to_numpy(), named_groups)
     return splits
 
 

@@ -3,10 +3,9 @@ import pandas as pd
 import pytest
 
 from ctxnorm import ablate
-from ctxnorm.core import cautions, memory
+from ctxnorm.core import memory
 from ctxnorm.core.cautions import class_mix
 from ctxnorm.core.messages import collect_warnings
-from ctxnorm.core.roles import Request, define_problem
 
 ROWS = np.arange(120)
 RANDOM = np.random.default_rng(0)
@@ -29,12 +28,15 @@ def test_a_plain_table_draws_no_warning():
 @pytest.mark.parametrize(
     ("columns", "warning"),
     [
-        ({"n": ROWS + 1}, "'n' looks like a row id"),
-        ({"n": RANDOM.permutation(ROWS)}, "'n' looks like a row id"),
-        ({"PatientID": RANDOM.permutation(ROWS) * 37}, "'PatientID' looks like a row id"),
+        ({"n": ROWS + 1}, "Left out the column 'n', which looks like a row id"),
+        ({"n": RANDOM.permutation(ROWS)}, "Left out the column 'n', which looks like a row id"),
+        ({"PatientID": RANDOM.permutation(ROWS) * 37}, "'PatientID', which looks like a row id"),
         ({"name": [f"p{row}" for row in ROWS]}, "Left out the column 'name'"),
         ({"day": pd.date_range("2020-01-01", periods=120)}, "Left out the column 'day'"),
-        ({"code": ROWS % 4 * 10}, "'code' looks like a copy of the class"),
+        (
+            {"code": ROWS % 4 * 10},
+            "Left out the column 'code', which looks like a copy of the target",
+        ),
         ({"half": ROWS % 2}, "'half' looks like a copy of the class"),
         ({"label": np.array(list("iIeo"))[ROWS % 4]}, "differ only in letter case ('I', 'i')"),
         ({"site": np.where(ROWS < 60, ROWS % 2, 0)}, "class mix differs"),
@@ -45,12 +47,13 @@ def test_a_pitfall_draws_its_warning(columns, warning):
     assert warning in message
 
 
-def test_contexts_of_one_class_must_be_held_out():
+def test_contexts_of_one_class_are_held_out():
     mouse = ROWS % 24
     frame = TABLE.assign(site=mouse, x=mouse + RANDOM.normal(0, 0.01, 120))
-    by_rows, by_mice = run(frame, folds=5), run(frame, holdout_contexts=True)
+    by_rows, by_mice = run(frame, folds=5, independent_rows=True), run(frame)
     assert "--holdout-contexts" in by_rows.run["warnings"][0]
     assert not any("--holdout-contexts" in message for message in by_mice.run["warnings"])
+    assert "Each value of 'site' holds one class" in by_mice.verdict
     assert by_rows.table["accuracy"][0] == 1
     assert by_mice.table["accuracy"][0] < 0.25
 
@@ -81,21 +84,3 @@ def test_the_limit_counts_copies_and_workers_and_names_the_column(monkeypatch, r
 def test_the_class_mix_is_no_pitfall_for_the_mixture():
     frame = TABLE.assign(site=np.where(ROWS < 60, ROWS % 2, 0))
     assert run(frame, method="mixture").run["warnings"] == []
-
-
-@pytest.mark.parametrize("n_rows", [40, 700])
-def test_screens_keep_every_suspect_and_no_noise(n_rows):
-    rng = np.random.default_rng(0)
-    y, gaps = rng.integers(3, size=n_rows), np.where(rng.random(n_rows) < 0.2, np.nan, 0)
-    copies = {"same": y + gaps, "coarser": y > 0, "finer": 2 * y + rng.integers(2, size=n_rows)}
-    ids = {"id": rng.permutation(n_rows), "long": 2**60 + np.arange(n_rows)}
-    noise = {"counts": rng.integers(3, size=n_rows) + gaps, "size": rng.normal(size=n_rows)}
-    frame = pd.DataFrame({**copies, **ids, **noise, "site": 0, "y": y})
-    problem = define_problem(frame, Request(target="y", context="site"))
-    assert all(cautions._gives_away(frame[name], y) for name in copies)
-    assert cautions.possible_copies(problem) == [*copies, "long"]
-    assert problem.roles.row_ids == list(ids)
-
-    numeric = Request(target="size", context="site", task="regress")
-    problem = define_problem(frame.assign(inches=1e6 - frame["size"] / 2.54), numeric)
-    assert cautions.possible_copies(problem) == ["long", "inches"]

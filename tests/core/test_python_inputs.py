@@ -231,7 +231,8 @@ def test_a_weight_counts_as_that_many_rows(wrapper):
     expected = model.fit(X.loc[rows], y[rows]).predict_proba(X)
     assert_allclose(model.fit(X, y, sample_weight=weights).predict_proba(X), expected, atol=1e-6)
     with config_context(enable_metadata_routing=True):
-        routed = make_pipeline(model.set_fit_request(sample_weight=True))
+        model.estimator.set_fit_request(sample_weight=True)
+        routed = make_pipeline(model)
         assert_allclose(
             routed.fit(X, y, sample_weight=weights).predict_proba(X), expected, atol=1e-6
         )

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ctxnorm import ContextWarning, audit, diagnose
+from ctxnorm import ContextWarning, diagnose
 from ctxnorm.core.roles import Request, Use, resolve
 
 EVERY_USE = pytest.mark.parametrize("use", Use)
@@ -43,26 +43,18 @@ def test_a_column_has_one_role(use, said, message):
         resolved(table(), use, **said)
 
 
-@EVERY_USE
-def test_ids_and_copies_are_found(use):
-    assert resolved(table(u3=range(40)), use, features="u*").roles.row_ids == ["u3"]
-    twice = resolved(pd.concat([table(), table()[:5]]), use)
-    assert twice.n_copies == 5
-    assert twice.copies[40:].tolist() == twice.copies[:5].tolist()
-
-
 def test_categories_are_features_only_where_they_can_be_used():
     frame = table(word=list("pq") * 20, flag=[True, False] * 20).drop(columns=["age", "u2"])
     assert resolved(frame, Use.FIT).roles.features == ["u1", "word", "flag"]
     with pytest.warns(ContextWarning, match="'word', which holds text"):
         assert resolved(frame, Use.AUDIT).roles.features == ["u1", "flag"]
     with pytest.warns(ContextWarning, match="'word', 'flag' does not hold numbers"):
-        assert resolved(frame, Use.CORRECT).roles.left_out == ["word", "flag"]
+        assert resolved(frame, Use.NORMALIZE).roles.left_out == ["word", "flag"]
 
 
 def test_only_a_correction_keeps_rows_without_a_class():
     frame = table(y=[None, *[0, 1, 1] * 13])
-    assert len(resolved(frame, Use.CORRECT).frame) == 40
+    assert len(resolved(frame, Use.NORMALIZE).frame) == 40
     with pytest.warns(ContextWarning, match="Left out 1 of 40 rows"):
         assert resolved(frame, Use.FIT).frame.index.tolist() == list(range(1, 40))
 
@@ -71,9 +63,3 @@ def test_diagnose_takes_patterns():
     assert diagnose(table(), target="y", features="u*").index.tolist() == ["u1", "u2"]
     found = diagnose(table(), target="y", context="site", ignore="u*")
     assert found.attrs["ablate"]["ignore"] == ["u1", "u2"]
-
-
-def test_audit_warns_of_an_id():
-    frame = table(n=range(40))
-    with pytest.warns(ContextWarning, match="'n' looks like a row id"):
-        audit(frame, frame, context="site")

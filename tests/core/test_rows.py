@@ -1,15 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from ctxnorm.core.rows import content_order, copy_codes
-
-
-def test_copies_share_a_code_but_rows_that_are_equal_by_chance_do_not():
-    random = np.random.default_rng(0)
-    measured = pd.DataFrame(random.normal(size=(50, 3)))
-    assert copy_codes(measured) is None
-    assert copy_codes(pd.concat([measured, measured[:2]])).tolist() == [*range(50), 0, 1]
-    assert copy_codes(pd.DataFrame(random.integers(2, size=(500, 4)))) is None
+from ctxnorm.core.rows import content_order
 
 
 def test_rows_are_ordered_by_their_first_column_and_later_ones_break_ties():

@@ -92,7 +92,7 @@ def _findings(
         "notes": [
             *of_target(grid),
             *of_roles(problem),
-            *(of_test(design, problem.n_copies) if cases else []),
+            *(of_test(design) if cases else []),
             *caveats.sentences(),
         ],
         "warnings": warnings,

@@ -84,6 +84,8 @@ def of_target(grid: Grid) -> list[str]:
             f"The target {target!r} is taken as a measurement, so it is regressed and judged by "
             f"{measure.label}; task='classify' (--task classify) would make classes of its values."
         ]
+    if measure.notes:
+        return list(measure.notes)
     if measure.needs == RANKS and grid.classes is not None and len(grid.classes) == 2:
         return [f"The positive class is {grid.classes.tolist()[1]!r}, the later in sorted order."]
     return []
@@ -91,6 +93,8 @@ def of_target(grid: Grid) -> list[str]:
 
 def of_roles(problem: Problem) -> list[str]:
     notes, roles = _of_time(problem), problem.roles
+    if problem.dependence is not None:
+        notes.append(problem.dependence.note)
     if roles.covariates:
         notes.append(
             f"Harmonizing keeps the effect of {listed(roles.covariates)}, which no classifier sees."
@@ -120,7 +124,7 @@ def _of_time(problem: Problem) -> list[str]:
     ]
 
 
-def of_test(design: PairedDesign, n_copies: int) -> list[str]:
+def of_test(design: PairedDesign) -> list[str]:
     unit = "rows" if design.n_groups is None else "groups"
     notes = [
         f"The verdict rests on the {TEST_NAMES[design.deciding]}, which asks whether these fitted "
@@ -130,6 +134,4 @@ def of_test(design: PairedDesign, n_copies: int) -> list[str]:
         notes.append("It can find nothing with a single test group.")
     elif design.n_groups is not None and design.n_groups < _ENOUGH_GROUPS:
         notes.append(f"With {design.n_groups} test groups, it finds only a large gain.")
-    if n_copies:
-        notes.append(f"It counts copies of a row once, and found {n_copies}.")
     return notes

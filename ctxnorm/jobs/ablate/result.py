@@ -181,6 +181,8 @@ def ablate(
     baseline: Any = None,
     drop_baseline: bool = False,
     unseen: str | None = None,
+    independent_rows: bool = False,
+    real: Any = None,
     jobs: int = 1,
     scheduler: str | None = None,
     progress: Progress | None = None,
@@ -208,7 +210,8 @@ def ablate(
         What the strategy "harmonize" must keep, such as age. Naming one adds that strategy. A
         covariate is no feature, and cannot be the target.
     features, ignore : column or list of columns, optional
-        By default every column without another role is a feature.
+        By default every column without another role is a feature, except ids and copies of the
+        target, which are left out with a warning.
     split : column, optional
         Marks rows as "train" or 0, and "test" or 1.
     group : column or list of columns, optional
@@ -268,6 +271,12 @@ def ablate(
     unseen : {"estimate", "global", "error"}, optional
         What a context that is not in training gets. By default "estimate", or "global" with a
         baseline.
+    independent_rows : bool
+        Without a group, copies of a row and runs of similar consecutive rows are kept together,
+        and the result says so. True states that every row stands alone.
+    real : number or list, optional
+        Values such as 0 or -999 that are measured. Otherwise one that lies far from the rest of
+        its column is refused, as the mark of a gap.
     jobs : int
         Worker processes; -1 for all cores. The result does not depend on it.
     scheduler : str, optional

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ctxnorm.core.columns import Columns, as_list
 from ctxnorm.core.messages import Stages
-from ctxnorm.core.roles import Request, column_names
+from ctxnorm.core.roles import Request, Use, column_names
 from ctxnorm.jobs.correct.job import opened
 from ctxnorm.strategies.harmonizer import ContextualHarmonizer
 from ctxnorm.tables.reading import Reading
@@ -35,7 +35,7 @@ def harmonize_file(
     """
     kept = [*as_list(covariate), *as_list(spline), *as_list(categorical)]
     request = Request(covariate=kept, **roles)
-    with opened(source, out, reading, progress, request) as job:
+    with opened(source, out, reading, progress, request, Use.HARMONIZE) as job:
         header = pd.DataFrame(columns=list(job.table.types))
         job = replace(job, as_text=column_names(header, categorical, "covariate"))
         model = ContextualHarmonizer(

@@ -1,7 +1,7 @@
 """A file's columns by role, as a strategy sees them, and the file written again."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, groupby
@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ctxnorm.core.cautions import warn_of_row_ids
 from ctxnorm.core.columns import as_list
 from ctxnorm.core.contexts import intervals, refuse_gaps
 from ctxnorm.core.labels import warn_of_letter_case
 from ctxnorm.core.memory import check_memory
-from ctxnorm.core.messages import Stages, listed, warn
+from ctxnorm.core.messages import Stages, collect_warnings, listed, warn
 from ctxnorm.core.roles import Request, Roles, Use, resolve
+from ctxnorm.core.screening import may_be_sentinel
 from ctxnorm.core.staging import staged
 from ctxnorm.kernels.threads import count_threads, map_in_threads
 from ctxnorm.model_file import model_bytes
@@ -31,6 +31,8 @@ from ctxnorm.tables.table import Chunk, Table
 
 # For each cell of a table that is held whole, with the copies that a method makes.
 _BYTES_PER_CELL = 40
+# The sample that decides the roles of the columns, and the rows that each chunk may add to it.
+_SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS, _MOST_SUSPECTS = 250_000, 200, 32
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class Job:
                 text = tidy(as_text(self.table.unchanged(chunk, name, is_text=True)))
                 column = text.to_pandas().set_axis(chunk.lines)
             frame.insert(at, name, column)
+        frame.attrs = self.table.attrs
         return frame
 
     def training_rows(self, *, labelled: bool) -> Iterator[tuple[pd.DataFrame, pd.Series | None]]:
@@ -132,7 +135,6 @@ class Job:
     def warn_of_pitfalls(self, model: Any) -> None:
         for _, labels in model.contexts_.to_frame().items():
             warn_of_letter_case(labels)
-        warn_of_row_ids(self.roles.row_ids)
 
     def write(self, model: Any, model_file: Path | None = None) -> None:
         """Write the file again with the features transformed, and the model if it is asked for."""
@@ -176,33 +178,61 @@ class Job:
 
 @contextmanager
 def opened(
-    source: Path, out: Path, reading: Reading, progress: Stages | None, request: Request
+    source: Path, out: Path, reading: Reading, progress: Stages | None, request: Request, use: Use
 ) -> Iterator[Job]:
     """Read a file, and give its columns their roles."""
     source, out = Path(source), Path(out)
     labels = [request.context, request.covariate, request.target, request.split]
-    named = NamedColumns(
-        [name for names in labels for name in as_list(names)],
-        as_list(request.ignore),
-        as_list(request.features),
-    )
-    with spooled_table(source, out, reading, named, progress) as table:
-        yield Job(table, source, out, reading, progress, file_roles(table, request))
+
+    def read(ignored: list[Any]) -> AbstractContextManager[Table]:
+        named = NamedColumns(
+            [name for names in labels for name in as_list(names)],
+            ignored,
+            as_list(request.features),
+            covariates=as_list(request.covariate),
+        )
+        return spooled_table(source, out, reading, named, progress)
+
+    with read(as_list(request.ignore)) as table:
+        roles = _file_roles(table, request, use)
+        stored = next(table.chunks()).stored
+        if all(table.positions[name] in stored for name in roles.left_out):
+            yield Job(table, source, out, reading, progress, roles)
+            return
+    # The text of what was taken for numeric features is gone, and an id such as 007 needs it.
+    with ExitStack() as stack:
+        with collect_warnings():
+            table = stack.enter_context(read([*as_list(request.ignore), *roles.left_out]))
+        yield Job(table, source, out, reading, progress, roles)
 
 
-def file_roles(table: Table, request: Request) -> Roles:
-    """The roles of a file's columns, whose first chunk stands in for its rows."""
-    first = next(table.chunks())
+def _file_roles(table: Table, request: Request, use: Use) -> Roles:
+    """The roles of a file's columns. Of a large file, a sample stands in for the rows."""
+    share = min(1.0, max(_SAMPLED_CELLS / len(table.types), _FEWEST_SAMPLED_ROWS) / table.n_rows)
     numeric = [name for name, kind in table.types.items() if is_number(kind.dtype)]
+    others = [name for name, kind in table.types.items() if not is_number(kind.dtype)]
     positions = np.array([table.positions[name] for name in numeric], dtype=int)
-    numbers = pd.DataFrame(table.numbers(first, positions), columns=numeric, copy=False)
-    others = [
-        table.column(first, name).to_pandas().rename(name)
-        for name, kind in table.types.items()
-        if not is_number(kind.dtype)
-    ]
-    rows = pd.concat([numbers, *others], axis=1)[list(table.types)]
+    random, numbers, texts = np.random.default_rng(0), [], []
+    for chunk in table.chunks():
+        values = table.numbers(chunk, positions)
+        is_kept = random.random(len(values)) < share
+        if share < 1:
+            is_kept[_rows_with_sentinels(values)] = True
+        numbers.append(values[is_kept])
+        texts.append([table.column(chunk, name).filter(is_kept) for name in others])
+    rest = pa.table(list(map(pa.chunked_array, zip(*texts, strict=True))), others).to_pandas()
+    rows = pd.concat([pd.DataFrame(np.vstack(numbers), columns=numeric), rest], axis=1)
     # A sample sheet's columns are not written, so there is no point in correcting them.
     unwritten = [name for name in table.types if name not in table.header]
     request = replace(request, ignore=[*as_list(request.ignore), *unwritten])
-    return resolve(rows, request, Use.CORRECT).roles
+    rows = rows[list(table.types)]
+    rows.attrs = table.attrs
+    return resolve(rows, request, use, share=share).roles
+
+
+def _rows_with_sentinels(values: np.ndarray) -> np.ndarray:
+    """A few rows that hold a column's extreme where that may mark a gap, the largest first."""
+    extremes = np.concatenate([np.fmin.reduce(values), np.fmax.reduce(values)])
+    suspects = np.flatnonzero(may_be_sentinel(extremes))
+    suspects = suspects[np.argsort(-abs(extremes[suspects]), kind="stable")[:_MOST_SUSPECTS]]
+    return (values[:, suspects % values.shape[1]] == extremes[suspects]).argmax(axis=0)

@@ -14,7 +14,7 @@ from ctxnorm.core.column_kinds import too_many_categories
 from ctxnorm.core.columns import as_list
 from ctxnorm.core.contexts import Bins, bin_counts, context_numbers, equal_count_edges
 from ctxnorm.core.messages import Stages, listed
-from ctxnorm.core.roles import Request, baseline_columns
+from ctxnorm.core.roles import Request, Use, baseline_columns
 from ctxnorm.core.target import class_named, is_measurement, present_classes
 from ctxnorm.core.times import holds_dates
 from ctxnorm.engine.strategies import default_unseen, regressor_from
@@ -44,7 +44,7 @@ def normalize_file(
     `normalizer` holds further arguments of `ContextualNormalizer`, as `ablate` takes them, and
     `roles` the fields of a `Request`.
     """
-    with opened(source, out, reading, progress, Request(**roles)) as job:
+    with opened(source, out, reading, progress, Request(**roles), Use.NORMALIZE) as job:
         model = _normalizer(job, normalizer)
         if save_model is not None:
             check_storable(model)

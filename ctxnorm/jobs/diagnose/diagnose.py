@@ -1,14 +1,17 @@
 """The public function `diagnose`, and its table as the command prints it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from rich.cells import cell_len, set_cell_size
 
 from ctxnorm.core.columns import as_list
-from ctxnorm.core.messages import check_count, listed, printable, warn
+from ctxnorm.core.dependence import Dependence
+from ctxnorm.core.messages import check_count, printable
 from ctxnorm.core.roles import Request, Use, resolve
 from ctxnorm.jobs.diagnose.findings import find_roles
 from ctxnorm.jobs.diagnose.sample import read_sample
@@ -30,11 +33,14 @@ def diagnose(
     ignore: Any = None,
     group: Any = None,
     seed: int = 0,
+    independent_rows: bool = False,
+    real: Any = None,
 ) -> pd.DataFrame:
     """Find which columns tell about the class alone, which only with a partner, and which never.
 
-    A gap leaves its row out of that column's tests. Row ids are left out with a warning. Large
-    tables are tested on a seeded subsample. The order of the rows changes nothing.
+    A gap leaves its row out of that column's tests. Ids and copies of the class are left out with
+    a warning. Large tables are tested on a seeded subsample. The order of the rows matters only
+    where it shows runs of dependent rows.
 
     Parameters
     ----------
@@ -50,6 +56,12 @@ def diagnose(
         The unit of independence, such as the patient. Tests then resample whole groups.
     seed : int, default=0
         For the permutations and subsamples.
+    independent_rows : bool, default=False
+        Without a group, copies of a row and runs of similar consecutive rows are tested as
+        groups, and the result says so. True states that every row stands alone.
+    real : number or list, optional
+        Values such as 0 or -999 that are measured. Otherwise one that lies far from the rest of
+        its column is refused, as the mark of a gap.
 
     Returns
     -------
@@ -69,7 +81,7 @@ def diagnose(
 
         ``attrs`` holds ``contexts``, the declared and the found; ``ablate``, the keywords of the
         ablation to run next; ``command``, the same for a shell with the table saved as data.csv
-        (both None without a context); and ``rows`` and ``rows_tested``.
+        (both None without a context); and ``rows``, ``rows_tested`` and ``notes``.
 
     See Also
     --------
@@ -89,22 +101,36 @@ def diagnose(
     {'a': 'contextual', 'b': 'contextual'}
     """
     check_count("seed", seed, least=0)
-    request = Request(target=target, context=context, features=features, ignore=ignore, group=group)
+    stated = {"independent_rows": independent_rows, "real": real}
+    request = Request(
+        target=target, context=context, features=features, ignore=ignore, group=group, **stated
+    )
     table = resolve(frame, request, Use.DIAGNOSE)
-    sample = read_sample(table)
-    if table.groups is None and (suspects := likely_groups(table.frame, sample)):
-        warn(
-            f"Each value of {listed(suspects)} holds one class: if its rows are repeated "
-            "measurements, the p-values are too small until you name it in group (--group)."
-        )
+    sample, dependence = read_sample(table), table.dependence
+    if (
+        table.groups is None
+        and not independent_rows
+        and (suspects := likely_groups(table.frame, sample))
+    ):
+        subjects = sample.variables[suspects[0]].values
+        # A row without a value is a group of its own.
+        subjects = np.where(np.isnan(subjects), -1 - np.arange(len(sample)), subjects)
+        groups = pd.factorize(subjects, sort=True)[0]
+        sample = replace(sample, groups=groups)
+        dependence = Dependence(groups, f"Each value of {suspects[0]!r} holds one class")
     findings = find_roles(sample, table.roles.context, seed)
     keywords = suggest(table, sample, findings, names_features=bool(as_list(features)))
+    if keywords:
+        keywords |= {
+            key: value for key, value in stated.items() if as_list(value) and value is not False
+        }
     findings.table.attrs = {
         "contexts": findings.contexts,
         "ablate": keywords,
         "command": keywords and command_line(Path("data.csv"), keywords),
         "rows": len(sample),
         "rows_tested": findings.rows_tested,
+        "notes": [] if dependence is None else [dependence.note],
     }
     return findings.table
 
@@ -112,6 +138,7 @@ def diagnose(
 def as_text(table: pd.DataFrame, file: Path, reading: Mapping[str, Any]) -> str:
     """The table, its contexts and the next command, which reads the file with the same flags."""
     lines = [*_aligned(table), "", "The p-values are corrected for all columns and partners."]
+    lines += map(printable, table.attrs["notes"])
     for search, rows in table.attrs["rows_tested"].items():
         if rows < table.attrs["rows"]:
             lines.append(

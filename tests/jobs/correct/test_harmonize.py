@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ctxnorm import ContextualHarmonizer, ContextualNormalizer, save_model
+from ctxnorm.jobs.correct import job
 from ctxnorm.tables import formats
 from tests.strategies.test_harmonizer import FEATURES, KEPT, sites
 
@@ -139,3 +140,31 @@ def test_a_refusal_writes_nothing(command, table, line, cause):
     assert said.code == 2
     assert cause in said.err
     assert sorted(path.name for path in Path().iterdir()) == ["new.csv", "old.csv"]
+
+
+def test_ids_and_codes_keep_their_text(command, table):
+    rows = old(table).assign(
+        mrn=lambda rows: [f"{7 * at:05}" for at in rows.index],
+        diagnosis=lambda rows: 1 + rows.index % 2,
+        injected=lambda rows: rows.groupby("site").cumcount() + 1,
+    )
+    rows.to_csv("old.csv", index=False)
+    said = command(HARMONIZE).err
+    assert "unchanged the column 'mrn', 'injected'" in said
+    assert "unchanged the column 'diagnosis'" in said
+    before, after = (pd.read_csv(name, dtype=str) for name in ("old.csv", "out.csv"))
+    assert after.drop(columns=FEATURES).equals(before.drop(columns=FEATURES))
+    assert_allclose(read("out.csv"), expected(old(table)))
+    command(f"{HARMONIZE} --features *")
+    assert (pd.read_csv("out.csv")["diagnosis"] % 1).any()
+
+
+def test_one_mark_of_a_gap_is_found_outside_the_sample(command, table, monkeypatch):
+    monkeypatch.setattr(job, "_SAMPLED_CELLS", 1)
+    monkeypatch.setattr(job, "_FEWEST_SAMPLED_ROWS", 20)
+    table.loc[100, "x1"] = -9999
+    table.to_csv("old.csv", index=False)
+    said = command(HARMONIZE)
+    assert (said.code, Path("out.csv").exists()) == (2, False)
+    assert "(--na -9999)" in said.err
+    assert command(f"{HARMONIZE} --na -9999").code == command(f"{HARMONIZE} --real -9999").code == 0

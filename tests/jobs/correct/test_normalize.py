@@ -300,14 +300,14 @@ def test_written_cells_come_back_from_the_csv_module(tmp_path, sep, decimal):
     assert rows == [[f"w{sep}", "x"], *([word, f"-1{decimal}5"] for word in words[:-1]), ["", ""]]
 
 
-def test_it_lists_what_it_changes_and_warns_of_an_id(command):
+def test_it_lists_what_it_changes_and_what_it_leaves(command):
     rows = np.arange(40)
     table = {"id": rows + 1, "plate": rows % 2, "Metadata_dose": rows % 5, "u": np.sin(rows)}
     pd.DataFrame(table).to_csv("in.csv", index=False)
     line = "normalize in.csv --context plate --out out.csv"
     told = command(line).err
-    assert "'id' looks like a row id" in told
-    assert "Normalized 3 columns: 'id', 'Metadata_dose', 'u'." in told
+    assert "Left unchanged the column 'id'" in told
+    assert "Normalized 2 columns: 'Metadata_dose', 'u'." in told
     for flags in ("--ignore metadata_* --ignore i?", "--features u*", "--features * --ignore *d*"):
         assert command(f"{line} {flags}").err.startswith("Normalized 1 column: 'u'.")
     assert "'x*' is not in the table" in command(f"{line} --ignore x*").err

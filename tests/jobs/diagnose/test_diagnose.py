@@ -143,9 +143,19 @@ def test_error_rate_on_correlated_noise_with_screened_partners(monkeypatch):
     assert alarms <= stats.binom.ppf(0.95, runs, 0.05)
 
 
-def test_repeated_measurements_draw_a_warning():
-    with pytest.warns(ContextWarning, match="Each value of 'g' holds one class"):
-        diagnose(noise_table("groups", np.random.default_rng(0)), target="y")
+def test_repeated_measurements_are_tested_as_groups():
+    frame = noise_table("groups", np.random.default_rng(0)).sample(frac=1, random_state=0)
+    table = diagnose(frame, target="y")
+    assert table.attrs["notes"][0].startswith("Each value of 'g' holds one class")
+    assert table.at["a", "role"] == "irrelevant"
+    assert roles(frame, independent_rows=True)["a"] != "irrelevant"
+
+
+def test_noise_that_is_written_several_times_has_no_role():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(120, 4))).assign(y=random.integers(2, size=120))
+    assert set(roles(pd.concat([frame] * 4)).values()) == {"irrelevant"}
+    assert set(roles(pd.concat([frame] * 4), independent_rows=True).values()) != {"irrelevant"}
 
 
 def test_step_down_by_hand():
