@@ -23,7 +23,6 @@ def paired_design(
         splits=np.repeat(np.arange(len(splits)), [len(split.test) for split in splits]),
         classes=problem.strata[tested],
         groups=None if problem.groups is None else problem.groups.codes[tested],
-        copies=None if problem.copies is None else problem.copies[tested],
         test_to_train=len(tested) / sum(len(split.train) for split in splits),
         measure=measure,
         seed=options.seed,

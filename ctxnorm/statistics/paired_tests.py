@@ -43,7 +43,6 @@ class PairedDesign:
 
     Every array has one entry for each test prediction, over all splits. The `values` that the
     methods take are the same: a measure's terms, or differences between them.
-    Predictions that share a code in `copies` are of equal rows, and count as one.
     """
 
     def __init__(
@@ -56,7 +55,6 @@ class PairedDesign:
         test_to_train: float,
         seed: int,
         measure: Measure = MEASURES["accuracy"],
-        copies: np.ndarray | None = None,
     ) -> None:
         self.rows = _renumbered(rows)
         self.splits = splits
@@ -69,7 +67,7 @@ class PairedDesign:
         by_row = MCNEMAR if measure.name == "accuracy" else BY_ROW
         #: The test that the verdict rests on, and each prediction's unit of independence in it.
         self.deciding = T_BY_ROW if groups is None else T_BY_GROUP
-        self.units = _renumbered(next(each for each in (groups, copies, rows) if each is not None))
+        self.units = self.rows if self.groups is None else self.groups
         #: The tests that the table shows.
         self.tests: tuple[str, ...]
         if measure.is_opaque:
@@ -172,15 +170,14 @@ class PairedDesign:
         by_unit = error_by_group(shares, self.units, jackknife=True)
         if self.measure.is_opaque:
             return by_unit
-        rows = self.units if self.groups is None else self.rows
-        totals = np.abs(np.bincount(rows, self.weights * values)) / len(values)
+        totals = np.abs(np.bincount(self.rows, self.weights * values)) / len(values)
         # The size of those differences that make up the scatter: one row, for accuracy.
         typical = (
             np.sqrt(np.average(totals**2, weights=(totals / totals.max()) ** 2))
             if totals.any()
             else 0
         )
-        by_row = np.hypot(error_by_group(shares, rows), np.sqrt(_IMAGINED_UNITS) * typical)
+        by_row = np.hypot(error_by_group(shares, self.rows), np.sqrt(_IMAGINED_UNITS) * typical)
         return max(by_unit, float(by_row))
 
     def _residuals(self, values: np.ndarray) -> np.ndarray:

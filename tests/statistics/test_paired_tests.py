@@ -26,7 +26,7 @@ from ctxnorm.statistics.paired_tests import (
 )
 
 
-def design(n, *, splits=None, groups=None, classes=None, rows=None, ratio=0.5, seed=0, copies=None):
+def design(n, *, splits=None, groups=None, classes=None, rows=None, ratio=0.5, seed=0):
     return PairedDesign(
         rows=np.arange(n) if rows is None else rows,
         splits=np.zeros(n, dtype=int) if splits is None else splits,
@@ -35,7 +35,6 @@ def design(n, *, splits=None, groups=None, classes=None, rows=None, ratio=0.5, s
         test_to_train=ratio,
         measure=MEASURES["accuracy" if classes is None else "balanced_accuracy"],
         seed=seed,
-        copies=copies,
     )
 
 
@@ -204,11 +203,17 @@ def test_the_deciding_test_by_hand():
     assert estimate == pytest.approx((0.1, 0.1 - margin, 0.1 + margin, p_value))
 
 
-def test_copies_and_repeats_add_nothing_to_the_deciding_test():
+def test_repeats_add_nothing_to_the_deciding_test():
     once, same = differences(15, 5, 100), np.tile(np.arange(100), 3)
     expected = design(100).compare(once, T_BY_ROW)
-    for thrice in (design(300, copies=same), design(300, rows=same)):
-        assert thrice.compare(np.tile(once, 3), T_BY_ROW) == pytest.approx(expected)
+    assert design(300, rows=same).compare(np.tile(once, 3), T_BY_ROW) == pytest.approx(expected)
+
+
+def test_copies_in_one_group_add_little_to_the_deciding_test():
+    once, same = differences(15, 5, 100), np.tile(np.arange(100), 3)
+    expected = design(100).compare(once, T_BY_ROW)
+    found = design(300, groups=same).compare(np.tile(once, 3), T_BY_GROUP)
+    assert found[:3] == pytest.approx(expected[:3], abs=0.005)
 
 
 def test_the_deciding_test_by_group_is_a_t_test_of_the_groups_means():
