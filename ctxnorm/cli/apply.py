@@ -26,6 +26,7 @@ from ctxnorm.cli.terminal import say_corrected, stages
         "default the column that it was fitted with.",
     ),
     flags.flag("baseline_file", "FILE", "The baseline rows of new contexts.", Path | None),
+    flags.REAL,
     flags.EXTRAPOLATE,
     flags.flag(
         "ignore", "COL", "A column of a transposed file that is no sample. May repeat.", flags.Texts

@@ -43,6 +43,8 @@ from ctxnorm.cli.terminal import say, stages
     ),
     flags.flag("task", "NAME", "classify takes a target of many numbers as classes."),
     flags.UNSEEN,
+    flags.INDEPENDENT_ROWS,
+    flags.REAL,
     flags.EXTRAPOLATE,
     *flags.READING,
     flags.flag("new_samples", "FILE", "The sample sheet of NEW, if it has its own.", Path | None),

@@ -75,6 +75,13 @@ def test_the_flag_takes_them_as_they_are(run, line):
     assert run(f"{line} --extrapolate", in_unit(OLD, "mm"), new).code == 0
 
 
+@pytest.mark.parametrize(("line", "n_rows"), [(APPLY, 24), (PREDICT, 24), (PREDICT, 1)])
+def test_the_mark_of_a_gap_is_refused_in_the_second_table_too(run, line, n_rows):
+    new = NEW.assign(u=NEW["u"].mask(NEW.index == 0, -9999))[:n_rows]
+    assert "--na -9999" in run(line, new=new).err
+    assert run(f"{line} --real -9999", new=new).code == 0
+
+
 def test_predict_refuses_one_rescaled_feature_in_a_new_site_that_nothing_corrects(run):
     assert "'age' runs from" in run(PREDICT, new=people("c").eval("age = 12 * age")).err
 

@@ -15,6 +15,7 @@ from ctxnorm.core.labels import plain_text, spelled_as
 from ctxnorm.core.matching import FEATURE, Template, find_columns, renamed_attrs
 from ctxnorm.core.messages import Stages, check_choice, listed, warn
 from ctxnorm.core.roles import Roles
+from ctxnorm.core.screening import refuse_sentinels
 from ctxnorm.jobs.correct.job import Job
 from ctxnorm.model_file import column_roles, load_model
 from ctxnorm.strategies.normalizing.baseline import is_label, refuse_label
@@ -51,6 +52,7 @@ def apply_file(
     target: str | None = None,
     baseline_file: Path | None = None,
     extrapolate: bool = False,
+    real: Sequence[float] = (),
     ignore: Sequence[str] = (),
     progress: Stages | None = None,
 ) -> Any:
@@ -82,7 +84,8 @@ def apply_file(
             _match(model, table, path)
         job, *others = (_job(model, tables[path], path, out, reading, progress) for path in tables)
         _warn_of_other_numbers(job, roles["passthrough"])
-        _refuse_rescaled_features(job, model)
+        for each in (job, *others):
+            _refuse_odd_features(each, model, real)
         if baseline is not None and (baseline_file or target or model.unseen == "error"):
             rows = _rows_of(others[0]) if others else _baseline_rows(job, baseline, classes)
             _learn_from_baseline(job, model, rows)
@@ -194,13 +197,15 @@ def _warn_of_other_numbers(job: Job, passthrough: list[str]) -> None:
         warn(f"Column {listed(others)} is not one of the model's, and is left as it is.")
 
 
-def _refuse_rescaled_features(job: Job, model: Any) -> None:
-    """Only in known contexts, since a new one may have any scale; and patients may leave a norm."""
-    ranges = _of_training_file(model, "ranges")
-    if ranges is None or model.extrapolate or getattr(model, "baseline", None) is not None:
-        return
+def _refuse_odd_features(job: Job, model: Any, real: Sequence[float]) -> None:
+    """Refuse the marks of gaps, and features that seem to be in another unit."""
+    columns, ranges = column_roles(model), _of_training_file(model, "ranges")
+    # Patients may rightly be far from a baseline, and a new context may have any scale.
+    is_checked = not model.extrapolate and getattr(model, "baseline", None) is None
     for X in _rows_of(job):
-        ranges.refuse_rescaled(X[~_is_new(model, X)])
+        refuse_sentinels(X, [*columns["features"], *columns["covariates"]], list(real))
+        if ranges is not None and is_checked:
+            ranges.refuse_rescaled(X[~_is_new(model, X)])
 
 
 def _rows_of(job: Job) -> Iterator[pd.DataFrame]:

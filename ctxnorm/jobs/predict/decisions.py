@@ -85,7 +85,8 @@ def _scored(plan: MethodPlan, kind: str) -> dict[str, Any]:
     design, truth = paired_design(problem, splits, measure, options)
     terms = Scoreboard({key: [answers]}, truth, design).terms[key][0]
     score, low, high = map(measure.shown, (design.score(terms), *design.score_interval(terms)))
-    held = "contexts" if kind == "new" else "groups" if problem.roles.group else "rows"
+    has_groups = problem.roles.group or problem.dependence is not None
+    held = "contexts" if kind == "new" else "groups" if has_groups else "rows"
     later = "" if problem.timeline is None else "later "
     reason = (
         f"With {later}{held} of the training table held out, in {len(splits)} folds, "
@@ -101,8 +102,10 @@ def _contexts_held_out(problem: Problem, options: Options) -> tuple[Problem, lis
     apart = replace(options, holdout_contexts=True, group=None, features=roles.features)
     held = define_problem(frame, apart)
     splits = make_splits(held, apart)
+    groups = None if problem.dependence is None else problem.dependence.codes
     if roles.group:
         groups = frame.groupby(roles.group, observed=True).ngroup().to_numpy()
+    if groups is not None:
         splits = [
             Split(train[~np.isin(groups[train], groups[test])], test) for train, test in splits
         ]

@@ -19,6 +19,7 @@ from ctxnorm.core.messages import Stages, check_choice, collect_warnings, listed
 from ctxnorm.core.names import folded
 from ctxnorm.core.ranges import Ranges, trusted_ranges
 from ctxnorm.core.roles import Problem, column_name, define_problem
+from ctxnorm.core.screening import refuse_sentinels
 from ctxnorm.core.target import refuse_measurement
 from ctxnorm.core.units import units_of
 from ctxnorm.engine.classifiers import ask, columns_read
@@ -33,6 +34,8 @@ from ctxnorm.report.folder import new_run
 from ctxnorm.statistics.measures import CLASSIFY, Answers
 from ctxnorm.statistics.splitters import Split
 from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclosures
+
+_FEW_ROWS = 8
 
 
 def predict(
@@ -54,6 +57,8 @@ def predict(
     scoring: Any = "accuracy",
     task: str | None = None,
     unseen: str | None = None,
+    independent_rows: bool = False,
+    real: Any = None,
     extrapolate: bool = False,
     progress: Stages | None = None,
 ) -> PredictionResult:
@@ -101,6 +106,12 @@ def predict(
         Takes a target of many numbers as classes. Otherwise a measurement is refused.
     unseen : {"estimate", "global", "error"}, optional
         What a context that training lacks gets. By default it is estimated from its own rows.
+    independent_rows : bool, default=False
+        Without a `group`, validation keeps copies of a row and runs of similar consecutive rows
+        together, and the result says so. True states that every row stands alone.
+    real : number or list of numbers, optional
+        Values such as 0 or -999 that are measured. Otherwise one that lies far from the rest of
+        its column, in either table, is refused as the mark of a gap.
     extrapolate : bool, default=False
         Take the new table's numbers as they are. By default a column is refused that seems to be
         in another unit or coding, or that lies far outside the range of training.
@@ -148,6 +159,8 @@ def predict(
             scoring=scoring,
             task=task,
             unseen=unseen,
+            independent_rows=independent_rows,
+            real=real,
             extrapolate=extrapolate,
         )
         with about("the training table"):
@@ -268,9 +281,14 @@ class Predictor:
         return encoder, encoder.encode(rows[roles.carried]).codes < len(encoder)
 
     def _refuse_other_numbers(self, rows: pd.DataFrame) -> None:
+        roles = self.problem.roles
+        measured = [*roles.features, *roles.covariates]
+        # A few rows alone cannot show what is unusual.
+        beside = [self.problem.frame[measured]] * (len(rows) < _FEW_ROWS)
+        refuse_sentinels(pd.concat([rows[measured], *beside]), measured, self._options.real)
         if self._extrapolate:
             return
-        roles, (encoder, is_known) = self.problem.roles, self._contexts(rows)
+        encoder, is_known = self._contexts(rows)
         covariates = range(len(roles.context), len(roles.carried))
         ranges = Ranges.of_conditions(self.problem.frame[roles.carried], encoder, covariates)
         if ranges is not None:
@@ -361,6 +379,8 @@ def _notes(
 ) -> list[str]:
     """What qualifies the answers. `statements` are what the pipeline disclosed as it gave them."""
     notes = [*plan.measure.notes]
+    if plan.problem.dependence is not None:
+        notes.append(plan.problem.dependence.note)
     for statement in statements:
         effect = ", so a row's answer depends on the other rows of the new table"
         notes.append(f"The model {statement}{effect * (statement != ASSUMES_MIX)}.")

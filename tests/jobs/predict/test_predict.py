@@ -239,3 +239,15 @@ def test_a_saved_result_opens_whole(classes, tmp_path):
 def test_the_figure_counts_each_class_also_one_that_no_row_got():
     result = in_python(new=OTHER.assign(a=99, b=99))
     assert [bar.get_width() for bar in result.plot().axes[0].patches] == [0, 20]
+
+
+def test_copies_never_vouch_for_each_other_even_across_sites():
+    random = np.random.default_rng(0)
+    noise = pd.DataFrame(random.normal(size=(60, 2)), columns=FEATURES)
+    noise["y"] = random.integers(2, size=60)
+    train = pd.concat([noise.assign(site=(noise.index + shift) % 4) for shift in (0, 1)])
+    new = noise.assign(site=[0, 9] * 30)
+    result = ctxnorm.predict(train, new, target="y", context="site", classifier="nn")
+    assert result.decisions["kind"].tolist() == ["known", "new"]
+    assert (result.decisions["accuracy"] < 0.65).all()
+    assert "--independent-rows" in " ".join(result.run["notes"])
