@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     flags.flag(
         "group", "COL", "Rows that belong together, as of one subject. May repeat.", flags.Texts
     ),
+    flags.INDEPENDENT_ROWS,
+    flags.REAL,
     flags.SEED,
     *flags.READING,
 )
@@ -41,7 +43,7 @@ def audit(before: Path, after: list[Path], out: Path, **given: Any) -> None:
         original = _read(before, reading, given)
         # The sample sheet and the flags that place the header describe the original only.
         own = reading | dict.fromkeys(["samples", "sample_column", "skip_rows", "sheet"])
-        own["sample_names"] = original.index
+        own["sample_names"] = [name for name in original.index if isinstance(name, str)]
         tables = {name: _read(path, own, given) for name, path in _named(after).items()}
     for message in warnings.values():
         warn(message)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.extmath import randomized_svd
 
-from ctxnorm.core.messages import listed, warn
+from ctxnorm.core.messages import listed
 from ctxnorm.engine.options import Progress
 from ctxnorm.jobs.audit.prediction import LINEAR, MOST_ROWS, TREES, Score, Task
 from ctxnorm.jobs.audit.references import covariates_only, p_within_contexts, reference_tables

@@ -150,6 +150,8 @@ def audit(
     ignore: Columns = None,
     split: str | int | None = None,
     group: Columns = None,
+    independent_rows: bool = False,
+    real: Any = None,
     seed: int = 0,
     progress: Progress | None = None,
 ) -> AuditResult:
@@ -178,8 +180,15 @@ def audit(
     group : column or list of columns, optional
         The unit of independence, such as the subject where each has several rows. Its rows stay in
         one fold, and count as one observation in intervals and tests.
+    independent_rows : bool, default=False
+        Without a group, copies of a row and runs of similar consecutive rows are kept together,
+        and the result says so. True states that every row stands alone.
+    real : number or list, optional
+        Values such as 0 or -999 that are measured. Otherwise one that lies far from the rest of
+        its column is refused, as the mark of a gap.
     seed : int, default=0
-        For the folds, the trees, the references and any sample. The order of rows has no effect.
+        For the folds, the trees, the references and any sample. The order of rows matters only in
+        finding runs.
     progress : callable, optional
         Called with the work done and the work in all.
 
@@ -200,6 +209,8 @@ def audit(
         ignore=ignore,
         split=split,
         group=group,
+        independent_rows=independent_rows,
+        real=real,
     )
     random = np.random.default_rng(seed)
     # The matrices are small, and threads would spend their time waiting for each other.

@@ -81,8 +81,7 @@ def define_study(before: Any, after: Any, request: Request, random: np.random.Ge
     shared = list(dict.fromkeys([*roles.carried, *as_list(roles.split)]))
     given = _named_tables(after)
     tables = {BEFORE: finite_numbers(BEFORE, frame[names])} | {
-        name: corrected_features(name, table, frame, names, shared)
-        for name, table in given.items()
+        name: corrected_features(name, table, frame, names, shared) for name, table in given.items()
     }
 
     is_judged = np.full(len(rows), roles.split is None)
@@ -126,13 +125,15 @@ def define_study(before: Any, after: Any, request: Request, random: np.random.Ge
 
 def _units(table: ResolvedTable) -> tuple[np.ndarray, list[str]]:
     """A code for each row's unit of independence, and a note if units are not single rows."""
-    if table.groups is not None:
-        count, name = len(table.groups.categories), " / ".join(table.roles.group)
-        note = f"Folds and intervals take the rows of each {name} together; there are {count:,}."
-        return table.groups.codes.astype(np.intp), [note]
-    if table.copies is not None:
-        return table.copies, [f"Copies of a row count once; there are {table.n_copies:,}."]
-    return np.arange(len(table.frame)), []
+    if table.groups is None:
+        return np.arange(len(table.frame)), []
+    codes = table.groups.codes.astype(np.intp)
+    if table.dependence is not None:
+        return codes, [table.dependence.note]
+    count, name = len(table.groups.categories), " / ".join(table.roles.group)
+    return codes, [
+        f"Folds and intervals take the rows of each {name} together; there are {count:,}."
+    ]
 
 
 def _check_nothing_lost(
@@ -215,7 +216,8 @@ def _check_varies(variable: Variable, role: str, units: np.ndarray) -> None:
     elif variable.can_be_tested(units).sum() < 2:
         raise ValueError(
             f"{subject} needs two values with at least {FEWEST_UNITS} independent groups of rows "
-            "each, or it cannot be told from the groups: name a smaller unit in group (--group)."
+            "each, or it cannot be told from the groups: name a smaller unit in group (--group), "
+            "or state that rows stand alone with independent_rows (--independent-rows)."
         )
 
 

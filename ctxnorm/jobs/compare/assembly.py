@@ -162,7 +162,12 @@ def _is_telling(column: pd.Series) -> bool:
 
 
 def _notes(tables: dict[str, LoadedTable], ranking: Ranking) -> list[str]:
-    notes = [f"Table {name!r}: {note}" for name, own in tables.items() for note in own.measure.notes]
+    notes = [
+        f"Table {name!r}: {note}" for name, own in tables.items() for note in own.measure.notes
+    ]
+    for name, own in tables.items():
+        if own.problem.dependence is not None:
+            notes.append(f"Table {name!r}: {own.problem.dependence.note}")
     if left_out := [name for name in tables if name not in ranking.complete]:
         notes.append(
             f"The ranks and the tests across tables leave out {listed(left_out)}, where a method "

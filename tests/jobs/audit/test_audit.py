@@ -184,7 +184,7 @@ def test_what_had_no_values_to_lose_is_not_refused():
     frame.loc[:3, "f2"] = 1
     after = z_scored(frame).assign(f1=0.0, f2=0)
     assert after["f0"].isna().all()
-    assert audit(frame, after, context="site", ignore="age").context["share"][1] < 0
+    assert audit(frame, after, context="site", features="f*").context["share"][1] < 0
 
 
 def test_gaps_that_tell_the_site_are_in_the_headline():
