@@ -129,8 +129,12 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
 def say_corrected(model: Any, *saved: Path | None) -> None:
     from ctxnorm.model_file import column_roles
 
-    changed = column_roles(model)["features"]
+    left = model.unchanged_
+    changed = [name for name in column_roles(model)["features"] if name not in left]
     count = "1 column" if len(changed) == 1 else f"{len(changed):,} columns"
-    say(f"{model.name.capitalize().removesuffix('e')}ed {count}: {listed(changed, limit=20)}.")
+    names = f": {listed(changed, limit=20)}" if changed else ""
+    say(f"{model.name.capitalize().removesuffix('e')}ed {count}{names}.")
+    if len(left):
+        say(f"Left as they are: {listed(left, limit=20)}.")
     for path in filter(None, saved):
         say(f"Saved {path}")

@@ -161,3 +161,10 @@ def test_a_command_reserves_few_addresses_under_a_limit():
     path = {"PYTHONPATH": str(Path(ctxnorm.__file__).parents[1])}
     subprocess.run(line, shell=True, env=os.environ | path, check=True, timeout=300)
     assert pd.read_csv("out.csv").groupby("site")["β-amyloid"].mean().abs().max() < 1e-9
+
+
+def test_a_feature_that_is_left_alone_is_not_listed_as_corrected(command):
+    rows = {"batch": list("AAABBB"), "u": [0, 0, 0, 7.5, 8, 9], "v": [5.5, 6, 8, 6, 7, 9]}
+    pd.DataFrame(rows).to_csv("two.csv", index=False)
+    err = command("harmonize two.csv --context batch --out out.csv").err
+    assert "Harmonized 1 column: 'v'.\nLeft as they are: 'u'.\n" in err
