@@ -95,9 +95,9 @@ def _upgrade_normalizer(normalizer: Any) -> None:
 
 
 def _upgrade_harmonizer(harmonizer: Any) -> None:
-    harmonizer._repeating = []
+    none = KeptMoments.empty(len(harmonizer._features))
+    harmonizer._repeating, harmonizer._later_values = [], none
     if harmonizer._accumulator is None:
-        none = KeptMoments.empty(len(harmonizer._features))
         harmonizer._accumulator = _with_lost(none.moments, harmonizer.n_contexts_)
 
 

@@ -230,12 +230,30 @@ class ContextualHarmonizer(ContextualTransformer):
 
     def adapt(self, X: Any) -> Self:
         """As `ContextualTransformer.adapt`, with the covariates' effects held fixed."""
-        frame = self._checked(X)
-        codes, new = self._encoder.encode(frame)
-        super().adapt(X)
-        if isinstance(self._context_estimates, Corrections):
-            estimates = self._sparing_flat(self._context_estimates, self._matrix(frame), codes, new)
-            self._context_estimates = estimates
+        check_is_fitted(self)
+        n_known = self.n_contexts_
+        return super().adapt(X)._spare_later(X, n_known, 0.0)
+
+    def update(self, X: Any, y: Any = None, forget: float = 0.0) -> Self:
+        """As `ContextualTransformer.update`, with the covariates' effects held fixed."""
+        super().update(X, y, forget)
+        return self._spare_later(X, self.n_contexts_ - self._n_adapted, forget)
+
+    def _spare_later(self, X: Any, first_code: int, forget: float) -> Self:
+        """Undo the correction of features that have been constant in contexts from this code on."""
+        if not (self._covariates and isinstance(self._context_estimates, Corrections)):
+            return self
+        frame, n_trained = self._checked(X), self.n_contexts_ - self._n_adapted
+        codes = self._encoder.encode(frame).codes
+        rows = Rows.of(self._matrix(frame), codes - n_trained).taken(codes >= first_code)
+        if len(rows.codes):
+            self._later_values = self._later_values.added(rows, forget)
+            met = np.unique(rows.codes)
+            own, met = self._later_values.of_contexts(met), met + n_trained
+            cells = np.zeros(self._context_estimates.shift.shape, dtype=bool)
+            is_flat = (own.count >= 2) & (own.deviation() == 0)
+            cells[met] = self._noted_flat(is_flat, self._encoder.known[met])
+            self._context_estimates = self._context_estimates.without(cells)
         return self
 
     def _learn_columns(self, X: Any) -> pd.DataFrame:
@@ -247,6 +265,8 @@ class ContextualHarmonizer(ContextualTransformer):
             raise ValueError(f"Column {name} cannot be both the context and a covariate.")
         self._covariates = [Covariate(frame, at, is_smooth=at in smooth) for at in positions]
         self._features = [at for at in self._features if at not in positions]
+        # Of later contexts, with the covariates' effects still in, to tell what is constant.
+        self._later_values = KeptMoments.empty(len(self._features))
         self._ranges = Ranges.of_conditions(frame, self._encoder, positions, curves=smooth)
         if self.additive and self.reference is not None:
             raise ValueError("additive moves the rows of every context, so it takes no reference.")

@@ -186,6 +186,10 @@ def test_a_feature_that_is_constant_in_a_site_is_left_alone_and_moves_no_other(c
     for use in (model.transform, lambda rows: model.adapt(rows).transform(rows)):
         with pytest.warns(ContextWarning, match="'x0' is constant within 'z'"):
             assert_array_equal(use(new)[["x0", "u"]], new[["x0", "u"]])
+    stream = new.assign(site="y")
+    with pytest.warns(ContextWarning, match="'x0' is constant within 'y'"):
+        assert not model.update(stream[:9]).update(stream[9:]).transform(stream)["x0"].any()
+    assert model.update(stream.assign(x0=1.0)).transform(stream)["x0"].all()
 
 
 def test_the_only_value_of_a_site_is_not_replaced_by_the_mean():
