@@ -88,7 +88,7 @@ class AutoContextClassifier(ContextualWrapper):
         A new context is learned from its rows, gets a context-blind answer, or is an error.
         See also `adapt` and `update`.
     random_state : int, RandomState or None
-        Seeds the folds. The order of the rows never matters.
+        Seeds the folds. The order of the rows matters only where it shows runs of similar rows.
     candidates : dict, optional
         Your own classifiers or pipelines by name, which compete under the same rules. They are
         cloned, and get X and y as you give them. One that fails in new or in known contexts is
@@ -99,6 +99,9 @@ class AutoContextClassifier(ContextualWrapper):
         How far the search goes. "quick" tries the same steps and corrections, but only with linear
         classifiers and on two or three folds. It suits a first look, or auto inside another
         search, and misses classes that no straight line separates.
+    independent_rows : bool
+        Unless `fit` gets groups, copies of a row and runs of similar consecutive rows stay on one
+        side of every fold, with a warning. True states that every row stands alone.
 
     Attributes
     ----------
@@ -144,6 +147,7 @@ class AutoContextClassifier(ContextualWrapper):
         candidates: Mapping[str, Any] | None = None,
         scoring: Any = None,
         budget: str = "full",
+        independent_rows: bool = False,
     ) -> None:
         self.context = context
         self.bins = bins
@@ -153,6 +157,7 @@ class AutoContextClassifier(ContextualWrapper):
         self.candidates = candidates
         self.scoring = scoring
         self.budget = budget
+        self.independent_rows = independent_rows
 
     @whole_or_unfitted
     @inner_output()
@@ -197,8 +202,8 @@ class AutoContextClassifier(ContextualWrapper):
         self.leaderboard_ = pd.concat(tables or [pd.DataFrame()], ignore_index=True).reindex(
             columns=["contexts", *COLUMNS]
         )
-        for failure in training.failures:
-            warn(failure)
+        for note in training.notes:
+            warn(note)
         return self
 
     @inner_output()

@@ -32,6 +32,8 @@ class LabelledRows(NamedTuple):
     origins: np.ndarray
     #: Each row's place in time; None where no time is given.
     times: Any = None
+    #: One code for the copies of a row, or a run of similar rows; None where each stands alone.
+    units: Any = None
 
     def take(self, positions: np.ndarray) -> "LabelledRows":
         parts: list[Any] = [None if part is None else part[positions] for part in self]
@@ -72,6 +74,11 @@ def folds_of_new_contexts(
         return []
     rows, folds = rows._replace(groups=rows.contexts), []
     for trained, tested in _held_out_contexts(rows, budget, random):
+        if rows.units is not None:
+            # A copy in another context would give a held-out row away.
+            trained = trained[~np.isin(rows.units[trained], rows.units[tested])]
+        if not len(trained):
+            continue
         train, held = rows.take(trained).renumbered(), rows.take(tested)
         kept = [np.arange(len(held.X)), *(_copies(held, random) if skew else [])]
         copies = np.repeat(np.arange(len(kept)), [len(each) for each in kept])

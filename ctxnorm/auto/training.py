@@ -15,6 +15,7 @@ from ctxnorm.auto.candidates import Candidate, Entrant, Preparation, blind_candi
 from ctxnorm.auto.constants import BUDGETS, FEWEST_CONTEXTS_TO_VALIDATE
 from ctxnorm.auto.folds import (
     LabelledRows,
+    compact,
     folds_of_known_contexts,
     folds_of_new_contexts,
     validation_sample,
@@ -23,6 +24,7 @@ from ctxnorm.auto.leaderboard import Judge, Leaderboard
 from ctxnorm.auto.search import Gated, Search, unvalidated_gate
 from ctxnorm.auto.validation import Guest, UsersTable
 from ctxnorm.core.containers import familiar
+from ctxnorm.core.dependence import find_dependence
 from ctxnorm.core.estimator_text import seeded
 from ctxnorm.core.out_of_fold import cause_of
 from ctxnorm.core.rows import content_order
@@ -36,10 +38,10 @@ Pick = tuple[Entrant, float]
 
 
 class Training:
-    """One call of auto's `fit`. `failures` names the user's candidates that were left out."""
+    """One call of auto's `fit`. `notes` are for the user, such as a candidate that was left out."""
 
     def __init__(self, auto: Any, X: Any, y: Any, groups: Any, times: Any) -> None:
-        self.auto, self.budget, self.failures = auto, BUDGETS[auto.budget], list[str]()
+        self.auto, self.budget, self.notes = auto, BUDGETS[auto.budget], list[str]()
         frame, contexts, classes = auto._read_training(X, y)
         self.table = UsersTable(frame, auto._as_fitted, auto.classes_)
         self.preparation = Preparation(auto)
@@ -54,7 +56,7 @@ class Training:
         folds = {"known": folds_of_known_contexts(rows, budget, random)}
         if self._can_be_new() and rows.contexts.max() + 1 >= FEWEST_CONTEXTS_TO_VALIDATE:
             folds["new"] = folds_of_new_contexts(rows, budget, random, skew=not auto.same_class_mix)
-        elif not folds["known"]:
+        if not any(folds.values()):
             # Where no context spans two times or two groups, only rows are left to hold out.
             timeless = rows._replace(times=None)
             folds["known"] = folds_of_known_contexts(timeless, budget, random)
@@ -116,12 +118,27 @@ class Training:
         if times is not None:
             check_consistent_length(X, times)
             times = _places_in_time(times)
+        units = self._units(X, contexts, classes, groups)
+        groups = units if groups is None else groups
         # The user's candidates also see the gaps, and the numbers behind an interval.
         cells = self.table.frame.iloc[:, ::-1] if self.auto.candidates else None
         order = content_order(contexts, classes, X[:, ::-1], groups, times, cells)
-        units = np.arange(len(X)) if groups is None else groups[order]
+        groups = np.arange(len(X)) if groups is None else groups[order]
+        units = None if units is None else units[order]
         times = times[order] if times is not None and times.any() else None
-        return LabelledRows(X[order], contexts[order], classes[order], units, order, times)
+        return LabelledRows(X[order], contexts[order], classes[order], groups, order, times, units)
+
+    def _units(
+        self, X: np.ndarray, contexts: np.ndarray, classes: np.ndarray, groups: np.ndarray | None
+    ) -> np.ndarray | None:
+        """The copies and runs among the rows. Given groups are believed, so they part them."""
+        found = None if self.auto.independent_rows else find_dependence(X, classes, contexts)
+        if found is None:
+            return None
+        if groups is None:
+            self.notes.append(found.note)
+            return found.codes
+        return compact(found.codes * (groups.max() + 1) + groups)
 
     def _can_be_new(self) -> bool:
         """Intervals cover all numbers, so none of them is ever new."""
@@ -141,7 +158,7 @@ class Training:
         try:
             yield
         except Exception as error:
-            self.failures.append(f"The candidate {name!r} is left off {board}: {cause_of(error)}")
+            self.notes.append(f"The candidate {name!r} is left off {board}: {cause_of(error)}")
 
 
 def _places_in_time(times: Any) -> np.ndarray:

@@ -11,6 +11,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, StratifiedKFold, check_cv
 from sklearn.pipeline import make_pipeline
@@ -18,6 +19,8 @@ from sklearn.pipeline import make_pipeline
 from ctxnorm.classifiers.inputs import read_queries, read_training
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
 from ctxnorm.core.columns import as_list
+from ctxnorm.core.containers import familiar
+from ctxnorm.core.dependence import find_dependence
 from ctxnorm.core.messages import check_count, printable
 from ctxnorm.core.out_of_fold import Recipe, out_of_fold, rows_of
 from ctxnorm.kernels.neighbors import Metric, NeighborBlock
@@ -45,6 +48,8 @@ class NeighborChoice:
         Optimistic, since the same test rows chose the winner and scored it.
     best_estimator : NearestNeighborClassifier, or a pipeline if there was preprocessing
         Fitted on all rows.
+    note : str
+        Says so if copies or runs of rows were kept together, and is otherwise empty.
 
     See Also
     --------
@@ -56,13 +61,15 @@ class NeighborChoice:
     best_metric: str
     best_accuracy: float
     best_estimator: Any
+    note: str = ""
 
     def __repr__(self) -> str:
-        return (
+        summary = (
             f"Best of {len(self.table)}: k = {self.best_k}, {printable(self.best_metric)}, "
             f"{self.best_accuracy:.1%} by cross-validation.\n"
             "That score is optimistic: test the choice on rows that had no part in it."
         )
+        return f"{summary}\n{self.note}" if self.note else summary
 
     @styled()
     def plot(self, *, ax: Axes | None = None) -> Figure:
@@ -108,6 +115,7 @@ def choose_neighbors(
     cv: Any = 5,
     groups: Any = None,
     random_state: int | None = 0,
+    independent_rows: bool = False,
 ) -> NeighborChoice:
     """Score every k with every metric on the same splits, and fit the best to all rows.
 
@@ -137,6 +145,10 @@ def choose_neighbors(
         A split with one group on both sides is an error.
     random_state : int or None, default=0
         Seeds the folds where `cv` is a number.
+    independent_rows : bool, default=False
+        Where `cv` is a number and there are no groups, copies of a row and runs of similar
+        consecutive rows are kept together, and the result says so. True states that every row
+        stands alone.
 
     Returns
     -------
@@ -167,6 +179,11 @@ def choose_neighbors(
     checked = X if preprocessing is None else np.zeros((np.shape(X)[0], 1))
     _, classes, codes = read_training(NearestNeighborClassifier(), checked, y)
     labels = classes[codes]
+    is_free = groups is None and isinstance(cv, Integral) and not independent_rows
+    found = find_dependence(familiar(X), codes) if is_free and not issparse(X) else None
+    if found is not None:
+        check_count("cv", cv, least=2)
+        groups, cv = found.codes, min(cv, found.codes.max() + 1)
     folds = _folds(X, labels, cv, groups, random_state)
     ks = _candidates(k, min(len(train) for train, _ in folds))
 
@@ -192,6 +209,7 @@ def choose_neighbors(
         best_metric=best["metric"],
         best_accuracy=float(best["accuracy"]),
         best_estimator=estimator.fit(X, labels),
+        note="" if found is None else found.note,
     )
 
 

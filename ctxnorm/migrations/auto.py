@@ -51,7 +51,8 @@ class Stream(NamedTuple):
 
 def upgraded_auto(state: dict[str, Any]) -> dict[str, Any]:
     """The state of a pickled `AutoContextClassifier`, with all that its release lacked."""
-    state = {"candidates": None, "scoring": None, "budget": "full"} | state
+    arguments = {"candidates": None, "scoring": None, "budget": "full", "independent_rows": False}
+    state = arguments | state
     if "_training_rows" not in state or "_kept" in state:
         return state
     sizes = dict(enumerate(state["_training_rows"]))

@@ -12,6 +12,7 @@ _LATER_ARGUMENTS_OF_THE_ADJUSTER = {
     "min_rows": None,
     "max_training_rows": None,
     "shifts": False,
+    "independent_rows": False,
 }
 
 

@@ -19,6 +19,7 @@ from ctxnorm.classifiers.scores import (
 )
 from ctxnorm.core.columns import Columns, feature_matrix, locate
 from ctxnorm.core.contexts import UNSEEN, Bins
+from ctxnorm.core.dependence import find_dependence
 from ctxnorm.core.messages import check_choice, check_count, listed, quoted, warn
 from ctxnorm.core.out_of_fold import Recipe, Sides, out_of_fold
 from ctxnorm.core.rows import content_order
@@ -103,6 +104,9 @@ class ContextualAdjuster(RoutingWrapper):
     shifts : bool
         With "em" or "match", let each class move in its own way within a context: its rows then
         show where the classes lie there, and the classifier's probabilities serve as the prior.
+    independent_rows : bool
+        Copies of a row and runs of similar consecutive rows stay in one of the folds on which the
+        sharpness is fitted. True states that every row stands alone.
 
     Attributes
     ----------
@@ -158,6 +162,7 @@ class ContextualAdjuster(RoutingWrapper):
         min_rows: int | None = None,
         max_training_rows: int | None = None,
         shifts: bool = False,
+        independent_rows: bool = False,
     ) -> None:
         self.estimator = estimator
         self.context = context
@@ -174,6 +179,7 @@ class ContextualAdjuster(RoutingWrapper):
         self.min_rows = min_rows
         self.max_training_rows = max_training_rows
         self.shifts = shifts
+        self.independent_rows = independent_rows
 
     @property
     def needs_known_contexts(self) -> bool:
@@ -447,10 +453,7 @@ class ContextualAdjuster(RoutingWrapper):
         features, labels = self._handed_on(frame), self.classes_[classes]
         # Ordered by content, so that the folds do not follow the order of the rows.
         order = content_order(frame.iloc[:, ::-1], classes)
-        if len(self._encoder) >= _FEWEST_CONTEXTS_TO_HOLD_OUT:
-            folds = contexts[order] % _CALIBRATION_FOLDS
-        else:
-            folds = deal(order, classes, _CALIBRATION_FOLDS)[order]
+        folds = self._calibration_folds(frame, contexts, classes, order)[order]
         has_weight = arguments.weights[order] > 0
         order, folds = order[has_weight], folds[has_weight]
         splits = []
@@ -473,6 +476,22 @@ class ContextualAdjuster(RoutingWrapper):
         shares = softmax(self._sharpness * scores, axis=1)
         mean = np.average(shares, axis=0, weights=arguments.weights[tested])
         self._prior = np.where(mean > 0, mean, self.mix_)
+
+    def _calibration_folds(
+        self, frame: pd.DataFrame, contexts: np.ndarray, classes: np.ndarray, order: np.ndarray
+    ) -> np.ndarray:
+        """Each row's fold. A row that trained on its copy would make the scores look certain."""
+        features = frame.iloc[:, self._measured]
+        found = None if self.independent_rows else find_dependence(features, classes, contexts)
+        # Numbered as they come in `order`, where the first row of each speaks for it.
+        units = np.empty(len(frame), dtype=np.intp)
+        units[order] = (
+            np.arange(len(frame)) if found is None else pd.factorize(found.codes[order])[0]
+        )
+        firsts = order[np.unique(units[order], return_index=True)[1]]
+        if len(self._encoder) >= _FEWEST_CONTEXTS_TO_HOLD_OUT:
+            return np.asarray(contexts[firsts][units] % _CALIBRATION_FOLDS)
+        return np.asarray(deal(np.arange(len(firsts)), classes[firsts], _CALIBRATION_FOLDS)[units])
 
     def _add_given_shares(self) -> None:
         table = self.shares

@@ -18,6 +18,7 @@ from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
 from ctxnorm.core.columns import Columns, as_frame, locate
 from ctxnorm.core.containers import as_array
 from ctxnorm.core.contexts import Bins, ContextEncoder
+from ctxnorm.core.estimator_text import scoring_by_class
 from ctxnorm.core.messages import listed
 from ctxnorm.migrations.wrappers import upgraded_wrapper
 from ctxnorm.strategies.accumulator import (
@@ -59,7 +60,11 @@ class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         super().__setstate__(upgraded_wrapper(state))
 
     def _wrapped(self) -> Any:
-        return NearestNeighborClassifier() if self.estimator is None else self.estimator
+        return (
+            NearestNeighborClassifier()
+            if self.estimator is None
+            else scoring_by_class(self.estimator)
+        )
 
     def _read_training(self, X: Any, y: Any) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
         """The table, and each row's context as a code and its target."""

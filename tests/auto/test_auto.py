@@ -119,7 +119,7 @@ def test_groups_keep_repeats_from_flattering_the_leaderboard():
     X, y = X.assign(sex=person % 2), random.integers(2, size=40)[person]
 
     def known(**groups):
-        board = AutoContextClassifier("sex").fit(X, y, **groups).leaderboard_
+        board = AutoContextClassifier("sex", independent_rows=True).fit(X, y, **groups).leaderboard_
         return board.set_index(["contexts", "pipeline"])["accuracy"]["known", "scale > nn"]
 
     assert known() > 0.9 > 0.7 > known(groups=person)

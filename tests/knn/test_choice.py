@@ -8,6 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 import ctxnorm as cn
 from ctxnorm.knn import choose_neighbors
+from tests.dependent_rows import copied, windows
 
 APART = np.r_[0:10, 100:110][:, None]
 SIDES = np.repeat(["a", "b"], 10)
@@ -115,3 +116,13 @@ def test_the_plot_shows_the_table_and_rings_the_choice():
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         choose_neighbors(APART, **{"y": SIDES} | options)
+
+
+@pytest.mark.parametrize("table", [copied, windows])
+def test_copies_and_runs_of_rows_stay_in_one_fold(table):
+    X, y = table()
+    choice = choose_neighbors(X.drop(columns="site"), y=y, k=1)
+    assert choice.best_accuracy < 0.67
+    assert "kept together" in repr(choice)
+    leaky = choose_neighbors(X.drop(columns="site"), y=y, k=1, independent_rows=True)
+    assert (leaky.best_accuracy > 0.85, leaky.note) == (True, "")

@@ -7,7 +7,9 @@ import pytest
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -29,6 +31,7 @@ from ctxnorm.strategies.adjusting.class_shares import (
 )
 from ctxnorm.strategies.adjusting.smoothing import mutual_neighbors, neighbors_by_mix
 from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclosures
+from tests.dependent_rows import copied, windows
 
 GRADED = [
     NearestNeighborClassifier(),
@@ -316,3 +319,37 @@ def test_matching_where_probabilities_underflow(faint):
     assert odds[0] / odds[1] == pytest.approx(9)
     assert answers[:2, 0].sum() == pytest.approx(answers[:2, 1].sum(), abs=1e-6)
     assert answers[:2, 2].mean() == pytest.approx(1 / 3 if faint >= 1e-300 else 0, abs=1e-6)
+
+
+# Seven sites are held out whole, and a row and its copy then lie in different ones.
+@pytest.mark.parametrize(("table", "n_sites"), [(copied, 2), (windows, 2), (copied, 7)])
+def test_copies_and_runs_do_not_make_random_classes_look_certain(table, n_sites):
+    X, y = table()
+    X["site"] = X["site"] if n_sites == 2 else X.index * n_sites // len(X)
+    fresh = X + np.random.default_rng(1).normal(size=X.shape) * (X.columns != "site")
+    model = ContextualAdjuster(context="site", method="none").fit(X, y)
+    assert model.predict_proba(fresh).max(axis=1).mean() < 0.6
+    model.set_params(independent_rows=True).fit(X, y)
+    assert model.predict_proba(fresh).max(axis=1).mean() > 0.65
+
+
+def test_calibration_takes_any_columns_that_the_classifier_does():
+    X, y = copied(20)
+    X = X.assign(day=pd.date_range("2020-01-01", periods=40), note=["a", None] * 20)
+    inner = make_pipeline(make_column_transformer(("passthrough", ["x0"])), SVC())
+    assert ContextualAdjuster(inner, context="site").fit(X, y).predict_proba(X).shape == (40, 2)
+
+
+def test_an_svm_inside_a_search_is_scored_by_class_whatever_its_shape():
+    y = np.arange(60) % 3
+    X = pd.DataFrame({"site": "a", "x": 4 * y + np.random.default_rng(0).normal(size=60)})
+    pairwise, usual = (
+        ContextualAdjuster(
+            GridSearchCV(SVC(decision_function_shape=shape), {}, cv=2), context="site"
+        )
+        .fit(X, y)
+        .predict_proba(X)
+        for shape in ("ovo", "ovr")
+    )
+    np.testing.assert_allclose(pairwise, usual)
+    assert np.mean(pairwise.argmax(axis=1) == y) > 0.9
