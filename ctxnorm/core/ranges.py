@@ -110,6 +110,11 @@ class Ranges(NamedTuple):
             is_whole=self.is_whole & other.is_whole,
         )
 
+    def are_exceeded(self, frame: pd.DataFrame) -> np.ndarray:
+        """For each column, whether the frame has a value outside its range."""
+        values = _values(frame, self.positions)
+        return np.asarray(((values < self.low) | (values > self.high)).any(axis=0))
+
     def refuse_far(self, frame: pd.DataFrame) -> None:
         """Refuse rows whose contexts or covariates lie where nothing was learned of them."""
         if _is_trusted.get():
@@ -130,9 +135,8 @@ class Ranges(NamedTuple):
         if _is_trusted.get():
             return
         values, n_columns = _values(frame, self.positions), len(self.positions)
-        is_outside = ((values < self.low) | (values > self.high)).any(axis=0)
         found, margin = {}, _MARGIN_OF_NEW_CONTEXT if is_new else _MARGIN
-        for at in np.flatnonzero(is_outside & (self.low < self.high)).tolist():
+        for at in np.flatnonzero(self.are_exceeded(frame) & (self.low < self.high)).tolist():
             own = values[~np.isnan(values[:, at]), at]
             is_beyond = not self.low[at] / margin < np.median(own) < self.high[at] * margin
             is_rescaled = is_beyond and self._is_rescaled(at, own, n_columns)
@@ -161,7 +165,9 @@ class Ranges(NamedTuple):
         if self.low[at] < 0 or middle <= 0:
             return False
         factor = middle / self.mean[at]
-        n_outside = np.count_nonzero(values > self.high[at] if factor > 1 else values < self.low[at])
+        n_outside = np.count_nonzero(
+            values > self.high[at] if factor > 1 else values < self.low[at]
+        )
         return bool(
             max(factor, 1 / factor) >= _LEAST_FACTOR
             and n_outside >= _SHARE_IN_OTHER_UNIT * len(values)

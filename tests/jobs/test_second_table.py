@@ -82,6 +82,12 @@ def test_the_mark_of_a_gap_is_refused_in_the_second_table_too(run, line, n_rows)
     assert run(f"{line} --real -9999", new=new).code == 0
 
 
+@pytest.mark.parametrize("line", [APPLY, PREDICT])
+def test_a_zero_that_is_ordinary_in_training_is_real_in_the_second_table(run, line):
+    old = OLD.assign(u=OLD["u"] * (OLD.index % 8) / 7)
+    assert run(line, old, NEW.assign(u=NEW["u"].mask(NEW.index == 0, 0))).code == 0
+
+
 def test_predict_refuses_one_rescaled_feature_in_a_new_site_that_nothing_corrects(run):
     assert "'age' runs from" in run(PREDICT, new=people("c").eval("age = 12 * age")).err
 

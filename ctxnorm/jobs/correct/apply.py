@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -203,7 +204,11 @@ def _refuse_odd_features(job: Job, model: Any, real: Sequence[float]) -> None:
     # Patients may rightly be far from a baseline, and a new context may have any scale.
     is_checked = not model.extrapolate and getattr(model, "baseline", None) is None
     for X in _rows_of(job):
-        refuse_sentinels(X, [*columns["features"], *columns["covariates"]], list(real))
+        # A value within the range of training is as real here as it was there.
+        suspects = columns["features"]
+        if ranges is not None:
+            suspects = list(compress(suspects, ranges.are_exceeded(X)))
+        refuse_sentinels(X, [*suspects, *columns["covariates"]], list(real))
         if ranges is not None and is_checked:
             ranges.refuse_rescaled(X[~_is_new(model, X)])
 

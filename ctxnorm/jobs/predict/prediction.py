@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count
+from itertools import compress, count
 from typing import Any
 
 import numpy as np
@@ -282,10 +282,7 @@ class Predictor:
 
     def _refuse_other_numbers(self, rows: pd.DataFrame) -> None:
         roles = self.problem.roles
-        measured = [*roles.features, *roles.covariates]
-        # A few rows alone cannot show what is unusual.
-        beside = [self.problem.frame[measured]] * (len(rows) < _FEW_ROWS)
-        refuse_sentinels(pd.concat([rows[measured], *beside]), measured, self._options.real)
+        self._refuse_sentinels(rows)
         if self._extrapolate:
             return
         encoder, is_known = self._contexts(rows)
@@ -294,6 +291,17 @@ class Predictor:
         if ranges is not None:
             ranges.refuse_far(rows[roles.carried])
         self._refuse_rescaled(rows[is_known])
+
+    def _refuse_sentinels(self, rows: pd.DataFrame) -> None:
+        """A value within the range of training is as real here as it was there."""
+        roles, labels = self.problem.roles, self.template.labels
+        numbers = [name for name in [*roles.features, *roles.covariates] if name not in labels]
+        train, rows = self.problem.frame[numbers], rows[numbers]
+        names = list(compress(numbers, Ranges.of(train, range(len(numbers))).are_exceeded(rows)))
+        if names:
+            # A few rows alone cannot show what is unusual.
+            shown = pd.concat([rows, train]) if len(rows) < _FEW_ROWS else rows
+            refuse_sentinels(shown, names, self._options.real)
 
     def _refuse_rescaled(self, rows: pd.DataFrame, *, is_new: bool = False) -> None:
         numbers = [name for name in self.problem.roles.features if name not in self.template.labels]
