@@ -61,6 +61,23 @@ def grouped(random: np.random.Generator) -> pd.DataFrame:
     return rows
 
 
+def windows(random: np.random.Generator, overlap: int = 1) -> pd.DataFrame:
+    """Eight sites of eight trials with a random class, and twenty windows of each trial.
+
+    A window is 0.7 times its trial's values, plus noise that `overlap` windows in a row share.
+    """
+    trial = np.arange(64).repeat(20)
+    noise = random.normal(size=(64, 19 + overlap, 5))
+    noise = sum(noise[:, at : at + 20] for at in range(overlap)) / np.sqrt(overlap)
+    X = 0.7 * random.normal(size=(64, 5))[trial] + noise.reshape(-1, 5)
+    y = random.integers(2, size=64)[trial]
+    return pd.DataFrame(X).add_prefix("x").assign(site=trial // 8, y=y)
+
+
+def noise_twice(random: np.random.Generator) -> pd.DataFrame:
+    return pd.concat([table(random, 120, useful=0)] * 2, ignore_index=True)
+
+
 def symmetric(random: np.random.Generator) -> pd.DataFrame:
     """The class lies in the size of a feature, which only `Absolute` brings out."""
     frame = table(random, useful=0)
@@ -78,14 +95,33 @@ class Scenario(NamedTuple):
     options: dict[str, Any] | None = None
     #: The right verdict on normalizing, where the context matters.
     truth: str | None = None
+    is_sorted: bool = False
+
+    def by_class(self) -> "Scenario":
+        """The very same tables, with their rows sorted by class."""
+        return self._replace(is_sorted=True)
+
+    @property
+    def title(self) -> str:
+        return self.name + ", sorted by class" * self.is_sorted
 
 
 UNEQUAL = np.linspace(0.2, 0.8, SITES)
 SHARES_ONLY = partial(table, useful=0, shares=UNEQUAL)
 BALANCED = {"scoring": "balanced_accuracy"}
+RANDOM_SITE = Scenario("random site, 600 rows", table)
+WINDOWS = Scenario("windows of trials, random classes", windows)
+SITE_MATTERS = [
+    Scenario("a small shift by site", partial(table, shift=0.39), truth="helped"),
+    Scenario("a large shift by site", partial(table, shift=0.78), truth="helped"),
+    Scenario(
+        "class shares differ", partial(table, shares=np.linspace(0.1, 0.9, SITES)), truth="hurt"
+    ),
+]
 SCENARIOS = [
     Scenario("random site, 60 rows", partial(table, rows=60)),
-    Scenario("random site, 600 rows", table),
+    RANDOM_SITE,
+    RANDOM_SITE.by_class(),
     Scenario("random site, 5,000 rows", partial(table, rows=5000)),
     Scenario("constant site", partial(table, sites=1)),
     Scenario("noise features", partial(table, useful=0)),
@@ -106,23 +142,26 @@ SCENARIOS = [
         "logistic regression, log loss", table, {"scoring": "log_loss", "classifier": "logistic"}
     ),
     Scenario("every row three times", copied),
+    Scenario("120 rows of noise, written twice", noise_twice),
+    WINDOWS,
+    WINDOWS.by_class(),
+    Scenario("overlapping windows of trials", partial(windows, overlap=5)),
     Scenario("30 groups of 20 rows", grouped, {"group": "subject"}),
     Scenario("6 sites held out", table, {"holdout_contexts": True}),
     Scenario("a decision tree", table, {"classifier": DecisionTreeClassifier()}),
     Scenario("a plug-in that ignores the site", symmetric, {"strategy": ["none", Absolute]}),
     Scenario("a numeric outcome", numeric),
     Scenario("3 repeats, 200 rows", partial(table, rows=200), {"repeats": 3}),
-    Scenario("a small shift by site", partial(table, shift=0.39), truth="helped"),
-    Scenario("a large shift by site", partial(table, shift=0.78), truth="helped"),
-    Scenario(
-        "class shares differ", partial(table, shares=np.linspace(0.1, 0.9, SITES)), truth="hurt"
-    ),
+    *SITE_MATTERS,
+    *(scenario.by_class() for scenario in SITE_MATTERS),
 ]
 
 
 def run_once(scenario: Scenario, seed: int) -> pd.DataFrame:
     """The verdicts of one run, with the first sentence's as the variant "answer"."""
     frame = scenario.make(np.random.default_rng([seed, *scenario.name.encode()]))
+    if scenario.is_sorted:
+        frame = frame.sort_values("y", kind="stable")
     with collect_warnings():
         result = ctxnorm.ablate(
             frame, target="y", context="site", seed=seed, **scenario.options or {}
@@ -138,7 +177,7 @@ def rates(scenario: Scenario, seeds: range, jobs: int = 1) -> pd.DataFrame:
     shares = {name: runs["verdict"] == name for name in ("helped", "hurt", "context alone")}
     by_row = runs.assign(**shares).groupby(["classifier", "variant"], sort=False)
     summary = by_row[["gain", *shares]].mean().round(4).reset_index()
-    return summary.assign(scenario=scenario.name, truth=scenario.truth, runs=len(seeds))
+    return summary.assign(scenario=scenario.title, truth=scenario.truth, runs=len(seeds))
 
 
 def main() -> None:
@@ -152,7 +191,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=RESULTS / "calibration.csv", metavar="FILE")
     arguments = parser.parse_args()
     seeds, parts = range(arguments.first_seed, arguments.first_seed + arguments.runs), []
-    for scenario in (each for each in SCENARIOS if arguments.only in each.name):
+    for scenario in (each for each in SCENARIOS if arguments.only in each.title):
         parts.append(rates(scenario, seeds, arguments.jobs))
         print(parts[-1].to_string(index=False), end="\n\n", flush=True)
         pd.concat(parts).to_csv(arguments.out, index=False, lineterminator="\n")

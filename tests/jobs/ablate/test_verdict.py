@@ -15,7 +15,7 @@ from ctxnorm.statistics.measures import Answers
 from ctxnorm.statistics.paired_tests import PairedDesign
 
 CALIBRATION = runpy.run_path(str(Path(__file__).parents[3] / "experiments" / "calibration.py"))
-SCENARIOS = {scenario.name: scenario for scenario in CALIBRATION["SCENARIOS"]}
+SCENARIOS = {scenario.title: scenario for scenario in CALIBRATION["SCENARIOS"]}
 ROWS = ["weight", "twin", "none", "control:global", "control:majority", "control:context"]
 
 
