@@ -17,7 +17,7 @@ from ctxnorm.core.columns import named_by_text
 from ctxnorm.core.rows import cell_hashes
 
 _FEWEST_ROWS = 12
-_MOST_COLUMNS = 48
+_FEWEST_COLUMNS, _MOST_COLUMNS, _MOST_CELLS = 8, 48, 1_000_000
 
 # Equal rows are taken for copies where chance would give under this share of them.
 _CHANCE_SHARE = 0.1
@@ -37,10 +37,11 @@ _BLOCKS = 5
 
 
 class Dependence(NamedTuple):
-    """Each row's unit of independence, as codes from 0, and the reason in a few words."""
+    """The units of independence that were found among a table's rows."""
 
-    codes: np.ndarray
-    reason: str
+    codes: np.ndarray  # each row's unit, from 0
+    reason: str  # the start of a sentence
+    originals: np.ndarray  # for each row, the first of its exact copies, which may be itself
 
     @property
     def note(self) -> str:
@@ -109,7 +110,7 @@ def find_dependence(
     # Numbered by content, so that the folds of copies do not follow the order of the rows.
     marks = pd.Series(cell_hashes(frame).sum(axis=0)).groupby(units).min().to_numpy()
     order = np.lexsort([pd.Series(labels).groupby(units).min(), marks])
-    return Dependence(np.argsort(order)[units], list(found)[-1])
+    return Dependence(np.argsort(order)[units], list(found)[-1], originals)
 
 
 def holds_one_class_each(names: np.ndarray, labels: np.ndarray) -> bool:
@@ -353,7 +354,9 @@ def _as_numbers(frame: pd.DataFrame) -> np.ndarray:
 
 
 def _spaced_columns(values: np.ndarray) -> np.ndarray:
-    return values[:, :: 1 + values.shape[1] // _MOST_COLUMNS]
+    """Enough columns to show a likeness of rows: the more rows, the fewer."""
+    most = np.clip(_MOST_CELLS // len(values), _FEWEST_COLUMNS, _MOST_COLUMNS)
+    return values[:, :: max(1, -(-values.shape[1] // most))]
 
 
 def _standardized(values: np.ndarray) -> np.ndarray:

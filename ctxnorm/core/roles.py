@@ -409,15 +409,16 @@ def _dependence(
         subjects += [
             name for name in text if frame[name].nunique() > max(_FEW_IDS, 2 * y.nunique())
         ]
-        if roles.bins is None and request.regressor is None and len(roles.context) == 1:
-            subjects += roles.context
+    ids = frame[subjects]
+    if y is not None and roles.context and roles.bins is None and request.regressor is None:
+        ids = ids.assign(**{" / ".join(roles.context): contexts})
     others = [*roles.covariates, *roles.left_out, *roles.ignored][:_MOST_SORT_KEYS]
     return find_dependence(
         frame[roles.features],
         y,
         contexts,
         is_numeric=is_numeric,
-        ids=frame[subjects],
+        ids=ids,
         others=frame[list(dict.fromkeys(others))],
     )
 

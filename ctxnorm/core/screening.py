@@ -254,7 +254,11 @@ def _holds_whole_numbers(column: pd.Series) -> bool:
 
 
 def _in_words(names: list[str]) -> dict[str, str]:
-    """'PatientID', 'patient_id' and 'Patient.Id' as 'patient id'."""
+    """'PatientID', 'patient_id' and 'Patient.Id' as 'patient id'.
+
+    Numbered names such as 'x12', of which a table may have thousands, say nothing and are skipped.
+    """
+    names = [name for name in names if not (name.isalnum() and name[-1].isdigit())]
     parted = (re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name) for name in names)
     return {name: words.strip().lower() for name, words in zip(names, parted, strict=True)}
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from ctxnorm.core.contexts import intervals, refuse_gaps
 from ctxnorm.core.labels import warn_of_letter_case
 from ctxnorm.core.memory import check_memory
 from ctxnorm.core.messages import Stages, collect_warnings, listed, warn
+from ctxnorm.core.ranges import Ranges
 from ctxnorm.core.roles import Request, Roles, Use, resolve
 from ctxnorm.core.screening import may_be_sentinel
 from ctxnorm.core.staging import staged
@@ -140,6 +141,9 @@ class Job:
         """Write the file again with the features transformed, and the model if it is asked for."""
         if model_file is None:
             return self._write_table(model)
+        # What `apply` needs in order to match another file to this one.
+        ranges = (Ranges.of(X, model._features) for X, _ in self.training_rows(labelled=False))
+        model._file = {"target": self.roles.target, "ranges": reduce(Ranges.merged, ranges)}
         # The model waits for the table, so that a failure leaves neither.
         with staged(model_file) as partial:
             partial.write_bytes(model_bytes(model))

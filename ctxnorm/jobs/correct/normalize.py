@@ -17,7 +17,8 @@ from ctxnorm.core.messages import Stages, listed
 from ctxnorm.core.roles import Request, Use, baseline_columns
 from ctxnorm.core.target import class_named, is_measurement, present_classes
 from ctxnorm.core.times import holds_dates
-from ctxnorm.engine.strategies import default_unseen, regressor_from
+from ctxnorm.core.units import refuse_other_units, units_of
+from ctxnorm.engine.strategies import regressor_from
 from ctxnorm.jobs.correct.job import Job, opened
 from ctxnorm.model_file import check_storable
 from ctxnorm.strategies.normalizer import ContextualNormalizer
@@ -74,13 +75,13 @@ def _learn(job: Job, model: ContextualNormalizer, *, is_saved: bool) -> Job:
 
 def _refuse_idle_unseen(job: Job, model: ContextualNormalizer) -> None:
     """A context of training rows is never new, though the baseline rows may lack it."""
-    if model.unseen == "global" or not isinstance(model.baseline, pd.DataFrame):
+    if model.unseen != "estimate" or not isinstance(model.baseline, pd.DataFrame):
         return
     rows = model.baseline.reindex(columns=[*job.roles.context, *job.roles.features])
     if len(lacking := model.contexts_.delete(np.unique(model._encoder.encode(rows).codes))):
         raise ValueError(
             f"--unseen {model.unseen} has no effect on {listed(lacking)}, which the baseline file "
-            "lacks: add baseline rows for it, leave the flag out to pool the baseline, or mark its "
+            "lacks: add baseline rows for it, pool the baseline with --unseen global, or mark its "
             "rows as test with --split."
         )
 
@@ -101,7 +102,8 @@ def _edges(job: Job, bins: Bins) -> dict[str, np.ndarray]:
 def _normalizer(job: Job, settings: Mapping[str, Any]) -> ContextualNormalizer:
     baseline = settings.get("baseline")
     completed = {
-        "unseen": default_unseen(settings.get("unseen"), baseline),
+        # The baseline rows of other contexts would leave a new one uncorrected.
+        "unseen": settings.get("unseen") or ("estimate" if baseline is None else "error"),
         "regressor": regressor_from(settings.get("regressor"), _SEED),
     }
     model = ContextualNormalizer(job.roles.context, **{**settings, **completed})
@@ -112,7 +114,7 @@ def _normalizer(job: Job, settings: Mapping[str, Any]) -> ContextualNormalizer:
             else f"--method {model.method}"
         )
         raise ValueError(f"{flag} needs the rows' classes: name their column with --target.")
-    model.baseline = _baseline(job, baseline)
+    model.baseline = _baseline(job, baseline, model.extrapolate)
     return model
 
 
@@ -120,9 +122,11 @@ def _needs_classes(model: ContextualNormalizer) -> bool:
     return bool(get_tags(model).target_tags.required)
 
 
-def _baseline(job: Job, baseline: Any) -> Any:
+def _baseline(job: Job, baseline: Any, extrapolate: bool) -> Any:
     """A label as the classes spell it, or reference rows with the table's column names."""
     if isinstance(baseline, pd.DataFrame):
+        if not extrapolate:
+            refuse_other_units(units_of(job.table), units_of(baseline), "the table")
         return baseline_columns(baseline, [*job.roles.context, *job.roles.features])
     if is_label(baseline) and job.roles.target is not None:
         classes = [

@@ -117,7 +117,8 @@ def diagnose(
         subjects = np.where(np.isnan(subjects), -1 - np.arange(len(sample)), subjects)
         groups = pd.factorize(subjects, sort=True)[0]
         sample = replace(sample, groups=groups)
-        dependence = Dependence(groups, f"Each value of {suspects[0]!r} holds one class")
+        reason = f"Each value of {suspects[0]!r} holds one class"
+        dependence = Dependence(groups, reason, np.arange(len(groups)))
     findings = find_roles(sample, table.roles.context, seed)
     keywords = suggest(table, sample, findings, names_features=bool(as_list(features)))
     if keywords:

@@ -112,7 +112,7 @@ def test_with_a_split_only_a_new_context_learns_from_test_rows(command, frame):
     ("flags", "rows"),
     [
         ("--unseen global", "part == 'train'"),
-        ("--target state --baseline ill", "part == 'train' and state == 'ill'"),
+        ("--target state --baseline ill --unseen global", "part == 'train' and state == 'ill'"),
     ],
 )
 def test_a_new_context_gets_the_global_statistics(command, frame, flags, rows):
@@ -153,6 +153,7 @@ def test_a_method_that_needs_classes_asks_for_the_target(command, frame, monkeyp
         ("--baseline ill", "--baseline ill needs the rows' classes: name their column with --tar"),
         ("--target state --baseline well", "the classes are 'Healthy', 'ill'"),
         ("--target state --baseline ill --unseen estimate", "whose rows have no class"),
+        ("--target state --baseline ill --split part", "'a'"),
         ("--target site", "both the target and the context"),
         ("--context x", "both a feature and the context"),
         ("--ignore agee", "nearest names are 'age'"),
@@ -321,12 +322,15 @@ def test_a_class_that_equals_the_batch_draws_the_class_mix_warning(command):
     assert "Warning" not in command(line).err
 
 
-@pytest.mark.parametrize("unseen", ["estimate", "error"])
-def test_unseen_is_refused_where_it_could_not_act(command, unseen):
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [("--unseen estimate", "estimate has no effect on 'b'"), ("", "no baseline row in 'b'")],
+)
+def test_a_context_that_the_baseline_lacks_is_refused(command, flag, message):
     Path("old.csv").write_text("site,u\na,1\na,3\n")
     Path("in.csv").write_text("site,u\na,2\nb,10\nb,20\n")
-    line = f"normalize in.csv --context site --baseline-file old.csv --unseen {unseen} --out o.csv"
-    assert f"--unseen {unseen} has no effect on 'b'" in command(line).err
+    line = f"normalize in.csv --context site --baseline-file old.csv {flag} --out o.csv"
+    assert message in command(line).err
     Path("in.csv").write_text("site,u\na,2\n")
     assert command(line).code == 0
 
