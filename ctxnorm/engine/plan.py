@@ -113,7 +113,7 @@ class Plan:
     def classifier(self, variant: str, name: str, seed: int) -> BaseEstimator:
         """What predicts from the features at the end of the variant's path, unfitted."""
         if variant == AUTO:
-            return clone(self.auto)
+            return self._told_of_rows(clone(self.auto))
         if variant in (MAJORITY, CONTEXT_ALONE):
             return self._featureless(variant)
         model = seeded(self.classifiers[name], seed)
@@ -122,7 +122,7 @@ class Plan:
         for wrapper in self._wrappers(variant):
             reads = not set(self.roles.context).isdisjoint(columns_read(model))
             model = clone(self.estimators[wrapper]).set_params(estimator=model, keep_context=reads)
-        return model
+        return self._told_of_rows(model)
 
     def pipeline(self, variant: str, classifier: str | None) -> Pipeline:
         """One row of the table as an unfitted estimator. By default, with the first classifier."""
@@ -134,6 +134,13 @@ class Plan:
         model = self.classifier(variant, classifier, self.options.seed)
         dropper = ColumnDropper(self.dropped(variant, classifier))
         return Pipeline([*steps, ("drop_context", dropper), ("classify", model)])
+
+    def _told_of_rows(self, model: BaseEstimator) -> BaseEstimator:
+        """The user's word that the rows are independent holds for folds inside the model too."""
+        if self.options.independent_rows:
+            names = [name for name in model.get_params() if name.endswith("independent_rows")]
+            model.set_params(**dict.fromkeys(names, True))
+        return model
 
     def _wrappers(self, variant: str) -> list[str]:
         return [name for name in self.variants[variant] if name.removeprefix("blind:") in WRAPPERS]

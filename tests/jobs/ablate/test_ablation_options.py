@@ -153,3 +153,10 @@ def test_an_svms_values_for_pairs_of_classes_are_not_taken_for_those_of_classes(
     values = SVC().fit(train[["a", "b"]], train["label"]).decision_function(test[["a", "b"]])
     expected = roc_auc_score(np.eye(n_classes)[test["label"]], values)
     assert table.query("variant == 'none'")["roc_auc"].tolist() == pytest.approx([expected] * 2)
+
+
+@pytest.mark.parametrize("stated", [False, True])
+def test_independent_rows_reach_the_folds_inside_a_classifier(stated):
+    result = run(sites(60), strategy=["none", "adjust"], scoring="roc_auc", independent_rows=stated)
+    adjuster = result.pipeline("adjust")[-1]
+    assert (adjuster.independent_rows, adjuster.estimator.independent_rows) == (stated, stated)
