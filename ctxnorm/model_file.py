@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 from copy import copy
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -197,6 +198,10 @@ def _encoded(value: Any, place: str) -> Any:
         return value
     if type(value) is float:
         return value if np.isfinite(value) else {"float": repr(value)}
+    if type(value) is date:
+        return {"date": value.isoformat()}
+    if isinstance(value, pd.Timestamp) and value.tz is not None:
+        return {"zoned time": [value.isoformat(), str(value.tz)]}
     if _KINDS.get(name := type(value).__name__) is type(value):
         if isinstance(value, tuple):
             return {name: each(value)}
@@ -245,6 +250,10 @@ def _decoded(stored: Any) -> Any:
     match name:
         case "float":
             return float(content)
+        case "date":
+            return date.fromisoformat(content)
+        case "zoned time":
+            return pd.Timestamp(content[0]).tz_convert(content[1])
         case "tuple":
             return tuple(content)
         case "dict":

@@ -72,6 +72,19 @@ def test_chunks_and_adapted_contexts_are_kept(tmp_path):
     assert_frame_equal(again.transform(TABLE[-1:]), model.transform(TABLE)[-1:])
 
 
+DAYS = pd.date_range("2021-04-13", periods=4)
+
+
+@pytest.mark.parametrize(
+    "days", [DAYS, DAYS.date, DAYS.tz_localize("Europe/Paris"), DAYS.tz_localize("+02:00")]
+)
+def test_dates_are_kept_as_contexts(days, tmp_path):
+    table = TABLE.assign(site=TABLE["site"].map(dict(zip("abcd", days, strict=True))))
+    model = clone(NORMALIZER).set_params(unseen="error").fit(table)
+    loaded = load_model(save_model(model, tmp_path / "model.json"))
+    assert_frame_equal(loaded.transform(table), model.transform(table))
+
+
 def test_it_names_the_roles(path):
     assert json.loads(path.read_text())["roles"] == {
         "context": ["site"],
