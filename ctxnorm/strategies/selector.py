@@ -153,7 +153,8 @@ class ContextualSelector(RoutingWrapper):
         `min_rows` of them. The pooled model is not fitted again. A refused call changes nothing.
 
         The training rows are not kept. A context that has a model of its own from them therefore
-        keeps it, until `forget` has left them less weight than its later rows.
+        keeps it, until `forget` has left them less weight than its later rows. Without `forget`,
+        labelled rows of such a context are refused.
 
         Parameters
         ----------
@@ -179,6 +180,13 @@ class ContextualSelector(RoutingWrapper):
             self._take_up(new, pooled)
             return self
         frame, codes, _ = rows.taken(has_label)
+        present = np.unique(codes)
+        trained = [code for code in present if self._keeps_its_model(code)]
+        if trained and not forget:
+            raise ValueError(
+                f"Context {listed(self.contexts_[trained])} has its {self._kind} from training "
+                "rows that were not kept: fit again with all rows, or pass forget to replace them."
+            )
         # A cell that cannot be read would otherwise spoil every later update.
         pooled.predict(self._handed_on(frame))
         # The target is kept as a last column, since an outcome is no class code.
@@ -186,17 +194,10 @@ class ContextualSelector(RoutingWrapper):
         table = pd.concat([frame, targets], axis=1, ignore_index=True)
         self._kept = self._kept.added(Rows.of(table, codes), float(forget))
         self._take_up(new, pooled)
-        present = np.unique(codes)
-        stays = np.array([self._keeps_its_model(code) for code in present])
-        for code in present[~stays]:
+        renewed = [code for code in present.tolist() if not self._keeps_its_model(code)]
+        for code in renewed:
             self.estimators_[code] = self._fit_remembered(code, frame.columns)
-        self._updated |= set(present[~stays].tolist())
-        if stays.any() and not forget:
-            warn(
-                f"Context {listed(self.contexts_[present[stays]])} keeps its {self._kind} from "
-                "training. To use these rows, fit again with them; if it drifts, pass forget.",
-                topic="update of a training context",
-            )
+        self._updated |= set(renewed)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -245,8 +246,8 @@ class ContextualSelector(RoutingWrapper):
 
     def _keeps_its_model(self, code: int) -> bool:
         """Whether it has one of its own from training, which later rows do not outweigh."""
-        is_own = self.estimators_[code] is not self.pooled_ and code not in self._updated
-        return is_own and self._is_as_trained(code)
+        is_trained = code not in self._updated and self._is_as_trained(code)
+        return is_trained and self.estimators_[code] is not self.pooled_
 
     def _fit_remembered(self, code: int, columns: pd.Index) -> Any:
         table = self._kept.memory(code).sample

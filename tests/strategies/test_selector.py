@@ -112,8 +112,11 @@ def test_adapt_takes_up_a_new_context_with_the_pooled_classifier():
 def test_a_training_context_keeps_its_classifier_until_it_is_outweighed():
     X, y = sample()
     model, north = ContextualSelector(Discriminant(), context="site").fit(X, y), X[::2]
-    with pytest.warns(ContextWarning, match="'north' keeps its classifier from training"):
-        assert model.update(north[:5], 1 - y[:10:2]).score(X, y) > 0.95
+    with pytest.raises(
+        ValueError, match=r"'north' has its classifier from training .* pass forget"
+    ):
+        model.update(north, y[::2])
+    assert model.update(north[:5], 1 - y[:10:2], forget=0.05).score(X, y) > 0.95
     model.update(north, 1 - y[::2], forget=0.05)
     assert model.score(north, 1 - y[::2]) > 0.95
     assert model.score(X[1::2], y[1::2]) > 0.95
