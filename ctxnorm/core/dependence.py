@@ -27,7 +27,8 @@ _NEIGHBOURS, _PROBES = 12, 200
 
 # Each row is compared with so many rows before it, for short runs and for long ones.
 _LAGS = (2, 16)
-_MOST_KEYS = 5
+# Of the columns that a table is sorted by.
+_MOST_KEYS, _MOST_CATEGORIES = 5, 20
 # Runs must show both surely, in standard errors, and noticeably.
 _LEAST_Z, _LEAST_CORRELATION = 4.0, 0.02
 # How often a cut is made in a run where nothing changes, for each place that is tried.
@@ -220,6 +221,11 @@ def _runs(
         others, contexts = np.column_stack([others, contexts]), np.zeros_like(contexts)
     columns = np.column_stack([values, others, labels])
     is_key = _sort_keys(columns, _combined(contexts, classes))
+    if not labels.any():
+        # Without a target, the other categories that the table is sorted by stand in for it.
+        for key in others[:, is_key[values.shape[1] : -1]].T:
+            if (codes := _codes(key, len(key))).max() < _MOST_CATEGORIES:
+                contexts = _combined(contexts, codes)
     keys, values = columns[:, is_key], values[:, ~is_key[: values.shape[1]]]
     if not contexts.any():
         contexts = _likely_contexts(keys, classes)
@@ -292,7 +298,7 @@ def _residuals(
     trends = []
     for key in keys.T[:_MOST_KEYS]:
         codes = _codes(key, len(key))
-        if codes.max() < 20 and _is_crossed(codes, classes):
+        if codes.max() < _MOST_CATEGORIES and _is_crossed(codes, classes):
             trends.append(np.eye(codes.max() + 1)[codes])
         else:
             trends.append(np.vander(_normal_scores(key[:, None])[:, 0], 5))

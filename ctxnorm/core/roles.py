@@ -4,6 +4,7 @@ Every command that takes a table asks `resolve`, so a check that is made there h
 them. `define_problem` adds what a job needs in order to fit and score models.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -44,6 +45,7 @@ _INTERVALS = 5
 # A column with no more values than this names sites or kinds, and not subjects.
 _FEW_IDS = 10
 _MOST_SORT_KEYS = 20
+_TRIAL_NAME = re.compile(r"(?i)trial|subject|session|recording|block|^(run|rep)")
 #: What stands in for the classes of a numeric outcome, in weights, folds and warnings.
 OUTCOME_INTERVALS = 5
 
@@ -128,8 +130,6 @@ class ResolvedTable:
     n_given: int  # the rows of the user's table, usable or not
     references: pd.DataFrame | None  # the baseline classes' rows, if they are left out of `frame`
     dependence: Dependence | None  # what made the groups, if the user named none
-    copies = None
-    n_copies = 0
 
 
 @dataclass(frozen=True)
@@ -413,6 +413,8 @@ def _dependence(
     if y is not None and roles.context and roles.bins is None and request.regressor is None:
         ids = ids.assign(**{" / ".join(roles.context): contexts})
     others = [*roles.covariates, *roles.left_out, *roles.ignored][:_MOST_SORT_KEYS]
+    # The order of the trials is what makes runs, and so cannot explain them away.
+    others = [name for name in others if not _TRIAL_NAME.search(name)]
     return find_dependence(
         frame[roles.features],
         y,

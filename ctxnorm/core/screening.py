@@ -221,9 +221,11 @@ def _stands_apart(values: np.ndarray, mark: float) -> np.ndarray:
     is_rare = (3 * (values == mark).sum(axis=0) <= counts) & (counts >= _FEWEST_ROWS)
     is_far = (gap > np.where(is_rare, 1.5, 4) * (upper - lower)) & (gap > (high - low) / 4)
     is_far &= (np.diff(rest, axis=0) > 0).sum(axis=0) >= 3
-    # Counts vary at least as much as Poisson's law says, and can be 0 at any level.
+    # Counts vary at least as much as Poisson's law says. They can have many zeros at any level,
+    # but a stray one far below all others is none of theirs.
     is_whole = ~(rest % 1 > 0).any(axis=0)
     may_be_counts = is_whole & (((upper - lower) / 1.35) ** 2 > 0.25 * lower)
+    may_be_counts &= (gap < 3 * (upper - lower)) | (20 * (values == mark).sum(axis=0) > counts)
     is_far &= ~(is_whole & (gap < 5)) & ~(may_be_counts & (mark == 0))
     return np.asarray(is_far & ((counts >= 8) | ~is_whole) & (upper > lower))
 

@@ -6,6 +6,7 @@ import pytest
 
 from ctxnorm import ContextWarning, ablate
 from ctxnorm.core.dependence import find_dependence
+from ctxnorm.core.roles import Request, Use, resolve
 
 KINDS = {
     "normal": lambda z, random: z,
@@ -108,3 +109,11 @@ def test_a_repeated_id_is_the_group():
     with pytest.warns(ContextWarning, match="Left out the column 'subject_id'|class mix differs"):
         result = ablate(frame, folds=2, **BRIEF)
     assert result.run["design"]["n_test_groups"] == frame["subject_id"].nunique()
+
+
+def test_without_a_target_a_table_that_is_sorted_by_a_covariate_has_no_runs():
+    frame = independent().sort_values(["site", "y"])
+    assert resolve(frame, Request(context="site", covariate="y"), Use.AUDIT).dependence is None
+    frame = windows().assign(trial=lambda frame: frame["trial"] % 8)
+    request = Request(context="site", covariate="y", ignore="trial")
+    assert resolve(frame, request, Use.AUDIT).dependence.codes.max() > 30

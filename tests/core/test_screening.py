@@ -81,6 +81,7 @@ def test_a_table_of_ratings_or_of_ranks_keeps_them():
     [
         (2.5 + NOISE / 5, -9999, "--na -9999"),
         (25 + 3 * NOISE, 0, "--na v=0"),
+        (np.round(120 + 12 * NOISE), 0, "--na v=0"),
         (CLEAN["age"], 999, "--na 999"),
         (CLEAN["age"], -99, "--na -99"),
         (np.round(60 + 8 * NOISE), -1, "--na v=-1"),
