@@ -32,6 +32,8 @@ _MOST_CODES = 10
 # The least factor between two usual units is that of pounds and kilograms.
 _LEAST_FACTOR = 2
 _SHARE_IN_OTHER_UNIT = 0.75
+# A larger unit takes both ends of a range to less than this share of what they were.
+_SHRUNK = 0.6
 # The factor by which their median must also pass the end of the range. One subject's rows, or a
 # new context's, can all lie somewhat beyond it.
 _MARGIN, _MARGIN_OF_NEW_CONTEXT = 1.5, 3
@@ -123,7 +125,11 @@ class Ranges(NamedTuple):
             # A column that no longer holds numbers has a refusal of its own.
             if self.low[at] < self.high[at] and is_number_column(frame.iloc[:, position]):
                 values = frame.iloc[:, position].dropna().to_numpy(np.float64)
-                if len(values) and (self._is_far(at, values) or self._is_recoded(at, values, 1)):
+                if len(values) and (
+                    self._is_far(at, values)
+                    or self._has_shrunk(at, values)
+                    or self._is_recoded(at, values, 1)
+                ):
                     raise self._error(at, frame.columns[position], values)
 
     def refuse_rescaled(self, frame: pd.DataFrame, *, is_new: bool = False) -> None:
@@ -159,6 +165,13 @@ class Ranges(NamedTuple):
             or self._chance(at, np.count_nonzero(excess > 2), len(values)) < _CHANCE
             or excess.max() > 4
         )
+
+    def _has_shrunk(self, at: int, values: np.ndarray) -> bool:
+        """Whether positive numbers are now in a larger unit, or centred. Near 0, none is far."""
+        low, high = self.low[at], self.high[at]
+        if low <= 0 or values.min() > _SHRUNK * low or values.max() > _SHRUNK * high:
+            return False
+        return self._chance(at, np.count_nonzero(values < low), len(values)) < _CHANCE
 
     def _is_rescaled(self, at: int, values: np.ndarray, n_columns: int) -> bool:
         middle = np.median(values)

@@ -54,6 +54,25 @@ def test_a_covariate_is_refused_also_in_few_rows_and_sooner_on_a_curve(second, c
         ranges(AGES, curves).refuse_far(pd.DataFrame(second))
 
 
+@pytest.mark.parametrize(
+    ("first", "factor", "shift"),
+    [
+        ((240, 840), 12, 0),
+        ((90, 240), 2.2, 0),
+        ((6, 200), 12, 0),
+        ((5, 95), 100, 0),
+        ((20, 70), 1, 45),
+    ],
+)
+def test_a_covariate_in_a_larger_unit_or_centred_is_refused_and_a_part_of_it_is_not(
+    first, factor, shift
+):
+    values = np.linspace(*first, 90)
+    ranges(values).refuse_far(pd.DataFrame(0.9 * values[:9]))
+    with pytest.raises(ValueError, match="but in training from"):
+        ranges(values).refuse_far(pd.DataFrame(values / factor - shift))
+
+
 def test_values_just_beyond_the_range_and_one_extreme_feature_value_pass():
     ranges(AGES, [0]).refuse_far(pd.DataFrame([17, 52, 55]))
     ranges(AGES).refuse_rescaled(pd.DataFrame([*AGES, 480]))
