@@ -33,7 +33,7 @@ _MOST_CODES = 10
 _LEAST_FACTOR = 2
 _SHARE_IN_OTHER_UNIT = 0.75
 # A larger unit takes both ends of a range to less than this share of what they were.
-_SHRUNK = 0.6
+_SHRUNK = 1 / _LEAST_FACTOR
 # The factor by which their median must also pass the end of the range. One subject's rows, or a
 # new context's, can all lie somewhat beyond it.
 _MARGIN, _MARGIN_OF_NEW_CONTEXT = 1.5, 3

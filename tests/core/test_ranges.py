@@ -75,6 +75,7 @@ def test_a_covariate_in_a_larger_unit_or_centred_is_refused_and_a_part_of_it_is_
 
 def test_values_just_beyond_the_range_and_one_extreme_feature_value_pass():
     ranges(AGES, [0]).refuse_far(pd.DataFrame([17, 52, 55]))
+    ranges(np.linspace(13, 85, 900)).refuse_far(pd.DataFrame(np.linspace(8, 49, 80)))
     ranges(AGES).refuse_rescaled(pd.DataFrame([*AGES, 480]))
 
 

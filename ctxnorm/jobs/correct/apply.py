@@ -210,15 +210,11 @@ def _refuse_odd_features(job: Job, model: Any, real: Sequence[float]) -> None:
             suspects = list(compress(suspects, ranges.are_exceeded(X)))
         refuse_sentinels(X, [*suspects, *columns["covariates"]], list(real))
         if ranges is not None and is_checked:
-            ranges.refuse_rescaled(X[~_is_new(model, X)])
+            ranges.refuse_rescaled(X[~model._needs_rows(X)])
 
 
 def _rows_of(job: Job) -> Iterator[pd.DataFrame]:
     return map(job.inputs, job.table.chunks())
-
-
-def _is_new(model: Any, X: pd.DataFrame) -> np.ndarray:
-    return np.asarray(model._encoder.encode(X).codes >= model.n_contexts_)
 
 
 def _new_rows(job: Job, model: Any) -> Iterator[pd.DataFrame]:
