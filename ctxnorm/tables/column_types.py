@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ctxnorm.core.messages import warn
+from ctxnorm.core.messages import listed, warn
 from ctxnorm.tables.cells import CODE, TEXT, Block, Kind, is_string, matches, tidy
 from ctxnorm.tables.reading import Role
 
@@ -18,6 +18,7 @@ _CERTAIN = {".": (Kind.POINT, Kind.GROUPED_POINT), ",": (Kind.COMMA, Kind.GROUPE
 _DOUBTFUL = {".": Kind.POINT_OR_THOUSANDS, ",": Kind.COMMA_OR_THOUSANDS}
 _OTHER = {".": ",", ",": "."}
 _MEASURE = re.compile(r"[$€£¥] ?-?[\d.,]+|-?[\d.,]+( ?[%$€£¥°]| [^\d\s]{1,5})")
+_REGIONS = {"EU", "EUR", "EMEA", "APAC", "LATAM", "ASIA", "OC", "ZA"}
 
 
 class ColumnType(NamedTuple):
@@ -106,6 +107,36 @@ def shown_marks(survey: Survey) -> set[str]:
         (np.array(survey.roles) == "feature") & (survey.counts[:, Kind.WORD] == 0)
     ]
     return {mark for mark, kinds in _CERTAIN.items() if counts[:, kinds].any()}
+
+
+def has_unit(text: str) -> bool:
+    return bool(_MEASURE.fullmatch(text))
+
+
+def check_units_in_cells(name: str, words: Collection[str]) -> None:
+    """A few doses can be categories. Measurements cannot, whatever their units."""
+    measures = sorted(filter(has_unit, words))
+    if len(measures) > max(_MOST_LEVELS, len(words) / 2):
+        by_unit = {re.sub(r"[-\d., ]", "", text): text for text in measures}
+        if len(by_unit) > 1:
+            raise ValueError(
+                f"Column {name!r} has numbers with different units, such as "
+                f"{listed(by_unit.values(), 3)}: convert them to one, or give it to --ignore."
+            )
+    if 2 * len(measures) >= len(words) > 0:
+        warn(
+            f"Column {name!r} has {measures[0]!r}, and is read as categories; remove the unit from "
+            "its cells, or give them all the same one, to have it read as numbers."
+        )
+
+
+def refuse_lost_region(name: str, words: set[str]) -> None:
+    """Beside EU, NA is more likely North America than a missing value."""
+    if "NA" in words and (regions := sorted(words & _REGIONS)):
+        raise ValueError(
+            f"Column {name!r} has 'NA' beside {listed(regions)}: give --not-na NA if it is a "
+            "label, or --na NA if it marks a missing value."
+        )
 
 
 def trailing_zeros(spellings: Mapping[str, float], decimal: str) -> dict[str, str]:
@@ -260,11 +291,6 @@ class Column:
             warn(
                 f"{self.place(Kind.WORD)}, which mixes words and numbers and is read as "
                 "categories; if a word marks a missing value, give it to --na."
-            )
-        elif _MEASURE.fullmatch(self._example(Kind.WORD)[1]):
-            warn(
-                f"{self.place(Kind.WORD)}, which is read as categories; remove the unit from its "
-                "cells, or give them all the same one, to have it read as numbers."
             )
         return _TEXT
 

@@ -9,7 +9,18 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ctxnorm.core.messages import listed, warn
-from ctxnorm.tables.cells import GAPS, Block, Kind, flags, is_string, matches
+from ctxnorm.tables.cells import (
+    GAPS,
+    Block,
+    CellGrid,
+    Kind,
+    are_among,
+    as_names,
+    classify,
+    flags,
+    is_string,
+    matches,
+)
 from ctxnorm.tables.reading import Role
 
 _TOTAL = (
@@ -49,9 +60,14 @@ class Sieve:
 
     A row with a word such as "total" is held back until the end, because only the whole file
     shows whether that word is a label. So the samples do not come in order.
+
+    With `of_variables`, the rows are those of a transposed file, whose first may well be words.
     """
 
-    def __init__(self, names: Sequence[str], roles: Sequence[Role], unit: str) -> None:
+    def __init__(
+        self, names: Sequence[str], roles: Sequence[Role], unit: str, *, of_variables: bool = False
+    ) -> None:
+        self._of_variables = of_variables
         self.left_out: list[int] = []
         #: What a row of units says of each column, by its position.
         self.units: dict[int, str] = {}
@@ -75,14 +91,15 @@ class Sieve:
             following = next(blocks, None)
             block = self._without(block, self._repeated_headers(block), "the header again")
             block = self._without(block, self._notes(block), "a note")
-            if is_first and self._starts_with_units(block):
+            if is_first and not self._of_variables and self._starts_with_units(block):
                 self.units = named_units(block.grid.texts(*np.indices(block.kinds[:1].shape)[:, 0]))
                 block = self._without(block, [0], "units")
             yield self._without_suspects(block, is_last=following is None)
             block, is_first = following, False
         yield from self._cleared_suspects()
+        what = "variable" if self._of_variables else "sample"
         for reason, lines in self._reasons.items():
-            warn(f"Left out {self._unit} {listed(lines)}: {reason}, not a sample.")
+            warn(f"Left out {self._unit} {listed(lines)}: {reason}, not a {what}.")
 
     def _without(self, block: Block, rows: Sequence[int], reason: str) -> Block:
         for row in rows:
@@ -230,6 +247,26 @@ class Sieve:
 
 def _is_total(word: str) -> bool:
     return bool(re.fullmatch(_TOTAL, word))
+
+
+def variables_among(
+    rows: CellGrid, header: Sequence[str], unit: str, na: Sequence[str]
+) -> CellGrid:
+    """The rows of a transposed file, in one part, without its notes, units and totals."""
+    names, lines = rows.column(0), rows.lines
+    is_empty = are_among(rows.parts[0], [None, ""]).reshape(-1, rows.widths[0])
+    is_alone, is_unnamed = is_empty[:, 1:].all(axis=1), is_empty[:, 0]
+    is_other = is_alone & (is_unnamed | [is_note(name) for name in as_names(names)])
+    if is_unnamed[0] and (classify(rows.take(np.array([0])), na, {}, {}).kinds < Kind.WHOLE).all():
+        is_other[0] = True
+    if len(written := lines[is_other & ~(is_alone & is_unnamed)]):
+        warn(f"Left out {unit} {listed(written)}: a note or units, not a variable.")
+    if (matches(names, _TOTAL) | is_unnamed)[~is_other].any():
+        roles: list[Role] = ["feature" if at else "unused" for at in range(rows.widths[0])]
+        sieve = Sieve(header, roles, unit, of_variables=True)
+        list(sieve.samples([classify(rows.take(np.flatnonzero(~is_other)), na, {}, {})]))
+        is_other |= np.isin(lines, sieve.left_out)
+    return rows.take(np.flatnonzero(~is_other)) if is_other.any() else rows
 
 
 def _headings(block: Block) -> Iterator[tuple[int, tuple[int, str]]]:

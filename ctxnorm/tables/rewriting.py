@@ -1,7 +1,7 @@
 """A file that is read in order to be written again, in its own layout."""
 
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from ctxnorm.core.messages import Stages, blaming
 from ctxnorm.core.staging import check_writable
-from ctxnorm.tables.cells import CODE, is_number, is_string, matches, tidy
 from ctxnorm.tables.formats import format_suffix, output_format
 from ctxnorm.tables.reading import NamedColumns, Reading
 from ctxnorm.tables.table import Table
@@ -70,41 +69,17 @@ def write_like(
 
 
 def write_with_columns(
-    table: Table,
-    source: Path,
-    out: Path,
-    reading: Reading,
-    added: pd.DataFrame,
-    features: Collection[str],
+    table: Table, source: Path, out: Path, reading: Reading, added: pd.DataFrame
 ) -> None:
-    """Write every cell of a table that `keeps_all` as it was, followed by the `added` columns.
-
-    In a format with types, the `features` that were measured become numbers.
-    """
+    """Write every cell of a table that `keeps_all` as it was, followed by the `added` columns."""
     is_text = output_format(out) in ("csv", "tsv")
-    numbers = set() if is_text else {name for name in features if _is_measured(table, name)}
     new_columns = [pa.array(column.tolist()) for _, column in added.items()]
 
     def chunks() -> Iterator[list[pa.Array]]:
         start = 0
         for chunk in table.chunks():
-            kept = [
-                table.column(chunk, name)
-                if name in numbers
-                else table.unchanged(chunk, name, is_text=is_text)
-                for name in table.header
-            ]
+            kept = [table.unchanged(chunk, name, is_text=is_text) for name in table.header]
             yield [*kept, *(column.slice(start, len(chunk.lines)) for column in new_columns)]
             start += len(chunk.lines)
 
     write_like(table, source, out, reading, chunks(), list(added.columns))
-
-
-def _is_measured(table: Table, name: str) -> bool:
-    """Whether a feature's text may become numbers, which an id such as 007 may not."""
-    cells = [chunk.stored[table.positions[name]] for chunk in table.chunks()]
-    return (
-        is_number(table.types[name].dtype)
-        and is_string(cells[0].type)
-        and not any(matches(tidy(part), CODE).any() for part in cells)
-    )

@@ -24,7 +24,7 @@ from ctxnorm.tables.cells import (
 )
 from ctxnorm.tables.formats import block_rows
 from ctxnorm.tables.header import HEAD_ROWS, repeated_in
-from ctxnorm.tables.non_samples import is_note
+from ctxnorm.tables.non_samples import variables_among
 from ctxnorm.tables.reading import NamedColumns
 
 SPARE_SAMPLES = "samples that only the sheet has"
@@ -128,7 +128,9 @@ class Transposed:
         self, source: Source, named: NamedColumns, na: Sequence[str], sheet: SampleSheet | None
     ) -> None:
         self.sep, headings = source.sep, source.names
-        rows = _without_notes(_whole(source), source.unit)
+        if not len((rows := _whole(source)).lines):
+            raise ValueError("The table has the names of samples, but no rows of data.")
+        rows = variables_among(rows, headings, source.unit, na)
         self.names = [headings[0], *as_names(rows.column(0))]
         if repeated := repeated_in(self.names):
             raise ValueError(
@@ -136,6 +138,11 @@ class Transposed:
             )
         self.key = None if sheet is None else sheet.key(headings[1:], headings[0])
         known = set(named.samples if sheet is None or self.key is None else sheet.rows(self.key))
+        if sheet is not None and headings[0] in known:
+            raise ValueError(
+                f"The first column is the sample {headings[0]!r} of {sheet.file}: put a column "
+                "with the names of the variables before it."
+            )
         are_labels = np.array(named.roles(self.names[1:]), dtype=object) == "label"
         shown = [name or f"column {at + 1}" for at, name in enumerate(headings)]
         ignored = named.ignored(shown[1:], but_for=self.names[1:])
@@ -302,17 +309,6 @@ def _text_columns(
         if (n_words > n_numbers or has_lists or is_empty) and not is_labelled:
             found.add(at)
     return found
-
-
-def _without_notes(rows: CellGrid, unit: str) -> CellGrid:
-    """Turned round, a remark below the table would be a variable without values."""
-    width = rows.widths[0]
-    is_alone = are_among(rows.parts[0], [None, ""]).reshape(-1, width)[:, 1:].all(axis=1)
-    names = as_names(rows.column(0))
-    notes = [row for row in np.flatnonzero(is_alone) if is_note(names[row]) or not names[row]]
-    if written := [int(rows.lines[row]) for row in notes if names[row]]:
-        warn(f"Left out {unit} {listed(written)}: a note, not a variable.")
-    return rows.take(np.delete(np.arange(len(names)), notes)) if notes else rows
 
 
 def _whole(source: Source) -> CellGrid:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property, partial
-from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -38,6 +37,9 @@ from ctxnorm.tables.column_types import (
     ColumnType,
     Spelling,
     Survey,
+    check_units_in_cells,
+    has_unit,
+    refuse_lost_region,
     shown_marks,
     trailing_zeros,
     with_thousands,
@@ -56,7 +58,6 @@ _SOURCES: dict[str, Any] = {"parquet": ParquetFile, "xlsx": Workbook}
 # Bytes of memory for each byte of a file that is read whole.
 _MEMORY_PER_BYTE = 4
 _MOST_SPELLINGS = 1000
-_REGIONS = {"EU", "EUR", "EMEA", "APAC", "LATAM", "ASIA", "OC", "ZA"}
 # What pandas calls a column without a name, and then writes to the next file.
 _PLACEHOLDER = re.compile(r"(Unnamed: \d+(\.\d+)?)?")
 
@@ -145,7 +146,7 @@ class Table:
             self._keeps[is_text] = True
             with collect_warnings():
                 self._survey(roles)
-        self._refuse_lost_regions(survey)
+        self._check_words(survey)
         if _stamp(path) != stamp:
             raise ValueError(f"{path.name!r} changed while it was being read: try again.")
 
@@ -257,23 +258,25 @@ class Table:
                 self._units = named_units(as_names(each.cells))
         return source
 
-    def _refuse_lost_regions(self, survey: Survey) -> None:
-        """Beside EU and AS, NA is more likely North America than a missing value."""
-        if "NA" in (*self._reading.na, *self._reading.not_na):
-            return
+    def _check_words(self, survey: Survey) -> None:
+        """Refuse the columns of text that only all their distinct cells show to be misread."""
+        knows_na = "NA" in (*self._reading.na, *self._reading.not_na)
+        words: dict[int, set[str]] = {}
         for name, kind in self.types.items():
             at = self.positions[name]
-            if survey.roles[at] == "unused" or not survey.counts[at, Kind.GAP]:
+            if survey.roles[at] == "unused" or not is_string(kind.dtype):
                 continue
-            if not (is_string(kind.dtype) and is_string(survey.stored[at])):
-                continue
-            cells = (as_names(chunk.stored[at].unique()) for chunk in self.chunks())
-            labels = set(chain.from_iterable(cells))
-            if "NA" in labels and (regions := sorted(labels & _REGIONS)):
-                raise ValueError(
-                    f"Column {name!r} has 'NA' beside {listed(regions)}: give --not-na NA if it is "
-                    "a label, or --na NA if it marks a missing value."
-                )
+            first = survey.first_texts[at, Kind.WORD] or ""
+            if (survey.counts[at, Kind.GAP] and not knows_na) or has_unit(first):
+                words[at] = set()
+        for chunk in self.chunks() if words else ():
+            for at, own in words.items():
+                own.update(as_names(chunk.stored[at].unique()))
+        for at, own in words.items():
+            if not knows_na:
+                refuse_lost_region(self._names[at], own)
+            if survey.roles[at] == "feature":
+                check_units_in_cells(self._names[at], own)
 
     def _attributes(self, survey: Survey) -> dict[str, Any]:
         numeric = {

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -192,3 +193,31 @@ def test_a_header_of_numbers_is_known_by_the_samples_names(tmp_path):
     with pytest.raises(ValueError, match="looks like data"):
         read_table(path, transpose=True)
     assert read_table(path, transpose=True, sample_names="1234")["m2"].tolist() == [4, 8, 5, 7]
+
+
+@pytest.mark.parametrize(
+    "table", [MATRIX + "Total,5,10,15,27\n", MATRIX.replace("\nm1", "\n,mg,mg,mg,mg\nm1")]
+)
+def test_a_row_of_totals_or_units_is_no_variable(run, table):
+    assert "not a variable" in run(JOINED, table).err
+    assert Path("out.csv").read_text() == CENTERED
+
+
+def test_a_variable_may_be_called_total(run):
+    assert run(JOINED, MATRIX + "Total protein,1,3,9,7\nMAX,2,4,1,3\n").err.count("Left out") == 0
+    assert Path("out.csv").read_text() == CENTERED + "Total protein,-1,1,1,-1\nMAX,-1,1,-1,1\n"
+
+
+def test_a_sample_does_not_name_the_variables(run):
+    assert "first column is the sample 's1'" in run(JOINED, "s1,s2,s3,s4\n1,2,3,4\n5,6,7,9\n").err
+
+
+def test_audit_reads_what_harmonize_wrote_with_numbers_for_names(command):
+    draw, names = np.random.default_rng(0), range(1, 25)
+    pd.DataFrame(draw.normal(size=(3, 24)), pd.Index(list("uvw"), name="gene"), names).to_csv(
+        "in.csv"
+    )
+    pd.DataFrame({"sample": names, "batch": list("AB") * 12})[::-1].to_csv("sheet.csv")
+    flags = "--transpose --samples sheet.csv --context batch"
+    assert command(f"harmonize in.csv {flags} --out out.csv").code == 0
+    assert command(f"audit in.csv out.csv {flags} --out audit").code == 0

@@ -343,3 +343,8 @@ def test_a_region_called_na(read):
 def test_date_order_settles_dates_among_the_labels(read, order, date):
     table = read("site,kind,x\n03/04/2021,u,1\n,v,2\n", date_order=order)
     assert table.fillna("").to_numpy().tolist() == [[date, "u", 1], ["", "v", 2]]
+
+
+def test_measurements_in_different_units_are_no_categories(read):
+    with pytest.raises(ValueError, match=r"different units, such as '.* mm', '5 cm'.* --ignore"):
+        read(with_x("5 cm", *(f"{n} mm" for n in range(20, 40))))

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ctxnorm.core.columns import as_list
-from ctxnorm.core.matching import FEATURE
 from ctxnorm.core.messages import Stages
 from ctxnorm.jobs.predict.prediction import Predictor, about
 from ctxnorm.jobs.predict.result import PredictionResult
@@ -54,7 +53,5 @@ def predict_file(
 
     result = predictor.classify(rows, list(table.header), progress)
     progress("writing", 0, None)
-    own = template.find(table.types, subject)
-    features = [own[name] for name, role in template.roles.items() if role == FEATURE]
-    write_with_columns(table, new, out, reading, result.predictions, features)
+    write_with_columns(table, new, out, reading, result.predictions)
     return result
