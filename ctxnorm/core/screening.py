@@ -28,7 +28,7 @@ _SUBJECTS = (
 # These are matched with a name's words in lower case, joined by single spaces.
 _ID_NAME = re.compile(
     rf"(.* )?(id|uid|mrn|barcode)|id .*|u?({_SUBJECTS}|study|visit) ?(id|no|nr|num|number|index)"
-    r"|subject|patient|participant|((run|injection|inj|acquisition|sample) ?)order"
+    r"|subject|patient|participant|trial|((run|injection|inj|acquisition|sample) ?)order"
 )
 _VAGUE_ID_NAME = re.compile(rf"(.* )?(index|row|unnamed|order)( .*)?|{_SUBJECTS}|run|[re]id")
 _CLASS_NAME = re.compile(

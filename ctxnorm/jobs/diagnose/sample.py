@@ -192,6 +192,7 @@ class Sample:
     variables: dict[str, RankedColumn]
     classes: np.ndarray
     groups: np.ndarray | None
+    has_named_groups: bool
 
     def __len__(self) -> int:
         return len(self.classes)
@@ -202,9 +203,8 @@ class Sample:
 
     def take(self, rows: np.ndarray) -> "Sample":
         variables = {name: variable.take(rows) for name, variable in self.variables.items()}
-        return Sample(
-            variables, self.classes[rows], None if self.groups is None else self.groups[rows]
-        )
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, variables=variables, classes=self.classes[rows], groups=groups)
 
     def at_most(self, n_rows: int, random: np.random.Generator) -> "Sample":
         """A random subsample that thins the largest classes first, so that rare ones survive."""
@@ -215,10 +215,13 @@ class Sample:
         return self.take(np.sort(order[np.argsort(turn, kind="stable")[:n_rows]]))
 
     def units_for(self, name: str) -> "Sample":
-        """Without the groups if the column merely names them: one group cannot vouch for itself."""
+        """Without the groups if the column merely names them: one group cannot vouch for itself.
+
+        Groups that were found stay, or the number of a trial would seem to tell its class.
+        """
         variable = self.variables[name]
         is_nested = self.groups is not None and variable.is_discrete and variable.fixes(self.groups)
-        return replace(self, groups=None) if is_nested else self
+        return replace(self, groups=None) if is_nested and self.has_named_groups else self
 
 
 def read_sample(table: ResolvedTable) -> Sample:
@@ -255,7 +258,8 @@ def read_sample(table: ResolvedTable) -> Sample:
         )
     groups = _group_codes(table)
     values = [variable.values for variable in variables.values()]
-    return Sample(variables, classes, groups).take(content_order(groups, *values[::-1], classes))
+    sample = Sample(variables, classes, groups, bool(roles.group))
+    return sample.take(content_order(groups, *values[::-1], classes))
 
 
 def _check_context(column: pd.Series) -> None:

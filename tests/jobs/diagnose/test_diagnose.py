@@ -147,7 +147,7 @@ def test_repeated_measurements_are_tested_as_groups():
     frame = noise_table("groups", np.random.default_rng(0)).sample(frac=1, random_state=0)
     table = diagnose(frame, target="y")
     assert table.attrs["notes"][0].startswith("Each value of 'g' holds one class")
-    assert table.at["a", "role"] == "irrelevant"
+    assert set(table["role"]) == {"irrelevant"}
     assert roles(frame, independent_rows=True)["a"] != "irrelevant"
 
 
