@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from ctxnorm.statistics.measures import MEASURES, Measure, balanced
 
@@ -202,25 +202,22 @@ class PairedDesign:
             return 1.0
         if len(totals) > _UNITS_FOR_NORMAL_LIMIT:
             return float(2 * stats.norm.sf(abs(totals.sum()) / np.linalg.norm(totals)))
-
-        def distance(signed: np.ndarray, axis: int) -> np.ndarray:
-            return np.abs(signed.sum(axis=axis)).round(8)
-
-        shared = {"vectorized": True, "n_resamples": _RESAMPLES, "alternative": "greater"}
         if 2 ** len(totals) <= _RESAMPLES:
-            result = stats.permutation_test(
-                (totals,), distance, permutation_type="samples", **shared
-            )
-        else:
-            # The same test as above, without permutation_test's Python loop over resamples.
-            random = np.random.default_rng(self.seed)
-            result = stats.monte_carlo_test(
-                totals,
-                lambda size: totals * random.choice([-1, 1], size),
-                distance,
-                batch=1000,
-                **shared,
-            )
+            # All patterns of signs. SciPy's permutation_test goes through them in Python.
+            sums = np.zeros(1)
+            for total in totals:
+                sums = np.append(sums + total, sums - total)
+            return float(np.mean(np.abs(sums) >= abs(totals.sum()) - 1e-8))
+        random = np.random.default_rng(self.seed)
+        result = stats.monte_carlo_test(
+            totals,
+            lambda size: totals * random.choice([-1, 1], size),
+            lambda signed, axis: np.abs(signed.sum(axis=axis)).round(8),
+            vectorized=True,
+            n_resamples=_RESAMPLES,
+            batch=1000,
+            alternative="greater",
+        )
         return float(result.pvalue)
 
 
@@ -250,7 +247,7 @@ def error_by_group(shares: np.ndarray, groups: np.ndarray, *, jackknife: bool = 
 def wilson_interval(share: Any, count: Any) -> tuple[Any, Any]:
     """The 95% interval of a share of `count` independent rows, which need not be a whole number."""
     # Importing statsmodels' own takes a tenth of a small ablation, and SciPy's needs whole counts.
-    z = stats.norm.isf(ALPHA / 2)
+    z = -special.ndtri(ALPHA / 2)
     divisor = 1 + z**2 / count
     centre = (share + z**2 / (2 * count)) / divisor
     margin = z * np.sqrt(share * (1.0 - share) / count + z**2 / (4.0 * count**2)) / divisor
@@ -276,11 +273,11 @@ def _mcnemar(row_totals: np.ndarray) -> float:
 def _t_test(mean: float, error: float, freedom: int) -> float:
     if abs(mean) <= 1e-9 * error:
         return 1.0
-    return float(2 * stats.t.sf(abs(mean) / error, freedom)) if error > 0 else 0.0
+    return float(2 * special.stdtr(freedom, -abs(mean) / error)) if error > 0 else 0.0
 
 
 def _margin(error: float, freedom: int, alpha: float = ALPHA) -> float:
-    return float(stats.t.ppf(1 - alpha / 2, freedom) * error)
+    return float(special.stdtrit(freedom, 1 - alpha / 2) * error)
 
 
 def _renumbered(codes: np.ndarray) -> np.ndarray:

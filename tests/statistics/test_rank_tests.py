@@ -26,7 +26,7 @@ def test_wilcoxon_counts_every_choice_of_signs(seed):
     bases = np.linspace(0.1, 0.9, 15)
     statistic, p_value = wilcoxon((bases + steps / 100) - bases)
     assert p_value == pytest.approx(np.mean(np.abs(sums) >= abs(np.sign(kept) @ ranks)))
-    assert statistic == stats.wilcoxon(kept).statistic
+    assert statistic == stats.wilcoxon(kept, method="asymptotic").statistic
 
 
 def test_wilcoxon_stays_exact_for_many_tables_and_for_none():
