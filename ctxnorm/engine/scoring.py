@@ -19,7 +19,8 @@ def paired_design(
     """How the splits' test rows may be tested, and their true answers."""
     tested = np.concatenate([split.test for split in splits])
     design = PairedDesign(
-        rows=tested,
+        # The copies of a row count as that row, predicted several times.
+        rows=tested if problem.dependence is None else problem.dependence.originals[tested],
         splits=np.repeat(np.arange(len(splits)), [len(split.test) for split in splits]),
         classes=problem.strata[tested],
         groups=None if problem.groups is None else problem.groups.codes[tested],

@@ -160,3 +160,10 @@ def test_independent_rows_reach_the_folds_inside_a_classifier(stated):
     result = run(sites(60), strategy=["none", "adjust"], scoring="roc_auc", independent_rows=stated)
     adjuster = result.pipeline("adjust")[-1]
     assert (adjuster.independent_rows, adjuster.estimator.independent_rows) == (stated, stated)
+
+
+def test_copies_count_once_in_a_scores_interval():
+    # The classes lie apart, so that all groups agree and Wilson's interval is all that is left.
+    frame = sites(40).assign(a=lambda rows: rows["a"] + 1000 * rows["label"]).drop(columns="part")
+    twice = row(run(pd.concat([frame, frame]), split=None, folds=2, strategy="weight"), "none")
+    assert (twice["correct"], twice["ci_low"]) == (80, pytest.approx(40 / (40 + 1.96**2), abs=1e-4))
