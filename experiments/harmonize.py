@@ -25,7 +25,7 @@ KNOWN, FEWEST_ROWS = ["site", "age", "sex"], 20
 CORRECTIONS = {
     "none": FunctionTransformer(),
     "z-score by site": ContextualNormalizer("site", passthrough=KNOWN, unseen="estimate"),
-    "harmonizer": ContextualHarmonizer("site", covariates=KNOWN[1:], unseen="estimate"),
+    "harmonizer": ContextualHarmonizer("site", covariates=KNOWN[1:], unseen="estimate", real=0),
 }
 
 

@@ -53,6 +53,11 @@ def trusted_ranges() -> Iterator[None]:
         _is_trusted.reset(token)
 
 
+def is_trusted() -> bool:
+    """Whether the rows at hand have been checked already."""
+    return _is_trusted.get()
+
+
 class Ranges(NamedTuple):
     """What some numeric columns held. Each array has an entry for each of the `positions`."""
 

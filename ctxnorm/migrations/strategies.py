@@ -24,7 +24,7 @@ from ctxnorm.strategies.normalizing.support import Support
 #: By class: the attributes that a stored object may lack, with the values that it acted on.
 _ADDED: dict[str, dict[str, Any]] = {
     "ContextualNormalizer": {"ignore_wild_cells": False, "clip": None},
-    "ContextualHarmonizer": {"additive": False},
+    "ContextualHarmonizer": {"additive": False, "real": None},
     "ContextualWeighter": {"relative": False, "outcome_bins": None},
     "ContextualExpander": {"joint": False, "_joint_encoder": None},
     "FeatureEncoder": {"text": ()},

@@ -9,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 from ctxnorm.core.columns import Columns, locate
 from ctxnorm.core.contexts import Bins, ContextEncoder, bin_counts
 from ctxnorm.core.messages import listed, nearest_names, quoted, warn
-from ctxnorm.core.ranges import Ranges
+from ctxnorm.core.ranges import Ranges, is_trusted
+from ctxnorm.core.screening import may_be_sentinel, refuse_sentinels
 from ctxnorm.core.target import target_as_covariate
 from ctxnorm.kernels.moments import Moments
 from ctxnorm.strategies.accumulator import KeptMoments, Rows
@@ -127,6 +128,9 @@ class ContextualHarmonizer(ContextualTransformer):
     extrapolate : bool
         Take covariates or binned contexts far outside their training range, or columns in
         another unit, as they are. By default they are refused.
+    real : number or list of numbers, optional
+        Values such as 0 or -999 that are measured. Otherwise `fit` refuses one that lies far from
+        the rest of its column, since a mark of a gap would spoil that feature in every context.
 
     Attributes
     ----------
@@ -177,6 +181,7 @@ class ContextualHarmonizer(ContextualTransformer):
         keep_context: bool = False,
         passthrough: Columns = None,
         extrapolate: bool = False,
+        real: Any = None,
     ) -> None:
         self.context = context
         self.covariates = covariates
@@ -190,6 +195,7 @@ class ContextualHarmonizer(ContextualTransformer):
         self.keep_context = keep_context
         self.passthrough = passthrough
         self.extrapolate = extrapolate
+        self.real = real
 
     @property
     def location_(self) -> np.ndarray:
@@ -289,6 +295,8 @@ class ContextualHarmonizer(ContextualTransformer):
         """Learn the contexts and the covariates' effects. Returns the codes, and what is left."""
         self._refuse_target(frame, y)
         X, codes = self._matrix(frame), self._learn_contexts(frame)
+        is_flat = np.asarray(flat_cells(X, codes).any(axis=0))
+        self._refuse_sentinels(frame, X, is_flat)
         design = Design(self._covariates, frame, codes)
         self._refuse_single_rows(design)
         further = self._covariates[len(design.kept) :]
@@ -296,7 +304,7 @@ class ContextualHarmonizer(ContextualTransformer):
         self._reference = self._reference_code(codes)
         self._warn_of_single_rows(np.bincount(codes), self._encoder.known)
         self._slopes, residuals = fit_effects(X, design_matrix(self._covariates, frame), codes)
-        self._leave_alone(X, np.asarray(flat_cells(X, codes).any(axis=0)), residuals)
+        self._leave_alone(X, is_flat, residuals)
         return codes, residuals
 
     def _leave_alone(self, X: np.ndarray, is_flat: np.ndarray, residuals: Residuals) -> None:
@@ -410,6 +418,17 @@ class ContextualHarmonizer(ContextualTransformer):
         ):
             if is_recoding(frame.iloc[:, covariate.position], pd.Series(y, frame.index)):
                 raise target_as_covariate(covariate.name)
+
+    def _refuse_sentinels(self, frame: pd.DataFrame, X: np.ndarray, is_flat: np.ndarray) -> None:
+        """A feature that is constant in a context is left alone, so nothing can spoil it."""
+        if is_trusted():
+            return
+        # The extremes rule out most features, which then need not be copied.
+        is_suspect = may_be_sentinel(np.fmin.reduce(X)) | may_be_sentinel(np.fmax.reduce(X))
+        positions = np.compress(is_suspect & ~is_flat, self._features).tolist()
+        positions += [each.position for each in self._covariates if each.levels is None]
+        if positions:
+            refuse_sentinels(frame, frame.columns[positions].tolist(), self.real)
 
     def _refuse_single_rows(self, design: Design) -> None:
         """Removing the effect of a context of one row removes most of that row."""

@@ -155,6 +155,15 @@ def test_a_covariate_that_barely_varies_within_sites_is_refused():
         harmonized(table, covariates="years")
 
 
+@pytest.mark.parametrize(("column", "mark"), [("x0", -9999), ("x1", 0), ("age", 999)])
+def test_the_mark_of_a_gap_is_refused_unless_it_is_real(column, mark):
+    table = sites()
+    table.loc[3, column] = mark
+    with pytest.raises(ValueError, match=f"'{column}' holds {mark} among"):
+        harmonized(table)
+    assert np.isfinite(harmonized(table, real=mark)[FEATURES]).all(axis=None)
+
+
 def test_a_feature_whose_gaps_confound_it_is_left_alone():
     table = sites()
     nearest = (table["age"] - table.groupby("site")["age"].transform("median")).abs()
