@@ -135,7 +135,9 @@ def _settings(
     is_continuous = options.regressor is not None
     match kind:
         case "harmonize":
-            return transforming | estimating | {"covariates": roles.covariates}
+            return (
+                transforming | estimating | {"covariates": roles.covariates, "real": options.real}
+            )
         case "normalize":
             return transforming | {
                 "bins": None if is_continuous else roles.bins,
@@ -191,6 +193,8 @@ def _plugin(name: str, plugin: BaseEstimator, roles: Roles, options: Options) ->
         )
     if isinstance(plugin, ContextualHarmonizer) and roles.covariates:
         settings["covariates"] = roles.covariates
+    if options.real is not None and "real" in plugin.get_params():
+        settings["real"] = options.real
     return plugin.set_params(**settings)
 
 

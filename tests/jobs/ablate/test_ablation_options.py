@@ -167,3 +167,10 @@ def test_copies_count_once_in_a_scores_interval():
     frame = sites(40).assign(a=lambda rows: rows["a"] + 1000 * rows["label"]).drop(columns="part")
     twice = row(run(pd.concat([frame, frame]), split=None, folds=2, strategy="weight"), "none")
     assert (twice["correct"], twice["ci_low"]) == (80, pytest.approx(40 / (40 + 1.96**2), abs=1e-4))
+
+
+def test_a_value_that_is_stated_to_be_real_reaches_the_harmonizer():
+    frame = sites(120)
+    frame.loc[0, "a"] = -9999
+    pipeline = run(frame, strategy=["none", "harmonize"], real=-9999).pipeline("harmonize")
+    assert pipeline.fit(frame, frame["label"])["harmonize"].real == -9999
