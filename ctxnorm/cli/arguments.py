@@ -34,8 +34,9 @@ def takes(*parameters: Parameter) -> Callable[[Command], Command]:
 
 def _given(values: dict[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in values.items() if value not in (None, [])}
-    if not given.get("transpose", True):
-        del given["transpose"]
+    for each in flags.READING:
+        if given.get(each.name) is False:
+            del given[each.name]
     if "bins" in given:
         given["bins"] = _parse_bins(given["bins"])
     if "shrinkage" in given:

@@ -153,6 +153,7 @@ READING = [
         "samples", "FILE", "A sample sheet, joined by the names in its first column.", Path | None
     ),
     flag("sample_column", "COL", "The sheet's column of names, if that is not the first."),
+    switch("listed_only", "With --transpose, all columns that the sheet lacks are annotations."),
 ]
 
 

@@ -34,6 +34,8 @@ _FEWEST_HEAD_ROWS = 5
 class DelimitedFile:
     unit = "line"
     row_names: Sequence[int] = ()
+    #: As a GCT file states them: the columns that describe variables, and the rows about samples.
+    n_described = (0, 0)
 
     def __init__(self, path: Path, reading: Reading, named: NamedColumns) -> None:
         self._path, self._encoding = path, reading.encoding
@@ -104,6 +106,8 @@ class DelimitedFile:
         with self._opened(0) as file:
             first = _next_line(file).removeprefix("\ufeff")
             if _GCT_VERSION.fullmatch(first):
+                counts = list(map(int, re.findall(r"\d+", _next_line(file))))
+                self.n_described = (counts[2], counts[3]) if len(counts) == 4 else (1, 0)
                 return 2
             if not _GEO_START.match(first):
                 return 0

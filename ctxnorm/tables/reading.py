@@ -31,6 +31,7 @@ class Reading:
     transpose: bool = False
     samples: Path | None = None
     sample_column: str | None = None
+    listed_only: bool = False
 
     def __post_init__(self) -> None:
         if self.sep is not None:

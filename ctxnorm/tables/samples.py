@@ -22,10 +22,11 @@ from ctxnorm.tables.cells import (
     trimmed,
     turned,
 )
+from ctxnorm.tables.delimited import DelimitedFile
 from ctxnorm.tables.formats import block_rows
 from ctxnorm.tables.header import HEAD_ROWS, repeated_in
 from ctxnorm.tables.non_samples import variables_among
-from ctxnorm.tables.reading import NamedColumns
+from ctxnorm.tables.reading import NamedColumns, Reading
 
 SPARE_SAMPLES = "samples that only the sheet has"
 # What R, pandas and people call a column of row numbers.
@@ -122,14 +123,15 @@ class Transposed:
     """
 
     unit = "column"
-    row_names: Sequence[int] = (0,)
 
     def __init__(
-        self, source: Source, named: NamedColumns, na: Sequence[str], sheet: SampleSheet | None
+        self, source: Source, named: NamedColumns, reading: Reading, sheet: SampleSheet | None
     ) -> None:
-        self.sep, headings = source.sep, source.names
+        self.sep, headings, na = source.sep, source.names, reading.na
         if not len((rows := _whole(source)).lines):
             raise ValueError("The table has the names of samples, but no rows of data.")
+        n_columns, n_rows = source.n_described if isinstance(source, DelimitedFile) else (0, 0)
+        about_samples = rows.lines[:n_rows]
         rows = variables_among(rows, headings, source.unit, na)
         self.names = [headings[0], *as_names(rows.column(0))]
         if repeated := repeated_in(self.names):
@@ -144,10 +146,18 @@ class Transposed:
                 "with the names of the variables before it."
             )
         are_labels = np.array(named.roles(self.names[1:]), dtype=object) == "label"
+        is_about_samples = np.isin(rows.lines, about_samples)
+        self.row_names: Sequence[int] = (0, *(np.flatnonzero(is_about_samples) + 1).tolist())
         shown = [name or f"column {at + 1}" for at, name in enumerate(headings)]
         ignored = named.ignored(shown[1:], but_for=self.names[1:])
+        if reading.listed_only:
+            if not known:
+                raise ValueError("--listed-only needs the list of samples: give --samples too.")
+            ignored = set(shown[1:])
         # A sample's name may fit a pattern that is meant for variables or annotations.
-        aside = {at for at, name in enumerate(shown) if at and name in ignored - known}
+        ignored -= known
+        aside = {at for at, name in enumerate(shown) if at and name in ignored}
+        aside |= {at for at in range(1, len(headings))[:n_columns] if headings[at] not in known}
         unknown = [at for at, name in enumerate(headings) if at and name not in known]
         text = _text_columns(rows, unknown, are_labels, na, has_sheet=sheet is not None)
 
@@ -159,7 +169,7 @@ class Transposed:
             Annotation(at + 1, self._columns.take(np.array([at])).parts[0])
             for at in sorted(aside | text)
         ]
-        if unasked := [shown[at] for at in sorted(text - aside)]:
+        if unasked := [shown[at] for at in sorted(text - aside) if headings[at]]:
             warn(
                 f"Column {listed(unasked)} holds no numbers, so it is an annotation, not a sample."
             )
@@ -226,7 +236,10 @@ class WithSampleSheet:
                     f"{start}, but has {near!r}, which may be {name!r}: spell them alike."
                 )
         if isinstance(self._table, Transposed):
-            return ValueError(f"{start}: add a row for it, or give an annotation to --ignore.")
+            return ValueError(
+                f"{start}: add a row for it, or give an annotation to --ignore; "
+                "--listed-only takes all that the sheet lacks for annotations."
+            )
         return ValueError(f"{start}: add a row for it.")
 
 

@@ -117,6 +117,8 @@ class Table:
         if reading.transpose:
             samples = NamedColumns(only=named.samples if sheet is None else sheet.possible_names())
             source: Source = self._transposed(_source(path, reading, samples), named, sheet)
+        elif reading.listed_only:
+            raise ValueError("--listed-only is for samples in columns: give --transpose too.")
         else:
             source = _source(path, reading, named, is_whole=spool is None)
         self._n_own = len(source.names)
@@ -251,7 +253,7 @@ class Table:
         return {name for name, spelling in spellings.items() if not spelling.matters}
 
     def _transposed(self, file: Source, named: NamedColumns, sheet: SampleSheet | None) -> Source:
-        source = Transposed(file, named, self._reading.na, sheet)
+        source = Transposed(file, named, self._reading, sheet)
         self._annotations = source.annotations
         for each in source.annotations:
             if folded(each.name) in ("unit", "units"):
@@ -457,6 +459,7 @@ def read_table(
     transpose: bool = False,
     samples: Path | str | None = None,
     sample_column: str | None = None,
+    listed_only: bool = False,
     sample_names: Iterable[str] = (),
     whole_sheet: bool = False,
     row_names: bool = True,
@@ -513,6 +516,8 @@ def read_table(
         that are named above, or all of them if none is.
     sample_column : str, optional
         The sample sheet's column of names, where it is not clear.
+    listed_only : bool, default=False
+        With `transpose`, every column that is no sample of the sheet is an annotation.
     sample_names : list of str, optional
         With `transpose`, names that are known to be those of samples. A header is found by them,
         even if they are numbers.
@@ -560,6 +565,7 @@ def read_table(
         transpose=transpose,
         samples=None if samples is None else Path(samples),
         sample_column=sample_column,
+        listed_only=listed_only,
     )
     all_labels = [*as_list(target), *as_list(context), *as_list(labels)]
     named = NamedColumns(

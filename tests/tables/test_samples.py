@@ -221,3 +221,24 @@ def test_audit_reads_what_harmonize_wrote_with_numbers_for_names(command):
     flags = "--transpose --samples sheet.csv --context batch"
     assert command(f"harmonize in.csv {flags} --out out.csv").code == 0
     assert command(f"audit in.csv out.csv {flags} --out audit").code == 0
+
+
+def test_listed_only_makes_annotations_of_all_that_the_sheet_lacks(run):
+    assert run(f"{JOINED} --listed-only", with_columns(MATRIX, LENGTH)).code == 0
+    assert Path("out.csv").read_text() == with_columns(CENTERED, LENGTH)
+
+
+def test_a_pattern_for_variables_holds_though_an_annotation_fits_it(run):
+    symbols = ["m1 symbol", "TP53", "EGFR"]
+    assert run(f"{JOINED} --ignore m1*", with_columns(MATRIX, symbols)).code == 0
+    expected = CENTERED.replace("-0.5,0.5,-5,5", "1,2,10,20")
+    assert Path("out.csv").read_text() == with_columns(expected, symbols)
+
+
+def test_gct_says_which_rows_and_columns_are_no_measurements(run):
+    def described(table):
+        table = table.replace("\nm1", "\nbatch,A,A,B,B\ndose,0.5,1,2,4.5\nm1")
+        return with_columns(table, ["entrez", "na", "na", "7157", "1956"])
+
+    assert run(f"{NORMALIZE} --transpose", "#1.3\n2,4,1,2\n" + described(MATRIX)).code == 0
+    assert Path("out.csv").read_text() == described(CENTERED)
