@@ -87,9 +87,11 @@ def _one_per_row(model: BaseEstimator, y: Any, n_rows: int, what: str) -> NDArra
 
 
 def _as_floats(X: Any) -> NDArray[np.float64]:
+    # On a small table of plain numbers, check_array takes longer than the classification.
     if isinstance(X, pd.DataFrame) and X.size and all(t.kind in "biuf" for t in set(X.dtypes)):
-        # On a small frame, check_array takes longer than the classification.
         return np.ascontiguousarray(X.to_numpy(dtype=np.float64, na_value=np.nan))
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+        return np.ascontiguousarray(X, np.float64)
     values = np.asarray(X)
     if values.ndim == 2 and values.dtype.kind in "OSUmM":
         _check_no_times(X if isinstance(X, pd.DataFrame) else pd.DataFrame(values), X)
