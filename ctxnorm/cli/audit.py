@@ -44,7 +44,11 @@ def audit(before: Path, after: list[Path], out: Path, **given: Any) -> None:
         # The sample sheet and the flags that place the header describe the original only.
         own = reading | dict.fromkeys(["samples", "sample_column", "skip_rows", "sheet"])
         own["sample_names"] = [name for name in original.index if isinstance(name, str)]
-        tables = {name: _read(path, own, given) for name, path in _named(after).items()}
+        # A corrected table keeps the annotations, but perhaps not what showed them to be such.
+        columns = given | {
+            "ignore": [*given.get("ignore", ()), *original.attrs.get("annotations", ())]
+        }
+        tables = {name: _read(path, own, columns) for name, path in _named(after).items()}
     for message in warnings.values():
         warn(message)
     with progress_bar("audit") as progress:

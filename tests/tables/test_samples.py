@@ -218,6 +218,8 @@ def test_audit_reads_what_harmonize_wrote_with_numbers_for_names(command):
         "in.csv"
     )
     pd.DataFrame({"sample": names, "batch": list("AB") * 12})[::-1].to_csv("sheet.csv")
+    matrix = with_columns(Path("in.csv").read_text(), ["entrez", "7157", "1956", "672"])
+    Path("in.csv").write_text("#1.3\n3,24,1,0\n" + matrix)
     flags = "--transpose --samples sheet.csv --context batch"
     assert command(f"harmonize in.csv {flags} --out out.csv").code == 0
     assert command(f"audit in.csv out.csv {flags} --out audit").code == 0
