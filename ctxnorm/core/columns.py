@@ -90,6 +90,9 @@ def check_columns(estimator: Any, X: Any, *, reset: bool, y: Any = "no_validatio
         if X.shape[1] > _WIDE:
             # scikit-learn goes through the names one by one, which is slow while Arrow holds them.
             X = pd.DataFrame(np.empty((0, X.shape[1])), columns=given)
+    elif not (reset or hasattr(estimator, "feature_names_in_")) and isinstance(X, np.ndarray):
+        if X.shape[1:] == (getattr(estimator, "n_features_in_", None),):
+            return
     validate_data(estimator, X, y, reset=reset, skip_check_array=True)
     # scikit-learn checks the order of text names only.
     is_unchecked = isinstance(X, pd.DataFrame) and not hasattr(estimator, "feature_names_in_")
@@ -144,7 +147,7 @@ def columns_at(frame: pd.DataFrame, positions: Sequence[int]) -> pd.DataFrame:
     """``frame.iloc[:, positions]``, but a view where they are consecutive."""
     positions = list(positions)
     if positions and positions == list(range(positions[0], positions[-1] + 1)):
-        return frame.iloc[:, positions[0] : positions[-1] + 1]
+        return frame.iloc(axis=1)[positions[0] : positions[-1] + 1]
     return frame.take(positions, axis=1)
 
 

@@ -93,7 +93,13 @@ def find_dependence(
     if (near := _near_copies(values, labels[rows])) is not None:
         found["Some rows are nearly copies of others"] = near[places]
     others = frame[[]] if others is None else others
-    runs = _runs(values, _as_numbers(others)[rows], labels[rows], contexts[rows], is_numeric)
+    parts = values, _as_numbers(others)[rows], labels[rows], contexts[rows]
+    runs = _runs(*parts, is_numeric=is_numeric)
+    if runs is None and 0 < contexts.max() < len(frame) / _FEWEST_ROWS and not _persists(contexts):
+        # Subjects that were recorded at the same time may take turns, row by row.
+        order = np.argsort(contexts[rows], kind="stable")
+        runs = _runs(*(part[order] for part in parts), is_numeric=is_numeric)
+        runs = None if runs is None else runs[np.argsort(order)]
     if runs is not None:
         found["Consecutive rows resemble each other, as the windows of a trial do"] = runs[places]
     for name, column in [] if ids is None else ids.items():
@@ -206,6 +212,7 @@ def _runs(
     others: np.ndarray,
     labels: np.ndarray,
     contexts: np.ndarray,
+    *,
     is_numeric: bool,
 ) -> np.ndarray | None:
     """One code for each run of rows that are more alike than the other rows of their cell.

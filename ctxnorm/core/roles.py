@@ -180,6 +180,9 @@ def resolve(table: Any, request: Request, use: Use, *, share: float = 1.0) -> Re
         )
     roles = replace(roles, features=features, left_out=_without(roles.features, features))
     outcome = as_list(roles.target) if is_numeric and not use.rewrites else []
+    if use in (Use.HARMONIZE, Use.AUDIT):
+        # Harmonizing leaves these alone, so that a batch of zeros spoils nothing.
+        features = _without(features, _flat_in_a_context(frame[features], contexts))
     refuse_sentinels(frame, [*features, *roles.covariates, *outcome], request.real)
 
     groups, dependence = None, None
@@ -351,6 +354,13 @@ def _context_codes(frame: pd.DataFrame, names: list[str]) -> np.ndarray:
     if not names:
         return np.zeros(len(frame), dtype=np.intp)
     return np.asarray(frame.groupby(names, dropna=False, observed=True, sort=False).ngroup())
+
+
+def _flat_in_a_context(features: pd.DataFrame, contexts: np.ndarray) -> list[str]:
+    """The features that have one value in all the rows of some context."""
+    own = pd.DataFrame(features.to_numpy(np.float64, na_value=np.nan)).groupby(contexts)
+    is_flat = (own.min().to_numpy() == own.max().to_numpy()) & (own.count().to_numpy() > 1)
+    return list(features.columns[is_flat.any(axis=0)])
 
 
 def _has_outcome(frame: pd.DataFrame, roles: Roles, request: Request) -> bool:

@@ -83,6 +83,10 @@ def test_trials_stay_whole_and_nearly_so_once_sorting_has_joined_them(overlap):
     assert len(set(found(by_class).codes)) > 32
 
 
+def test_trials_stay_whole_where_the_sites_take_turns():
+    assert parted(windows().iloc[np.argsort(np.arange(1280) % 160, kind="stable")]) == 0
+
+
 def test_overlapping_windows_show_with_one_trial_in_a_cell():
     frame = windows(overlap=5, trials=4)
     assert parted(frame.assign(y=frame["trial"] % 4)) < 0.04

@@ -101,3 +101,7 @@ def test_a_covariate_and_an_outcome_are_checked_too():
     for said in ({"target": "v"}, {"target": "y", "covariate": "v"}):
         with pytest.raises(ValueError, match="'v' holds -999"):
             resolve(table, Request(context="site", **said), Use.FIT)
+
+
+def test_a_batch_of_zeros_is_left_to_the_harmonizer():
+    assert left_out(Use.HARMONIZE, v=np.where(ROWS < 30, 0, 55 + NOISE)) == []

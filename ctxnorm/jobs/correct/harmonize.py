@@ -43,6 +43,7 @@ def harmonize_file(
             covariates=list(job.roles.covariates),
             splines=column_names(header, spline, "covariate"),
             bins=job.roles.bins,
+            real=request.real,
             **{"unseen": "estimate", **harmonizer},
         )
         remedy = "harmonize a sample of the rows with --save-model, and apply that to all"
