@@ -90,9 +90,9 @@ def check_columns(estimator: Any, X: Any, *, reset: bool, y: Any = "no_validatio
         if X.shape[1] > _WIDE:
             # scikit-learn goes through the names one by one, which is slow while Arrow holds them.
             X = pd.DataFrame(np.empty((0, X.shape[1])), columns=given)
-    elif not (reset or hasattr(estimator, "feature_names_in_")) and isinstance(X, np.ndarray):
-        if X.shape[1:] == (getattr(estimator, "n_features_in_", None),):
-            return
+    is_bare = isinstance(X, np.ndarray) and not (reset or hasattr(estimator, "feature_names_in_"))
+    if is_bare and X.shape[1:] == (getattr(estimator, "n_features_in_", None),):
+        return
     validate_data(estimator, X, y, reset=reset, skip_check_array=True)
     # scikit-learn checks the order of text names only.
     is_unchecked = isinstance(X, pd.DataFrame) and not hasattr(estimator, "feature_names_in_")
