@@ -104,7 +104,7 @@ def test_k_and_metric_give_scikit_learns_count():
 def test_the_normalizer_gets_its_settings(frame, settings):
     train, test = (side.drop(columns="part") for side in sides(frame))
     X, queries = train.drop(columns="label"), test.drop(columns="label")
-    normalizer = ContextualNormalizer("site", **settings).fit(X, train["label"])
+    normalizer = ContextualNormalizer("site", extrapolate=True, **settings).fit(X, train["label"])
     model = NearestNeighborClassifier().fit(
         normalizer.fit_transform(X, train["label"]), train["label"]
     )
