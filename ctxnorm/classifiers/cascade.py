@@ -1,10 +1,16 @@
-"""Cascade-correlation (Fahlman and Lebiere, 1990): a network that grows its own hidden units."""
+"""Cascade-correlation (Fahlman and Lebiere, 1990): a network that grows its own hidden units.
 
+Training amplifies rounding, and processors round sums differently. So nothing is left for them to
+round: both factors of every matrix product lie on a grid, which makes its sums exact in any order,
+and the sigmoid is made of operations that have one right answer.
+"""
+
+from functools import cache
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import log_expit, softmax
+from scipy.special import expit, log_expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 
@@ -31,6 +37,13 @@ _RADIUS = 4.0
 # The published limit on how much longer a step of Quickprop may be than the one before.
 _MAX_GROWTH = 2.0
 _SHRINK = _MAX_GROWTH / (1 + _MAX_GROWTH)
+# The product of two multiples of this has 32 bits after the point. That leaves 21 of a float's 53
+# before it, so sums up to two million are exact.
+_GRID = 2.0**-16
+# The sigmoid's table has so many entries for each unit of its argument, and reaches as far as the
+# sigmoid is still half a step of the grid from its limit.
+_TABLE_DENSITY = 2**10
+_TABLE_REACH = 12
 
 
 class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
@@ -42,9 +55,11 @@ class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
 
     Features keep their relative scales, so scaling or weighting them beforehand matters. They
     are centred and divided by one number common to all, so that large raw values do not
-    saturate the sigmoids. Missing values are an error. The result does not depend on the order
-    of the rows or on the number of threads, but training amplifies rounding: the same seed can
-    give another network on another machine.
+    saturate the sigmoids. Missing values are an error.
+
+    The same seed gives the same network on any processor, with any number of threads and in any
+    order of the rows, up to about a million rows times classes. For that, training reads its inputs
+    to a 250,000th of the rows' typical distance from their centre.
 
     Parameters
     ----------
@@ -127,7 +142,7 @@ class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
             check_count(name, getattr(self, name), least=1)
         features, self.classes_, codes = read_training(self, X, y)
 
-        # Rounding in sums depends on their order, and training amplifies it.
+        # The last bits of the offset and the scale depend on the order of their sums.
         order = content_order(features[:, ::-1], codes)
         features, codes = np.ascontiguousarray(features[order]), codes[order]
         self.offset_, self.scale_ = _offset_and_scale(features)
@@ -135,7 +150,7 @@ class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
         if len(self.classes_) == 2:
             targets = targets[1:]
         with one_thread():
-            self._grow(self._input_units(features), targets)
+            self._grow(_on_grid(self._input_units(features)), targets)
         self.n_hidden_ = len(self.hidden_weights_)
         return self
 
@@ -197,14 +212,14 @@ class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
         weights = np.zeros((len(targets), len(units)))
         while True:
             weights = self._train_outputs(weights, units, targets)
-            outputs = _sigmoid(weights @ units)
+            outputs = _activations(weights, units)
             if _is_learned(outputs - targets) or len(self.hidden_weights_) == self.max_hidden:
                 break
             errors = _error_signal(outputs, outputs - targets)
-            pool = random.uniform(-1, 1, (self.n_candidates, len(units)))
+            pool = _on_grid(random.uniform(-1, 1, (self.n_candidates, len(units))))
             winner = self._train_candidates(pool, units, errors)
             self.hidden_weights_.append(winner)
-            units = _add_unit(winner, units)
+            units = np.vstack([units, _on_grid(_sigmoid(winner @ units))])
             weights = np.column_stack([weights, np.zeros(len(weights))])
         self.output_weights_ = weights
 
@@ -215,7 +230,7 @@ class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
         for _ in range(self.max_epochs):
             misses, gradient = _output_gradient(weights, units, targets)
             if _is_learned(misses):
-                return weights
+                return _on_grid(weights)
             error = float(np.vdot(misses, misses))
             # Quickprop can overshoot badly, so the last epoch need not be the best.
             if error < lowest:
@@ -223,13 +238,14 @@ class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
             if stall.update(error):
                 break
             weights = weights + optimizer.step(gradient)
-        return best
+        return _on_grid(best)
 
     def _train_candidates(self, pool: Floats, units: Floats, errors: Floats) -> Floats:
         """Train all candidates at once, and return the best weights that any of them reached."""
+        residuals = _on_grid(errors - errors.mean(axis=1, keepdims=True))
         # Dividing by the squared error keeps the steps alike as the errors shrink.
-        residuals = (errors - errors.mean(axis=1, keepdims=True)) / np.vdot(errors, errors)
-        optimizer = Quickprop(pool.shape, rate=_CANDIDATE_RATE / units.size)
+        rate = _CANDIDATE_RATE / units.size / float(np.vdot(errors, errors))
+        optimizer = Quickprop(pool.shape, rate=rate)
         stall = _Stall(_CANDIDATE_CHANGE, self.patience)
         best, highest = pool[0], -np.inf
         for _ in range(self.max_epochs):
@@ -240,13 +256,13 @@ class CascadeCorrelationClassifier(ClassifierMixin, BaseEstimator):
             if stall.update(scores[leader]):
                 break
             pool = pool + optimizer.step(-gradient)
-        return best
+        return _on_grid(best)
 
     def _class_scores(self, X: ArrayLike) -> Floats:
         units = self._input_units(read_queries(self, X))
         with one_thread():
             for weights in self.hidden_weights_:
-                units = _add_unit(weights, units)
+                units = np.vstack([units, expit(weights @ units) - 0.5])
             scores = (self.output_weights_ @ units).T
         return np.hstack([-scores, scores]) if len(self.classes_) == 2 else scores
 
@@ -276,13 +292,36 @@ def _offset_and_scale(features: Floats) -> tuple[Floats, float]:
     return offset, float(radius) / _RADIUS or 1.0
 
 
+def _on_grid(values: Floats) -> Floats:
+    """Return the nearest multiples of `_GRID`."""
+    # The last bit of a float of this size is worth one step, so adding it rounds.
+    shift = 1.5 * 2**52 * _GRID
+    rounded = values + shift
+    rounded -= shift
+    return rounded
+
+
 def _sigmoid(net: Floats) -> Floats:
-    """Return the logistic function less one half."""
-    return 0.5 * np.tanh(0.5 * net)
+    """Return the logistic function less one half. NumPy's differs between processors."""
+    small = np.clip(net, -_TABLE_REACH, _TABLE_REACH) / 2**10
+    # The series of the exponential, squared ten times.
+    power = 1 + small * (1 + small / 2 * (1 + small / 3 * (1 + small / 4)))
+    for _ in range(10):
+        power *= power
+    return power / (1 + power) - 0.5
 
 
-def _add_unit(weights: Floats, units: Floats) -> Floats:
-    return np.vstack([units, _sigmoid(weights @ units)])
+@cache
+def _sigmoid_table() -> Floats:
+    last = _TABLE_REACH * _TABLE_DENSITY
+    return _on_grid(_sigmoid(np.arange(-last, last + 1) / _TABLE_DENSITY))
+
+
+def _activations(weights: Floats, units: Floats) -> Floats:
+    """Return the sigmoid of each row of weights times the units, from the table's nearest entry."""
+    places = (_TABLE_DENSITY * _on_grid(weights)) @ units
+    places += _TABLE_REACH * _TABLE_DENSITY + 0.5
+    return _sigmoid_table().take(places.astype(np.intp), mode="clip")
 
 
 def _is_learned(misses: Floats) -> bool:
@@ -290,7 +329,7 @@ def _is_learned(misses: Floats) -> bool:
 
 
 def _error_signal(outputs: Floats, misses: Floats) -> Floats:
-    return misses * (0.25 + _SLOPE_OFFSET - outputs * outputs)
+    return _on_grid(misses * (0.25 + _SLOPE_OFFSET - outputs * outputs))
 
 
 def _output_gradient(weights: Floats, units: Floats, targets: Floats) -> tuple[Floats, Floats]:
@@ -299,7 +338,7 @@ def _output_gradient(weights: Floats, units: Floats, targets: Floats) -> tuple[F
     The loss is half the squared error, plus `_SLOPE_OFFSET` times the cross-entropy (which is
     what offsetting the slope amounts to), plus the weight decay.
     """
-    outputs = _sigmoid(weights @ units)
+    outputs = _activations(weights, units)
     misses = outputs - targets
     return misses, _error_signal(outputs, misses) @ units.T + _OUTPUT_DECAY * weights
 
@@ -309,9 +348,9 @@ def _covariance_gradient(pool: Floats, units: Floats, residuals: Floats) -> tupl
 
     The residuals are centred, so the candidates' values need not be.
     """
-    values = _sigmoid(pool @ units)
+    values = _activations(pool, units)
     covariances = values @ residuals.T
-    signal = np.dot(np.sign(covariances), residuals) * (0.25 - values * values)
+    signal = _on_grid(np.dot(np.sign(covariances), residuals) * (0.25 - values * values))
     return np.abs(covariances).sum(axis=1), signal @ units.T
 
 

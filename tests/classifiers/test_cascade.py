@@ -1,3 +1,8 @@
+import os
+import pickle
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -48,8 +53,9 @@ def test_candidate_gradient_matches_finite_differences():
         return 30 * np.abs(covariances).sum()
 
     scores, gradient = _covariance_gradient(pool, units, errors - errors.mean(1, keepdims=True))
-    assert_allclose(scores, [objective(weights) for weights in pool])
-    assert_allclose(gradient, [approx_fprime(weights, objective) for weights in pool], atol=1e-5)
+    # Training takes the sigmoid from a table, which is right to about 1e-4 in each of 30 rows.
+    assert_allclose(scores, [objective(weights) for weights in pool], atol=3e-3)
+    assert_allclose(gradient, [approx_fprime(weights, objective) for weights in pool], atol=3e-3)
 
 
 def test_output_gradient_matches_finite_differences():
@@ -63,7 +69,7 @@ def test_output_gradient_matches_finite_differences():
         return ((outputs - wanted) ** 2).sum() / 2 + 0.1 * entropy + 1e-4 * (flat @ flat) / 2
 
     _, gradient = _output_gradient(weights, units, wanted - 0.5)
-    assert_allclose(gradient.ravel(), approx_fprime(weights.ravel(), loss), atol=1e-5)
+    assert_allclose(gradient.ravel(), approx_fprime(weights.ravel(), loss), atol=3e-3)
 
 
 @pytest.mark.parametrize(
@@ -124,6 +130,27 @@ def test_thread_count_does_not_matter():
         with threadpool_limits(threads):
             scores.append(fit(X, y, max_hidden=2, max_epochs=15).decision_function(X))
     assert_array_equal(*scores)
+
+
+def test_the_kernels_of_an_old_processor_give_the_same_network():
+    X, y = load_wine(return_X_y=True)
+    features = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
+    old = {"OPENBLAS_CORETYPE": "Prescott", "NPY_DISABLE_CPU_FEATURES": " ".join(features)}
+    script = (
+        "import pickle, sys; model, X, y = pickle.load(sys.stdin.buffer); "
+        "pickle.dump(model.fit(X, y), sys.stdout.buffer)"
+    )
+    model = CascadeCorrelationClassifier(max_hidden=5, random_state=0)
+    # Steps before the classifier may differ in their last bits too.
+    task = pickle.dumps((model, np.nextafter(X, np.inf), y))
+    done = subprocess.run(
+        [sys.executable, "-c", script], input=task, env=os.environ | old, capture_output=True
+    )
+    assert done.returncode == 0, done.stderr
+    there, here = pickle.loads(done.stdout), model.fit(X, y)
+    assert here.n_hidden_ > 1
+    assert_array_equal(np.hstack(there.hidden_weights_), np.hstack(here.hidden_weights_))
+    assert_array_equal(there.output_weights_, here.output_weights_)
 
 
 def test_a_data_frame_gives_the_same_network_as_an_array():
