@@ -18,6 +18,7 @@ import pandas as pd
 
 from ctxnorm import ContextWarning, load_result
 from ctxnorm.jobs.reproduce.paper import HEPATITIS, HEPATITIS_LONG, VOWEL, PaperStudy
+from ctxnorm.jobs.reproduce.result import claim_table
 
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "results"
@@ -119,43 +120,10 @@ def synergy() -> str:
 
 
 def claims() -> str:
-    def claim(text: str, study: PaperStudy, classifier: str, variant: str, verdict: str) -> dict:
-        ours, paper = scores(study)["accuracy"], study.published
-        before, after = (classifier, "none"), (classifier, variant)
-        published = f"{paper[before]:.0%} to {paper[after]:.0%}" if after in paper else "no figure"
-        computed = f"{ours[before]:.1%} to {ours[after]:.1%}"
-        return {"claim": text, "paper": published, "ours": computed, "verdict": verdict}
-
-    # The verdicts are our reading of the tables: read them again when results/ changes.
-    return markdown(
-        claim(*row)
-        for row in [
-            (
-                *("Vowel: the three strategies lift nearest neighbour", VOWEL, "nn", ALL),
-                "Reproduced. It also beats its blind twin, in a test by speaker",
-            ),
-            ("Vowel: normalization alone gains little", VOWEL, "nn", "normalize", "Reproduced"),
-            ("Vowel: weighting alone gains little", VOWEL, "nn", "weight", "Reproduced"),
-            ("Vowel: expansion alone loses a little", VOWEL, "nn", "expand", "Reproduced"),
-            (
-                *("Vowel: the strategies lift cascade-correlation", VOWEL, "cascade", ALL),
-                "Same direction, and it beats its blind twin, though one z-score gains too",
-            ),
-            ("Weighting cannot change regression", VOWEL, "mlr", "weight", "Reproduced exactly"),
-            (
-                *("Weighting changes cascade-correlation little", VOWEL, "cascade", "weight"),
-                "Undecided: the change is about as large as that between seeds",
-            ),
-            (
-                *("Hepatitis: the strategies lift nearest neighbour", HEPATITIS_LONG, "nn", ALL),
-                "**Not reproduced** in size, and most of the gain is not due to age",
-            ),
-            (
-                *("Hepatitis: normalization gives most of it", HEPATITIS_LONG, "nn", "normalize"),
-                "Reproduced in kind, but as an effect of scaling",
-            ),
-        ]
-    )
+    table = claim_table(load_result(RESULTS).claims)
+    heads = [column.head for column in table.columns]
+    rows = markdown(dict(zip(heads, row, strict=True)) for row in table.rows)
+    return f"{rows}\n\n{table.legend}"
 
 
 def spirals() -> str:

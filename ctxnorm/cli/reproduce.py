@@ -18,25 +18,36 @@ def reproduce(
         typer.Argument(metavar="[vowel|hepatitis]...", help="By default both.", show_default=False),
     ] = None,
     out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Gets one result folder for each study.")
+        Path, typer.Option(metavar="DIR", help="Gets one page, and a result folder for each study.")
     ] = Path("results"),
     jobs: Annotated[
         int | None, typer.Option(metavar="N", help="Worker processes. By default up to three.")
     ] = None,
 ) -> None:
-    """Compute the paper's tables from the bundled data."""
+    """What reproduces? Compute the paper's claims and tables from the bundled data."""
     from joblib import cpu_count
 
     from ctxnorm.jobs.reproduce.paper import choose_studies
+    from ctxnorm.jobs.reproduce.result import ReproductionResult, reproduction
     from ctxnorm.report.result import check_folder
 
     chosen = choose_studies(studies)
+    check_folder(ReproductionResult, out)
     for study in chosen:
         check_folder(ctxnorm.AblationResult, out / study.name)
     if jobs is None:
         jobs = min(cpu_count(), _MOST_REPRODUCE_JOBS)
+    results = []
     for study in chosen:
         with progress_bar(study.name) as progress:
-            result = study.run(jobs=jobs, progress=progress)
-        print(study.describe(result), end="\n\n", flush=True)
-        say(f"Saved {study.save(result, out, jobs=jobs)}")
+            results.append((study, study.run(jobs=jobs, progress=progress)))
+    found = reproduction(results)
+    found.run["command"] = " ".join(["ctxnorm reproduce", *(studies or [])])
+    try:
+        print(found, flush=True)
+    finally:
+        # Even if the pipe was closed.
+        for study, result in results:
+            study.save(result, out, jobs=jobs)
+        found.save(out)
+    say(f"Saved {out / 'report.html'}, which leads to each study's folder.")

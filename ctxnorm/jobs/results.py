@@ -8,12 +8,20 @@ from ctxnorm.jobs.ablate.result import AblationResult
 from ctxnorm.jobs.audit.result import AuditResult
 from ctxnorm.jobs.compare.result import ComparisonResult
 from ctxnorm.jobs.predict.result import PredictionResult
+from ctxnorm.jobs.reproduce.result import ReproductionResult
 from ctxnorm.migrations.folders import former_class, upgraded_record
 from ctxnorm.report.folder import RUN_FILE, read_record, reading
 from ctxnorm.report.result import read_result
 
 _KINDS = {
-    each.kind: each for each in (AblationResult, AuditResult, ComparisonResult, PredictionResult)
+    each.kind: each
+    for each in (
+        AblationResult,
+        AuditResult,
+        ComparisonResult,
+        PredictionResult,
+        ReproductionResult,
+    )
 }
 
 
@@ -28,6 +36,7 @@ def load_result(folder: str | os.PathLike[str]) -> Any:
     Returns
     -------
     result : AblationResult, AuditResult, ComparisonResult or PredictionResult
+        Or the claims of ``ctxnorm reproduce``, from the folder that holds its studies.
         Its ``kind`` says which. An ablation has everything but `AblationResult.pipeline`.
 
     Raises

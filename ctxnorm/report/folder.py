@@ -16,6 +16,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,8 @@ FORMAT_VERSION = 2
 PLAIN_NAME = re.compile(r"\w[\w.+ -]*")
 
 _LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "statsmodels")
+# Each look-up searches all installed packages.
+_version = cache(version)
 # What a spreadsheet would run; and the guard itself, so that taking one off is never ambiguous.
 _NEEDS_GUARD = re.compile(r"['\t\r\n]|\s*[=+\-@]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?(e[+-]?[0-9]+)?")
@@ -52,7 +55,7 @@ _DAMAGE = (
 def new_run(kind: str) -> dict[str, Any]:
     """What the `run` of every result begins with: its kind and format, and what computed it."""
     versions = {"ctxnorm": ctxnorm.__version__, "python": platform.python_version()}
-    versions |= {name: version(name) for name in _LIBRARIES}
+    versions |= {name: _version(name) for name in _LIBRARIES}
     return {"kind": kind, "format_version": FORMAT_VERSION, "versions": versions}
 
 

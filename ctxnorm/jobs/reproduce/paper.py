@@ -1,57 +1,67 @@
-"""The paper's vowel and hepatitis experiments, and our accuracies beside its figures."""
+"""The paper's vowel and hepatitis experiments, its figures, and what it claims."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 from sklearn.model_selection import ShuffleSplit
 
 from ctxnorm.core.columns import as_list
 from ctxnorm.core.messages import nearest_names
 from ctxnorm.datasets import load_hepatitis, load_vowel
-from ctxnorm.engine.controls import is_control
 from ctxnorm.jobs.ablate.result import AblationResult, ablate
 from ctxnorm.report.result import save_folder
-from ctxnorm.report.style import BLUE, GREY, VERMILION, figure_files, new_figure, styled
 
+#: The combination that the paper names.
+ALL_THREE = "normalize+weight+expand"
 _ALL_CLASSIFIERS = ["nn", "mlr", "cascade"]
 
 #: Accuracy by (classifier, variant). Variants whose figure we have not seen are absent.
 Published = dict[tuple[str, str], float]
 
-# Turney's (1993) figures are shown beside ours, and nothing is computed from them.
+# Turney's (1993) figures are compared with ours, which never depend on them.
 _PUBLISHED_VOWEL: Published = {
     ("nn", "none"): 0.56,
     ("nn", "weight"): 0.58,
     ("nn", "expand"): 0.55,
     ("nn", "normalize"): 0.58,
-    ("nn", "normalize+weight+expand"): 0.66,
+    ("nn", ALL_THREE): 0.66,
     ("cascade", "none"): 216 / 462,
-    ("cascade", "normalize+weight+expand"): 236 / 462,
+    ("cascade", ALL_THREE): 236 / 462,
 }
 _PUBLISHED_HEPATITIS: Published = {
     ("nn", "none"): 0.71,
     ("nn", "weight"): 0.71,
     ("nn", "expand"): 0.71,
     ("nn", "normalize"): 0.83,
-    ("nn", "normalize+weight+expand"): 0.84,
+    ("nn", ALL_THREE): 0.84,
 }
+
+
+class Claim(NamedTuple):
+    """What the paper says of a variant against none. Without a figure, it claims no change."""
+
+    text: str
+    classifier: str
+    variant: str
 
 
 @dataclass(frozen=True)
 class PaperStudy:
-    """One call of `ablate`, and the paper's figures for it."""
+    """One call of `ablate`, and the paper's figures and claims for it."""
 
     name: str
     title: str
     load: Callable[[], pd.DataFrame]
     arguments: dict[str, Any]
     published: Published
+    #: The main one first.
+    claims: tuple[Claim, ...] = ()
+    #: How many splits each of the paper's figures is the mean of.
+    published_splits: int = 1
 
     @property
     def data(self) -> str:
@@ -64,19 +74,18 @@ class PaperStudy:
             result.run["command"] = f"ctxnorm reproduce {self.data}"
         return result
 
-    def describe(self, result: AblationResult) -> str:
-        comparison = _comparison_text(beside_paper(result.table, self.published))
-        return "\n".join([self.title, "=" * len(self.title), "", repr(result), "", comparison])
-
     def save(self, result: AblationResult, parent: Path, *, jobs: int = 1) -> Path:
         """Write the result folder, with the comparison as paper.csv, paper.png and paper.pdf."""
+        from ctxnorm.jobs.reproduce.figures import study_figure
+        from ctxnorm.report.style import figure_files
+
         comparison = beside_paper(result.table, self.published)
-        extra = figure_files("paper", _comparison_figure(comparison, self.title))
+        extra = figure_files("paper", study_figure(comparison, self.title))
         extra["paper.csv"] = comparison.to_csv(index=False, lineterminator="\n").encode()
         return save_folder(result, parent / self.name, extra=extra, jobs=jobs)
 
 
-def _hepatitis(name: str, n_splits: int, classifiers: list[str]) -> PaperStudy:
+def _hepatitis(name: str, n_splits: int, classifiers: list[str], *claims: Claim) -> PaperStudy:
     arguments = {
         "target": "class",
         "context": "age",
@@ -86,7 +95,7 @@ def _hepatitis(name: str, n_splits: int, classifiers: list[str]) -> PaperStudy:
         "classifier": classifiers,
     }
     title = f"Hepatitis: {n_splits} random splits of 100 training and 55 test patients"
-    return PaperStudy(name, title, load_hepatitis, arguments, _PUBLISHED_HEPATITIS)
+    return PaperStudy(name, title, load_hepatitis, arguments, _PUBLISHED_HEPATITIS, claims, 10)
 
 
 VOWEL = PaperStudy(
@@ -103,9 +112,25 @@ VOWEL = PaperStudy(
         "classifier_seeds": 5,
     },
     _PUBLISHED_VOWEL,
+    (
+        Claim("all three lift nearest neighbour", "nn", ALL_THREE),
+        Claim("normalization alone gains little", "nn", "normalize"),
+        Claim("weighting alone gains little", "nn", "weight"),
+        Claim("expansion alone loses a little", "nn", "expand"),
+        Claim("all three lift cascade-correlation", "cascade", ALL_THREE),
+        Claim("weighting cannot change regression", "mlr", "weight"),
+        Claim("weighting hardly changes the cascade", "cascade", "weight"),
+    ),
 )
 HEPATITIS = _hepatitis("hepatitis", 10, _ALL_CLASSIFIERS)
-HEPATITIS_LONG = _hepatitis("hepatitis-long", 200, ["nn", "mlr"])
+# A mean of ten splits is too unsteady to judge a claim by.
+HEPATITIS_LONG = _hepatitis(
+    "hepatitis-long",
+    200,
+    ["nn", "mlr"],
+    Claim("all three lift nearest neighbour", "nn", ALL_THREE),
+    Claim("normalization gives most of it", "nn", "normalize"),
+)
 STUDIES = (VOWEL, HEPATITIS, HEPATITIS_LONG)
 
 
@@ -124,47 +149,3 @@ def beside_paper(table: pd.DataFrame, published: Published) -> pd.DataFrame:
     keys = zip(table["classifier"], table["variant"], strict=True)
     ours = table[["classifier", "variant", "accuracy", "ci_low", "ci_high"]]
     return ours.assign(paper=[published.get(key, np.nan) for key in keys])
-
-
-def _comparison_text(comparison: pd.DataFrame) -> str:
-    lines = ["Beside the figures published by Turney (1993):"]
-    lines += [
-        f"  {row.classifier:<8} {row.variant:<24} paper {row.paper:.0%}   ours {row.accuracy:.1%}"
-        for row in comparison.dropna(subset="paper").itertuples()
-    ]
-    return "\n".join(lines)
-
-
-@styled()
-def _comparison_figure(comparison: pd.DataFrame, title: str) -> Figure:
-    panels = comparison.groupby("classifier", sort=False)
-    figure = new_figure(2.2 + 2.6 * len(panels), 4.4)
-    axes = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]
-    for panel, (classifier, rows) in zip(axes, panels, strict=True):
-        rows = rows.reset_index(drop=True)
-        controls = rows["variant"].map(is_control)
-        for label, part, colour, marker in (
-            ("ours, with 95% interval", rows[~controls], BLUE, "o"),
-            ("controls, which use no real context", rows[controls], GREY, "s"),
-        ):
-            margins = [part["accuracy"] - part["ci_low"], part["ci_high"] - part["accuracy"]]
-            style = {"color": colour, "marker": marker, "markersize": 4, "linestyle": ""}
-            panel.errorbar(part["accuracy"], part.index, xerr=margins, label=label, **style)
-        panel.scatter(
-            rows["paper"],
-            rows.index,
-            s=60,
-            marker="D",
-            facecolors="none",
-            edgecolors=VERMILION,
-            label="published by Turney (1993)",
-            zorder=3,
-        )
-        panel.axhline(controls.idxmax() - 0.5, color=GREY, linewidth=0.5)
-        panel.set_yticks(rows.index, rows["variant"])
-        panel.set(title=classifier, xlabel="accuracy", ylim=(len(rows) - 0.4, -0.6))
-        panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        panel.grid(axis="x")
-    figure.suptitle(title)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
-    return figure

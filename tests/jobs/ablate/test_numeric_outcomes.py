@@ -91,6 +91,6 @@ def test_a_stray_word_does_not_make_classes_of_a_measurement():
         run(patients().assign(age=ages))
 
 
-def test_a_copy_of_the_outcome_is_named():
-    with pytest.warns(ContextWarning, match="'months' looks like a copy of the outcome"):
+def test_a_copy_of_the_outcome_is_left_out():
+    with pytest.warns(ContextWarning, match="Left out the column 'months', .* copy of the target"):
         run(patients().assign(months=lambda frame: 12 * frame["age"]), classifier="mlr")

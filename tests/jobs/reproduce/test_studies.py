@@ -1,6 +1,7 @@
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -13,6 +14,7 @@ from ctxnorm.jobs.reproduce.paper import (
     beside_paper,
     choose_studies,
 )
+from ctxnorm.jobs.reproduce.result import judge, reproduction
 
 RESULTS = Path(__file__).parents[3] / "results"
 
@@ -94,3 +96,50 @@ def test_a_data_set_names_all_its_studies():
     assert choose_studies(None) == list(STUDIES)
     with pytest.raises(ValueError, match="nearest names are 'vowel'"):
         choose_studies(["vowels"])
+
+
+@pytest.mark.parametrize(
+    ("ours", "paper", "chance", "verdict"),
+    [
+        ((0.558, 0.660), (0.56, 0.66), 0, "reproduced"),
+        ((0.558, 0.650), (0.56, 0.66), 0, "not reproduced"),
+        ((0.558, 0.650), (0.56, 0.66), 0.02, "within chance"),
+        ((0.558, 0.700), (0.56, 0.66), 0.02, "larger gain"),
+        ((0.558, 0.600), (0.56, 0.55), 0, "not reproduced"),
+        ((0.400, 0.400), (np.nan, np.nan), 0, "reproduced"),
+        ((0.400, 0.420), (np.nan, np.nan), 0.02, "within chance"),
+        ((0.400, 0.440), (np.nan, np.nan), 0.02, "not reproduced"),
+    ],
+)
+def test_a_verdict_follows_from_the_figures(ours, paper, chance, verdict):
+    rows = pd.DataFrame({"accuracy": ours, "paper": paper, "chance": chance})
+    assert judge(rows.iloc[0], rows.iloc[1]) == verdict
+
+
+def test_the_committed_claims_are_those_of_the_committed_studies():
+    found = reproduction([(study, committed(study.name)) for study in STUDIES])
+    assert repr(found) == repr(load_result(RESULTS))
+    lines = repr(found).splitlines()
+    assert lines[0].startswith("Vowel: reproduced.")
+    assert found.answer.splitlines()[1].startswith("Hepatitis: not reproduced.")
+    assert all(claim in "".join(lines[:24]) for claim in found.claims["claim"])
+    assert len(lines) <= 60 * 2
+    assert max(map(len, lines)) <= 100
+    # The reference puts the deviation of a mean of ten splits near 1.4 points.
+    chance = found.accuracies.query("study == 'hepatitis-long' and paper == 0.84")["chance"]
+    assert chance.item() == pytest.approx(1.96 * 0.014, abs=0.004)
+
+
+def test_the_command_judges_this_run_and_leads_to_its_studies(
+    command, monkeypatch, without_figures
+):
+    # Another distance is another experiment, and must not pass for the paper's.
+    for key, value in {"classifier": "nn", "metric": "chebyshev"}.items():
+        monkeypatch.setitem(VOWEL.arguments, key, value)
+    finished = command("reproduce vowel --out out --jobs 1")
+    assert finished.out.startswith("Vowel: not reproduced.")
+    assert len(finished.out.splitlines()) <= 60
+    assert "cascade" not in finished.out
+    assert 'href="vowel/report.html"' in Path("out/report.html").read_text(encoding="utf-8")
+    assert Path("out/vowel/report.html").exists()
+    assert f"{load_result('out')!r}\n" == finished.out
