@@ -68,6 +68,7 @@ PUBLISHED = {variant: 100 * share for (_, variant), share in HEPATITIS.published
 N_SPLITS, PAPERS_SPLITS, N_INTERVALS, LEVEL = 200, 10, 5, 0.05
 # Less than this is rounding, in a deviation or between two distances.
 _ROUNDING = 1e-9
+_LEAST_P = 1e-4
 
 
 class Splits(NamedTuple):
@@ -113,7 +114,7 @@ def fill_gaps(splits: Splits, how: str) -> np.ndarray:
 
 
 def _from_nearest(table: np.ndarray, n_donors: int) -> np.ndarray:
-    """By L1 over features scaled to [0, 1], with a gap as 1. Tied donors give their lower median."""
+    """By L1 over features scaled to [0, 1], with a gap as 1; ties give their lower median."""
     donors = table[:n_donors]
     span = np.nanmax(donors, axis=0) - np.nanmin(donors, axis=0)
     scaled = table / np.where(span > 0, span, np.inf)
@@ -273,12 +274,39 @@ def run(n_splits: int = N_SPLITS, grid: Mapping[str, Sequence[Any]] = GRID) -> p
     return pd.DataFrame(rows)
 
 
+def summary(readings: pd.DataFrame) -> list[dict[str, object]]:
+    """The rows of a table: the paper, our reading, and the range of the means in each group."""
+
+    def row(name: str, own: pd.DataFrame) -> dict[str, object]:
+        ranges = {v: f"{own[v].min():.1f}-{own[v].max():.1f}" for v in PUBLISHED}
+        n_explaining = (own["p"] >= LEVEL).sum()
+        return {
+            "readings": name,
+            **ranges,
+            "explain the paper": f"{n_explaining:,} of {len(own):,}",
+        }
+
+    ours, sound = readings.iloc[0], readings[readings["leak"] == NO_LEAK]
+    rows: list[dict[str, object]] = [
+        {"readings": "paper"} | {v: f"{percent:.0f}" for v, percent in PUBLISHED.items()},
+        {"readings": "ours, with the deviation of a mean of ten splits"}
+        | {v: f"{ours[v]:.1f} ± {ours[f'sd {v}']:.1f}" for v in PUBLISHED}
+        | {"explain the paper": f"p = {ours['p']:.2f}"},
+        row("**all without a leak**", sound),
+    ]
+    rows += [row(f"- with {n} training rows", own) for n, own in sound.groupby("training_rows")]
+    rows += [row(f"- with gaps from the {how}", own) for how, own in sound.groupby("gaps")]
+    return rows + [row(f"leak of {leak}", readings[readings["leak"] == leak]) for leak in LEAKS[1:]]
+
+
 @styled()
 def draw(readings: pd.DataFrame) -> Figure:
     """A panel for each published figure and one for p, all with the readings in one order."""
-    ordered = readings.assign(rank=readings["leak"].map(LEAKS.index), is_ours=readings.index == 0)
-    ordered = ordered.sort_values(["rank", "p"], kind="stable").reset_index(drop=True)
-    ours = ordered[ordered["is_ours"]]
+    # Each kind of leak gets the same width, since the fewest readings matter most.
+    shares = readings.groupby("leak")["p"].rank(method="first", pct=True)
+    places = readings["leak"].map(LEAKS.index) + 0.02 + 0.96 * shares
+    ordered = readings.assign(p=readings["p"].clip(lower=_LEAST_P)).set_axis(places)
+    ours = ordered.iloc[:1]
     figure = new_figure(WIDTH, 9.0)
     *panels, last = figure.subplots(len(PUBLISHED) + 1, sharex=True)
     line = {"color": BLACK, "linewidth": 1}
@@ -289,16 +317,20 @@ def draw(readings: pd.DataFrame) -> Figure:
             if panel is not last:
                 reach = 2 * own[f"sd {column}"]
                 ends = own[column] - reach, own[column] + reach
-                panel.vlines(own.index, *ends, color=colour, alpha=0.08, linewidth=0.4, zorder=1)
+                panel.vlines(
+                    own.index, *ends, color=colour, alpha=0.25, linewidth=200 / len(own), zorder=1
+                )
         panel.scatter(ours.index, ours[column], marker="D", facecolor="white", zorder=4, **line)
     for panel, (variant, figure_of_paper) in zip(panels, PUBLISHED.items(), strict=True):
         panel.axhline(figure_of_paper, zorder=3, **line)
         panel.set(title=f"{variant}: the paper has {figure_of_paper:.0f}%", ylabel="% correct")
     last.axhline(LEVEL, linestyle="--", **line)
     last.set(title=f"The five together: a reading explains them from p = {LEVEL}", ylabel="p")
-    last.set(yscale="log", xlabel="readings, by what leaks and then by p", xlim=(0, len(ordered)))
-    middles = ordered.reset_index().groupby("leak")["index"].mean()
-    last.set_xticks(middles, [f"leak: {leak}" for leak in middles.index])
+    last.set(yscale="log", xlim=(0, len(LEAKS)))
+    last.set_xlabel(f"readings, by what leaks and then by p (shown as at least {_LEAST_P:g})")
+    sizes = readings["leak"].value_counts()
+    names = [f"leak: {leak}\n{sizes[leak]:,} readings" for leak in LEAKS]
+    last.set_xticks(np.arange(len(LEAKS)) + 0.5, names)
     figure.suptitle(
         "Hepatitis under every reading. A dot is a reading's mean, and its shade two deviations\n"
         "of a mean of ten splits. The line is the paper's figure, and the diamond our reading."
@@ -319,4 +351,4 @@ def save(readings: pd.DataFrame, folder: Path) -> None:
 if __name__ == "__main__":
     table = run()
     save(table, Path(sys.argv[1]) if len(sys.argv) > 1 else RESULTS)
-    print((table["p"] >= LEVEL).groupby(table["leak"]).agg(readings="size", explain="sum"))
+    print(pd.DataFrame(summary(table)).fillna("").to_string(index=False))

@@ -33,7 +33,7 @@ _RECALCULATE = re.compile(rb"fullCalcOnLoad=.(1|true)")
 _ERROR = re.compile(r"#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!)")
 
 
-class _Number(str):
+class _StoredNumber(str):
     """The text of a cell that the sheet stores as a number."""
 
     __slots__ = ()
@@ -83,7 +83,7 @@ class Workbook:
             grid = as_grid(lines, lengths, text, self.names, unit=self.unit, may_be_short=True)
             were_numbers = np.zeros((len(block), len(self.names)), dtype=bool)
             is_stored = np.arange(len(self.names)) < lengths[:, None]
-            were_numbers[is_stored] = [isinstance(cell, _Number) for cell in cells]
+            were_numbers[is_stored] = [isinstance(cell, _StoredNumber) for cell in cells]
             grid.were_numbers = were_numbers[np.isin(lines, grid.lines)]
             yield grid
 
@@ -171,7 +171,7 @@ def _text(cell: Any, decimal: str) -> str:
         if float(value).is_integer() and set(cell.number_format) == {"0"}:
             # The format 000 shows 7 as the code 007.
             return f"{int(value):0{len(cell.number_format)}d}"
-        return _Number(repr(value).replace(".", decimal))
+        return _StoredNumber(repr(value).replace(".", decimal))
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     # How Excel stores a carriage return, which openpyxl leaves as it is.
