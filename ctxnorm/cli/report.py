@@ -24,10 +24,13 @@ def report(
     print(result)
 
 
-def print_and_save(result: "Result", out: Path) -> None:
-    """Print first, since figures take a while. A closed pipe does not lose the folder."""
+def print_and_save(result: "Result", out: Path, text: str | None = None) -> None:
+    """Print the result or its short `text` first, since figures take a while.
+
+    A closed pipe does not lose the folder.
+    """
     try:
-        print(result, flush=True)
+        print(result if text is None else text, flush=True)
     except OSError:
         result.save(out)
         raise
