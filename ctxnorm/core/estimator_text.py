@@ -42,8 +42,8 @@ def estimator_from_text(text: str, what: str, short_names: Mapping[str, Any], ex
         kind = short_names.get(name.casefold()) or pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError):
         raise ValueError(
-            f"The {what} {text!r} is neither one of {listed(short_names)} nor an import path "
-            f"that can be loaded, such as {example!r}."
+            f"The {what} {text!r} is neither one of {listed(short_names, limit=20)} nor an "
+            f"import path that can be loaded, such as {example!r}."
         ) from None
     is_estimator = isinstance(kind, type) and issubclass(kind, BaseEstimator)
     if not (is_estimator or kind in short_names.values()):

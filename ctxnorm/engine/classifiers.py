@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import VotingClassifier
 
-from ctxnorm.classifiers.cascade import CascadeCorrelationClassifier
-from ctxnorm.classifiers.linear import LeastSquaresRegressor, LinearRegressionClassifier
-from ctxnorm.classifiers.logistic import NewtonLogisticRegression, logistic
+from ctxnorm.classifiers.linear import LeastSquaresRegressor
+from ctxnorm.classifiers.logistic import NewtonLogisticRegression
+from ctxnorm.classifiers.named import CLASSIFIERS
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier, NearestNeighborRegressor
 from ctxnorm.core.columns import as_list
 from ctxnorm.core.estimator_text import construct, estimator_from_text, split_call
@@ -26,15 +27,9 @@ from ctxnorm.strategies.registry import find_plugin
 from ctxnorm.strategies.wrapper import ContextualWrapper
 
 _DEFAULT = ["nn", "mlr"]
-_CLASSIFIERS: dict[str, Any] = {
-    "nn": NearestNeighborClassifier,
-    "mlr": LinearRegressionClassifier,
-    "cascade": CascadeCorrelationClassifier,
-    "logistic": logistic,
-}
 _REGRESSORS = {"nn": NearestNeighborRegressor, "mlr": LeastSquaresRegressor}
 _TAKING_ARRAYS = (
-    *(_CLASSIFIERS[name] for name in ("nn", "mlr", "cascade")),
+    *(CLASSIFIERS[name] for name in ("nn", "mlr", "cascade")),
     *_REGRESSORS.values(),
     NewtonLogisticRegression,
     DummyClassifier,
@@ -46,7 +41,7 @@ _ARGMAX_MODELS = (NearestNeighborClassifier, ContextualAdjuster)
 
 def short_names(auto: type | None) -> dict[str, Any]:
     """What makes each classifier that a user can name without an import path."""
-    return _CLASSIFIERS | {AUTO: auto}
+    return CLASSIFIERS | {AUTO: auto}
 
 
 def choose_classifiers(options: Options, auto: type) -> tuple[dict[str, BaseEstimator], Any]:
@@ -110,8 +105,14 @@ def takes_arrays(estimator: BaseEstimator) -> bool:
 
 
 def model_from_text(text: str, names: Mapping[str, Any]) -> Any:
-    """By short name or import path, or as FILE.py:NAME: an estimator, or what makes one."""
-    name = split_call(text)[0]
+    """By short name or import path, or as FILE.py:NAME: an estimator, or what makes one.
+
+    Short names joined by + are a blend, as in auto: the mean of their probabilities.
+    """
+    name, parts = split_call(text)[0], [part.strip().casefold() for part in text.split("+")]
+    if len(parts) > 1 and CLASSIFIERS.keys() >= set(parts):
+        members = {part: ContextualAdjuster(CLASSIFIERS[part](), method="none") for part in parts}
+        return VotingClassifier(list(members.items()), voting="soft")
     if ".py:" not in name:
         return estimator_from_text(text, "classifier", names, "sklearn.svm.SVC(C=10)")
     found = find_plugin(name, (), "classifier")[1]

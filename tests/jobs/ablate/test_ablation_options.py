@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
-from ctxnorm import ContextualNormalizer, NearestNeighborClassifier, ablate, load_result
+from ctxnorm import ContextualNormalizer, NearestNeighborClassifier, ablate, compare, load_result
+from ctxnorm.auto.candidates import LEARNERS
 
 pytestmark = pytest.mark.filterwarnings("ignore::ctxnorm.ContextWarning")
 
@@ -174,3 +176,16 @@ def test_a_value_that_is_stated_to_be_real_reaches_the_harmonizer():
     frame.loc[0, "a"] = -9999
     pipeline = run(frame, strategy=["none", "harmonize"], real=-9999).pipeline("harmonize")
     assert pipeline.fit(frame, frame["label"])["harmonize"].real == -9999
+
+
+def test_every_classifier_of_auto_can_be_named():
+    frame, names = sites(120), [*LEARNERS, "svm+qda", "svm(C=3)"]
+    methods = {name: {"classifier": name} for name in names}
+    tables = {"t": {"frame": frame, "target": "label", "context": "site", "split": "part"}}
+    found = compare(tables, methods).scores.set_index("method")["score"]
+    train, test = ((side[["a", "b"]], side["label"]) for side in sides(frame))
+    for name, model in (LEARNERS | {"svm(C=3)": SVC(C=3)}).items():
+        assert found[name] == clone(model).fit(*train).score(*test), name
+    blend = run(frame, classifier="svm+qda", strategy="weight").pipeline("none")[-1]
+    shares = [own.fit(*train).predict_proba(test[0]) for _, own in blend.estimators]
+    assert found["svm+qda"] == np.mean(sum(shares).argmax(axis=1) == test[1])
