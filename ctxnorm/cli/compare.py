@@ -20,6 +20,12 @@ _FINISHED = ".finished"
         "out", "DIR", "The result folder. A stopped run resumes in it.", Path, flags.REQUIRED
     ),
     flags.flag("baseline", "NAME", "The method to measure gains from. By default the first."),
+    flags.flag(
+        "scoring",
+        "NAME",
+        "A measure for every table, in place of its own. May repeat; the first decides the answer.",
+        flags.Texts,
+    ),
     flags.flag("data", "DIR", "Where the tables' files are, if not beside the suite.", Path | None),
     *flags.RUNNING,
 )
@@ -34,6 +40,7 @@ def compare(suite: Path, out: Path, **given: Any) -> None:
         say(f"Reused {result.n_reused} finished fits from {out / _FINISHED}.")
     # Only what decides the result, so that a run resumed with other jobs gives the same files.
     deciding = [word for n in ("baseline", "data") if n in given for word in (f"--{n}", given[n])]
+    deciding += [word for name in given.get("scoring", ()) for word in ("--scoring", name)]
     words = ["ctxnorm", "compare", suite, *deciding, "--out", "DIR"]
     result.run["command"] = shell_line(list(map(str, words)))
     print_and_save(result, out)

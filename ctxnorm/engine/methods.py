@@ -159,6 +159,11 @@ class MethodPlan(Plan):
         return [name for name in steps if is_idle(self.estimators[name], self.problem, splits)]
 
     @property
+    def is_calibrated(self) -> bool:
+        """Whether the classifier is given probabilities, because the measure needs them."""
+        return self.auto is None and self._lacks_scores(self.classifiers[self.keys[0][0]])
+
+    @property
     def tasks(self) -> list[str]:
         return [self.variant]
 

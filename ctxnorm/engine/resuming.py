@@ -34,8 +34,8 @@ from ctxnorm.statistics.measures import Answers
 from ctxnorm.statistics.splitters import Split
 from ctxnorm.strategies.plugin_files import plugin_sources
 
-#: A table's name and a method's.
-Pair = tuple[str, str]
+#: A table's name, a method's, and whether its classifier is calibrated.
+PlanKey = tuple[str, str, bool]
 #: A split, and where its test rows are cut into sets that are answered in separate calls.
 CutSplit = tuple[Split, list[int]]
 _INSTALLED = tuple(sysconfig.get_paths()[kind] for kind in ("stdlib", "purelib", "platlib"))
@@ -53,12 +53,12 @@ class Fit(NamedTuple):
 
 class Work(NamedTuple):
     #: For each split, or the reason why the method failed on the table.
-    fits: dict[Pair, list[Fit] | str]
+    fits: dict[PlanKey, list[Fit] | str]
     n_reused: int
 
 
 def run_methods(
-    plans: Mapping[Pair, MethodPlan],
+    plans: Mapping[PlanKey, MethodPlan],
     splits: Mapping[str, Sequence[CutSplit]],
     running: Running,
     store: Path | None,
@@ -67,25 +67,25 @@ def run_methods(
 
     The result depends neither on the jobs nor on what the store held.
     """
-    units = [(pair, number) for pair in plans for number in range(len(splits[pair[0]]))]
+    units = [(which, number) for which in plans for number in range(len(splits[which[0]]))]
     files = {} if store is None else dict(_files(store, plans, splits))
     done = {unit: fit for unit, file in files.items() if (fit := _read(file)) is not None}
-    n_reused, failures = len(done), dict[Pair, str]()
+    n_reused, failures = len(done), dict[PlanKey, str]()
     open_units = [unit for unit in units if unit not in done]
-    tasks = ((pair, n, *splits[pair[0]][n]) for pair, n in open_units if pair not in failures)
-    for (pair, number), fit in _dispatch(plans, tasks, running):
+    tasks = ((which, n, *splits[which[0]][n]) for which, n in open_units if which not in failures)
+    for (which, number), fit in _dispatch(plans, tasks, running):
         if isinstance(fit, str):
-            failures.setdefault(pair, fit)
+            failures.setdefault(which, fit)
         else:
-            done[pair, number] = fit
+            done[which, number] = fit
             if files:
-                _write(files[pair, number], fit)
+                _write(files[which, number], fit)
         if running.progress is not None:
             ended = sum(unit in done or unit[0] in failures for unit in units)
             running.progress(ended, len(units))
-    fits: dict[Pair, list[Fit] | str] = {
-        pair: failures.get(pair) or [done[pair, n] for n in range(len(splits[pair[0]]))]
-        for pair in plans
+    fits: dict[PlanKey, list[Fit] | str] = {
+        which: failures.get(which) or [done[which, n] for n in range(len(splits[which[0]]))]
+        for which in plans
     }
     return Work(fits, n_reused)
 
@@ -97,7 +97,7 @@ def frame_fingerprint(frame: pd.DataFrame) -> str:
 
 
 def _dispatch(
-    plans: Mapping[Pair, MethodPlan], tasks: Iterator[Any], running: Running
+    plans: Mapping[PlanKey, MethodPlan], tasks: Iterator[Any], running: Running
 ) -> Iterator[Any]:
     if running.scheduler is not None:
         return run_on_cluster(running.scheduler, _fit, plans, list(tasks))
@@ -106,17 +106,19 @@ def _dispatch(
 
 
 def _fit(
-    plans: Mapping[Pair, MethodPlan], pair: Pair, number: int, split: Split, cuts: list[int]
-) -> tuple[tuple[Pair, int], Fit | str]:
-    plan, start = plans[pair], time.perf_counter()
+    plans: Mapping[PlanKey, MethodPlan], which: PlanKey, number: int, split: Split, cuts: list[int]
+) -> tuple[tuple[PlanKey, int], Fit | str]:
+    plan, start = plans[which], time.perf_counter()
     try:
         outcome = run_plan(plan.problem, plan, [split], Running(), cuts)
     except FoldError as error:
-        return (pair, number), f"It failed on fold {number + 1}: {error.reason}"
+        return (which, number), f"It failed on fold {number + 1}: {error.reason}"
     [key], seconds = plan.keys, time.perf_counter() - start
     statements = sorted(outcome.statements[key])
     choices = [choice for own in outcome.choices for choice in own]
-    return (pair, number), Fit(outcome.answers[key], seconds, statements, choices, outcome.warnings)
+    return (which, number), Fit(
+        outcome.answers[key], seconds, statements, choices, outcome.warnings
+    )
 
 
 def _write(file: Path, fit: Fit) -> None:
@@ -138,17 +140,17 @@ def _read(file: Path) -> Fit | None:
 
 
 def _files(
-    store: Path, plans: Mapping[Pair, MethodPlan], splits: Mapping[str, Sequence[CutSplit]]
-) -> Iterator[tuple[tuple[Pair, int], Path]]:
+    store: Path, plans: Mapping[PlanKey, MethodPlan], splits: Mapping[str, Sequence[CutSplit]]
+) -> Iterator[tuple[tuple[PlanKey, int], Path]]:
     libraries = _of_libraries()
     rows: dict[str, list[str]] = {}
-    for pair, plan in plans.items():
-        table, method = pair[0], _of_method(plan)
+    for which, plan in plans.items():
+        table, method = which[0], _of_method(plan)
         if table not in rows:
             data = _of_data(plan.problem)
             rows[table] = [_of_objects(data, split) for split in splits[table]]
         for number, own in enumerate(rows[table]):
-            yield (pair, number), store / f"{_digest(libraries, method, own)}.npz"
+            yield (which, number), store / f"{_digest(libraries, method, own)}.npz"
 
 
 def _of_method(plan: MethodPlan) -> str:

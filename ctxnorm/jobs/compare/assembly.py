@@ -10,15 +10,18 @@ import pandas as pd
 from ctxnorm.core.messages import collect_warnings, listed, nearest_names, warn
 from ctxnorm.engine.methods import SETTING_KEYS, Method, MethodPlan, check_settings
 from ctxnorm.engine.options import Running, json_value
-from ctxnorm.engine.resuming import Fit, Pair, frame_fingerprint, run_methods
+from ctxnorm.engine.resuming import Fit, PlanKey, frame_fingerprint, run_methods
 from ctxnorm.engine.running import check_size, describe_data
-from ctxnorm.jobs.compare.loading import SKEW_DRAWS, WHOLE, LoadedTable, load_table, with_settings
+from ctxnorm.jobs.compare.loading import SKEW_DRAWS, WHOLE, LoadedTable, with_settings
 from ctxnorm.jobs.compare.ranking import TEST_COLUMNS, Ranking, answer, rank_methods
-from ctxnorm.jobs.compare.scoring import SCORE_COLUMNS, score_table
+from ctxnorm.jobs.compare.scoring import SCORE_COLUMNS, load_with_measures, score_table
 from ctxnorm.jobs.compare.suite import Entry, Suite
 from ctxnorm.report.folder import new_run
+from ctxnorm.statistics.measures import Measure
 
 _COLUMNS_COMPARED = 50
+#: Names the ranking by each table's first measure, where those differ.
+_FIRST = "first"
 
 
 def run_comparison(suite: Suite, running: Running, store: Path | None) -> dict[str, Any]:
@@ -32,7 +35,7 @@ def run_comparison(suite: Suite, running: Running, store: Path | None) -> dict[s
             f"The baseline {baseline!r} is no method; {nearest_names(baseline, names)}."
         )
     warnings: list[str] = []
-    methods, tables = [], {}
+    methods, by_measure = [], {}
     for entry in suite.methods:
         with _noting(warnings, f"Method {entry.name!r}"):
             methods.append((entry, entry.method()))
@@ -40,8 +43,9 @@ def run_comparison(suite: Suite, running: Running, store: Path | None) -> dict[s
         with entry.checking(SETTING_KEYS):
             check_settings(entry.keys)
         with _noting(warnings, f"Table {entry.name!r}"):
-            tables[entry.name] = load_table(entry)
-    plans, refusals = _plans(tables, methods, running)
+            by_measure[entry.name] = load_with_measures(entry)
+    tables = {name: own[0] for name, own in by_measure.items()}
+    plans, uses, refusals = _plans(by_measure, methods, running)
     # Before the work, so that the user can stop and mend the suite.
     for message in warnings:
         warn(message)
@@ -49,43 +53,85 @@ def run_comparison(suite: Suite, running: Running, store: Path | None) -> dict[s
     work = run_methods(plans, splits, running, store)
 
     rows, tests, times = list[Any](), list[Any](), list[Any]()
-    for table in tables.values():
-        fits = {name: (work.fits | refusals)[table.name, name] for name in names}
-        idle = {
-            name: plan.idle(table.splits)
-            for (own, name), plan in plans.items()
-            if own == table.name
-        }
-        own_rows, own_tests = score_table(table, fits, idle, baseline)
-        rows, tests = rows + own_rows, tests + own_tests
-        ran = {name: own for name, own in fits.items() if not isinstance(own, str)}
-        times += [(table.name, name, sum(fit.seconds for fit in own)) for name, own in ran.items()]
-        for message in _warnings_of_fits(table.name, ran):
+    for name, views in by_measure.items():
+        own = {key: plan for key, plan in plans.items() if key[0] == name}
+        idle = {key[1]: plan.idle(views[0].splits) for key, plan in own.items()}
+        for table in views:
+            fits = {
+                method: refusals.get((name, method))
+                or work.fits[uses[name, method, table.measure.name]]
+                for method in names
+            }
+            own_rows, own_tests = score_table(table, fits, idle, baseline)
+            rows, tests = rows + own_rows, tests + own_tests
+        ran: dict[str, list[Fit]] = {}
+        for key in own:
+            if not isinstance(done := work.fits[key], str):
+                ran.setdefault(key[1], []).extend(done)
+        times += [(name, method, sum(fit.seconds for fit in done)) for method, done in ran.items()]
+        for message in _warnings_of_fits(name, ran):
             warnings.append(message)
             warn(message)
     scores = pd.DataFrame(rows, columns=SCORE_COLUMNS)
     if scores["score"].isna().all():
         raise ValueError(f"Every method failed on every table. {scores['failure'].iloc[0]}")
-    measures = {name: own.measure for name, own in tables.items()}
-    ranking = rank_methods(scores, measures, baseline, _sharing_rows(list(tables.values())))
-    all_tests = pd.DataFrame(ranking.tests + tests, columns=TEST_COLUMNS)
+
+    sharing = _sharing_rows(list(tables.values()))
+    rankings, found, across = {}, {}, list[Any]()
+    for label, measures in _rankings(by_measure).items():
+        on = {name: measure.name for name, measure in measures.items()}
+        ranking = rank_methods(of_ranking(scores, label, on), measures, baseline, sharing)
+        across += [row | {"measure": label} for row in ranking.tests]
+        said = answer(ranking, of_ranking(_test_table(across + tests), label, on))
+        rankings[label] = ranking
+        found[label] = {"answer": said, "ranked_on": ranking.complete, "tables": on}
+    first = next(iter(rankings))
     run = new_run("comparison") | {
-        "answer": answer(ranking, all_tests),
+        "answer": found[first]["answer"],
         "baseline": baseline,
-        "ranked_on": ranking.complete,
+        "ranked_on": found[first]["ranked_on"],
         "data": {name: _describe(table) for name, table in tables.items()},
         "methods": {entry.name: json_value(entry.keys) for entry in suite.methods},
-        "notes": _notes(tables, ranking),
+        "notes": _notes(by_measure, rankings[first]),
         "warnings": warnings,
     }
+    all_tests, ranks = _test_table(across + tests), rankings[first].ranks
+    if len(rankings) == 1:
+        del all_tests["measure"]
+    else:
+        run["measures"] = found
+        parts = [ranking.ranks.assign(measure=label) for label, ranking in rankings.items()]
+        ranks = pd.concat(parts, ignore_index=True)
     return {
         "scores": scores,
-        "tests": all_tests.fillna(dict.fromkeys(["method", "against", "table", "class_mix"], "")),
-        "ranks": ranking.ranks,
+        "tests": all_tests,
+        "ranks": ranks,
         "times": pd.DataFrame(times, columns=["table", "method", "seconds"]),
         "run": run,
         "n_reused": work.n_reused,
     }
+
+
+def of_ranking(rows: pd.DataFrame, label: str, measures: dict[str, str]) -> pd.DataFrame:
+    """The scores or tests of one ranking, which takes these measures of these tables."""
+    wanted = [measures.get(table) if table else label for table in rows["table"]]
+    return rows[rows["measure"].to_numpy(object) == wanted].reset_index(drop=True)
+
+
+def _rankings(tables: dict[str, list[LoadedTable]]) -> dict[str, dict[str, Measure]]:
+    """Each table's first measure; then each further one, on all the tables that have it."""
+    firsts = {name: own[0].measure for name, own in tables.items()}
+    names = {measure.name for measure in firsts.values()}
+    rankings = {names.pop() if len(names) == 1 else _FIRST: firsts}
+    for label in (further.measure.name for own in tables.values() for further in own[1:]):
+        views = (view for own in tables.values() for view in own if view.measure.name == label)
+        rankings[label] = {view.name: view.measure for view in views}
+    return rankings
+
+
+def _test_table(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    tests = pd.DataFrame(rows, columns=[*TEST_COLUMNS, "measure"])
+    return tests.fillna(dict.fromkeys(["method", "against", "table", "class_mix"], ""))
 
 
 @contextmanager
@@ -106,29 +152,42 @@ def _warnings_of_fits(table: str, fits: dict[str, list[Fit]]) -> list[str]:
 
 
 def _plans(
-    tables: dict[str, LoadedTable], methods: list[tuple[Entry, Method]], running: Running
-) -> tuple[dict[Pair, MethodPlan], dict[Pair, Any]]:
-    """A method that suits some tables fails on the others. One that suits none is a mistake."""
-    plans, refusals = {}, {}
-    for table in tables.values():
+    tables: dict[str, list[LoadedTable]], methods: list[tuple[Entry, Method]], running: Running
+) -> tuple[
+    dict[PlanKey, MethodPlan], dict[tuple[str, str, str], PlanKey], dict[tuple[str, str], str]
+]:
+    """The plans; the plan of each table, method and measure; and why a method has none.
+
+    Measures share a plan, unless only some need the classifier calibrated, which makes it another.
+    A method that suits some tables fails on the others. One that suits none is a mistake.
+    """
+    plans, uses, refusals = dict[PlanKey, MethodPlan](), {}, {}
+    for name, views in tables.items():
         for entry, method in methods:
             try:
                 # The table has given its warnings.
                 with collect_warnings():
-                    plan = MethodPlan(method, *with_settings(table, **method.settings))
-                check_size(plan.problem, plan.strategies, len(table.splits), running)
-                plans[table.name, entry.name] = plan
+                    own = [MethodPlan(method, *with_settings(t, **method.settings)) for t in views]
+                check_size(own[0].problem, own[0].strategies, len(views[0].splits), running)
             except ValueError as error:
-                refusals[table.name, entry.name] = str(error)
+                refusals[name, entry.name] = str(error)
+                continue
+            for table, plan in zip(views, own, strict=True):
+                key = uses[name, entry.name, table.measure.name] = (
+                    name,
+                    entry.name,
+                    plan.is_calibrated,
+                )
+                plans.setdefault(key, plan).keeps_scores |= plan.keeps_scores
     for entry, _ in methods:
         if all((name, entry.name) in refusals for name in tables):
-            table = next(iter(tables.values()))
+            table = next(iter(tables.values()))[0]
             cause = refusals[table.name, entry.name]
             inherited = tuple(key for key in SETTING_KEYS if key not in entry.keys)
             if table.entry.keys_in(cause, inherited):
                 raise table.entry.mistake(inherited, cause)
             raise entry.mistake(tuple(entry.keys), cause)
-    return plans, refusals
+    return plans, uses, refusals
 
 
 def _describe(table: LoadedTable) -> dict[str, Any]:
@@ -161,9 +220,13 @@ def _is_telling(column: pd.Series) -> bool:
     return column.nunique() > 10 and not column.is_monotonic_increasing
 
 
-def _notes(tables: dict[str, LoadedTable], ranking: Ranking) -> list[str]:
+def _notes(by_measure: dict[str, list[LoadedTable]], ranking: Ranking) -> list[str]:
+    tables = {name: own[0] for name, own in by_measure.items()}
     notes = [
-        f"Table {name!r}: {note}" for name, own in tables.items() for note in own.measure.notes
+        f"Table {table.name!r}: {note}"
+        for own in by_measure.values()
+        for table in own
+        for note in table.measure.notes
     ]
     for name, own in tables.items():
         if own.problem.dependence is not None:

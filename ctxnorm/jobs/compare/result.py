@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from ctxnorm.core.columns import as_list
 from ctxnorm.core.containers import inner_output
-from ctxnorm.core.messages import listed, printable
+from ctxnorm.core.messages import check_choice, listed, printable
 from ctxnorm.engine.options import Progress, Running
-from ctxnorm.jobs.compare.assembly import run_comparison
+from ctxnorm.jobs.compare.assembly import of_ranking, run_comparison
 from ctxnorm.jobs.compare.ranking import FRIEDMAN, WILCOXON, place_name
 from ctxnorm.jobs.compare.suite import Suite, entries, read_suite
 from ctxnorm.report import words
@@ -66,7 +67,8 @@ _HEAD_CHARACTERS = 64
 class ComparisonResult(Result):
     """What `compare` found. Printing it gives the answer, the ranks and the scores.
 
-    docs/comparing.md explains every column.
+    docs/comparing.md explains every column. With several measures, `scores`, `tests` and `ranks`
+    have rows for each, and the answer and the figures are those of the first.
 
     Attributes
     ----------
@@ -107,18 +109,57 @@ class ComparisonResult(Result):
         """Which method leads, and whether the tables show that it is better."""
         return str(self.run["answer"])
 
+    def by_measure(self, measure: str) -> "ComparisonResult":
+        """The comparison as one of its measures judges it, with its own answer and figures.
+
+        Parameters
+        ----------
+        measure : str
+            A value of the column ``measure`` in `ranks`.
+
+        Returns
+        -------
+        result : ComparisonResult
+            With the tables that have this measure.
+        """
+        if "measures" not in self.run:
+            check_choice("measure", measure, self.scores["measure"].unique().tolist())
+            return self
+        run = dict(self.run)
+        rankings = run.pop("measures")
+        check_choice("measure", measure, list(rankings))
+        own, tables = rankings[measure], rankings[measure]["tables"]
+        run |= {"answer": own["answer"], "ranked_on": own["ranked_on"]}
+        run["data"] = {name: run["data"][name] | {"measure": each} for name, each in tables.items()}
+        ranks = self.ranks[self.ranks["measure"] == measure].reset_index(drop=True)
+        return replace(
+            self,
+            scores=of_ranking(self.scores, measure, tables),
+            tests=of_ranking(self.tests, measure, tables).drop(columns="measure"),
+            ranks=ranks.drop(columns="measure"),
+            times=self.times[self.times["table"].isin(tables)].reset_index(drop=True),
+            run=run,
+        )
+
+    def _views(self) -> list["ComparisonResult"]:
+        """One for each measure."""
+        return list(map(self.by_measure, self.run.get("measures", ()))) or [self]
+
     def _question(self) -> str:
         return "Which method is best?"
 
     def _outline(self, form: str) -> Iterator[Part]:
-        diagram = [_RANKS] if self.ranks["mean_rank"].notna().any() else []
-        scores, failures = _score_tables(self), _failures(self)
+        first, *others = self._views()
+        further = [part for at, own in enumerate(others) for part in _further(own, at + 2, form)]
+        diagram = [_RANKS] if first.ranks["mean_rank"].notna().any() else []
+        scores, failures = _score_tables(first), _failures(self)
         if form == LATEX:
             # The scores lead, and their caption says what the notes do elsewhere.
             yield replace(scores[0], legend=" ".join([_BOLD_LEGEND, *_disclosures(self)]))
             yield from scores[1:]
-            yield _rank_table(self, form)
+            yield _rank_table(first, form)
             yield from diagram
+            yield from further
             return
         notes = [*_disclosures(self), *self.run["notes"]]
         yield Sentences([self.answer], "answer")
@@ -126,18 +167,20 @@ class ComparisonResult(Result):
             yield Sentences(failures, "warning")
         yield Heading("ranks", "Across the tables")
         yield from diagram
-        yield _rank_table(self, form)
+        yield _rank_table(first, form)
         if form != TERMINAL:
             yield Sentences(notes, "note")
         yield Heading("scores", "On each table")
         yield from scores
         if form == TERMINAL:
             yield Sentences([_SCORE_LEGEND])
+            yield from further
             yield Sentences(failures + notes)
             return
         yield Sentences([_BOLD_LEGEND], "legend")
-        if self.scores["gain"].notna().any():
+        if first.scores["gain"].notna().any():
             yield _GAINS
+        yield from further
         warnings = self.run["warnings"]
         yield Sentences(warnings, "warning", folded=words.counted(len(warnings), "warning"))
         yield Heading("entries", "What was compared")
@@ -146,9 +189,10 @@ class ComparisonResult(Result):
     def _draw(self, name: str) -> "Figure":
         from ctxnorm.jobs.compare import figures
 
+        first = self._views()[0]
         if name == "ranks":
-            return figures.ranks_figure(self.ranks, self.tests, self.run)
-        return figures.gains_figure(self.scores, self.ranks, self.run["baseline"])
+            return figures.ranks_figure(first.ranks, first.tests, first.run)
+        return figures.gains_figure(first.scores, first.ranks, first.run["baseline"])
 
 
 def compare(
@@ -156,6 +200,7 @@ def compare(
     methods: Any = None,
     *,
     baseline: str | None = None,
+    scoring: Any = None,
     data: str | os.PathLike[str] | None = None,
     resume: str | os.PathLike[str] | None = None,
     jobs: int = 1,
@@ -179,6 +224,9 @@ def compare(
         pipeline may stand alone. docs/comparing.md lists all keys.
     baseline : str, optional
         The method that gains and losses are measured from. By default the first.
+    scoring : str, scorer or list of these, optional
+        The measures of every table, in place of its own. They are taken from the same fits. The
+        first decides the answer, and each has its own scores, tests and ranks.
     data : str or path, optional
         The folder of the tables' files. By default the suite's folder, or the current one.
     resume : str or path, optional
@@ -223,9 +271,25 @@ def compare(
         raise ValueError("A suite file holds its own methods: give no others.")
     if baseline is not None:
         suite = suite._replace(baseline=baseline)
+    if as_list(scoring):
+        suite = suite.scored_by(scoring)
     store = None if resume is None else Path(resume)
     with inner_output():
         return ComparisonResult(**run_comparison(suite, Running(jobs, scheduler, progress), store))
+
+
+def _further(result: ComparisonResult, number: int, form: str) -> Iterator[Part]:
+    """The answer and the tables of a measure that is not the first."""
+    label = words.measure_named(result.scores["measure"].iloc[0]).label
+    if form != LATEX:
+        yield Heading(f"measure-{number}", f"By {label}")
+        yield Sentences([f"By {label}: {result.answer}" if form == TERMINAL else result.answer])
+    ranks = _rank_table(result, form)
+    # Only a caption must explain its columns again.
+    legend = ranks.legend if form == LATEX else ranks.legend.removeprefix(_RANK_LEGEND).strip()
+    ranks = replace(ranks, title=f"{ranks.title}, by {label}", legend=legend)
+    for table in (ranks, *_score_tables(result)):
+        yield replace(table, label=f"{table.label}-measure-{number}")
 
 
 def _rank_legend(result: ComparisonResult) -> str:

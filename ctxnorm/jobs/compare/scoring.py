@@ -1,24 +1,55 @@
-"""The scores on one table, and the paired tests between its methods."""
+"""The measures of one table, the scores on it, and the paired tests between its methods."""
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ctxnorm.core.columns import as_list
 from ctxnorm.engine.resuming import Fit
 from ctxnorm.engine.scoring import Scoreboard, paired_design
 from ctxnorm.engine.strategies import idle_note
-from ctxnorm.jobs.compare.loading import LoadedTable
+from ctxnorm.jobs.compare.loading import LoadedTable, load_table
+from ctxnorm.jobs.compare.suite import Entry
 from ctxnorm.statistics.measures import Answers
 from ctxnorm.statistics.paired_tests import holm
+from ctxnorm.statistics.scorers import choose_measure
 
 SCORE_COLUMNS = [
     *("table", "method", "score", "measure", "class_mix", "ci_low", "ci_high"),
     *("gain", "gain_low", "gain_high", "mean_of_contexts", "note", "failure"),
 ]
+
+
+def load_with_measures(entry: Entry) -> list[LoadedTable]:
+    """The table once for each of its measures, with the same rows and splits."""
+    scorings = list(dict.fromkeys(as_list(entry.keys.get("scoring"))))
+    if not scorings:
+        return [load_table(entry)]
+    table = load_table(replace(entry, keys=entry.keys | {"scoring": scorings[0]}))
+    # For a numeric outcome, R² has taken the place of accuracy.
+    scorings[0] = table.options.scoring
+    with entry.checking("scoring"):
+        measures = [choose_measure(own, table.problem.y, table.problem.classes) for own in scorings]
+        tables, counts = [], Counter(measure.name for measure in measures)
+        for number, (scoring, measure) in enumerate(zip(scorings, measures, strict=True), start=1):
+            if measure.task != table.measure.task:
+                raise ValueError(
+                    f"Of {table.measure.name!r} and {measure.name!r}, one judges classes and the "
+                    "other numbers."
+                )
+            if counts[measure.name] > 1:
+                # Such as the recall of each of two classes.
+                name = scoring if isinstance(scoring, str) else f"{measure.name}#{number}"
+                positive = measure.positive if name == measure.name else None
+                measure = replace(measure, name=name, label=name, positive=positive)
+            options = replace(table.options, scoring=scoring)
+            tables.append(replace(table, measure=measure, options=options))
+    return tables
 
 
 def score_table(
@@ -31,9 +62,9 @@ def score_table(
     rows, tests = [], []
     for mix in table.test_sets:
         scores, failures = _scores(table, mix, fits)
-        shared = {"table": table.name, "class_mix": mix}
+        shared = {"table": table.name, "class_mix": mix, "measure": table.measure.name}
         for name, own in fits.items():
-            row = shared | {"method": name, "measure": table.measure.name}
+            row = shared | {"method": name}
             if name in failures or isinstance(own, str):
                 rows.append(row | {"note": "", "failure": failures[name]})
                 continue

@@ -14,6 +14,7 @@ from ctxnorm.core.columns import as_list
 from ctxnorm.core.messages import listed, nearest_names
 from ctxnorm.engine.methods import PART_KEYS, SETTING_KEYS, Method, SettingError, blaming_key
 from ctxnorm.engine.options import Options
+from ctxnorm.statistics.scorers import check_scoring
 from ctxnorm.tables import Reading
 
 READING_KEYS = tuple(field.name for field in fields(Reading))
@@ -78,6 +79,13 @@ class Suite(NamedTuple):
     tables: list[Entry]
     methods: list[Entry]
     baseline: str | None
+
+    def scored_by(self, scoring: Any) -> "Suite":
+        """With these measures on every table, in place of its own."""
+        tables = [replace(table, keys=table.keys | {"scoring": scoring}) for table in self.tables]
+        for table in tables:
+            _check_keys(table)
+        return self._replace(tables=tables)
 
 
 def read_suite(path: Path, data: Path | None = None) -> Suite:
@@ -151,6 +159,9 @@ def _check_keys(entry: Entry) -> None:
         with entry.checking(key):
             if key in READING_KEYS:
                 Reading(**{key: value})
+            elif key == "scoring":
+                for scoring in as_list(value) or [value]:
+                    check_scoring(scoring)
             elif key in OPTION_KEYS and key != "drop_baseline":
                 replace(Options(target=None, context=None), **{key: value})
     if entry.kind == "table":

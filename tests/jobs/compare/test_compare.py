@@ -291,3 +291,46 @@ def test_what_has_changed_is_never_reused(suite, tmp_path, file, old, new, n_reu
     again = ctxnorm.compare(suite, resume=tmp_path / "kept")
     assert again.n_reused == n_reused
     pd.testing.assert_frame_equal(again.scores, ctxnorm.compare(suite).scores)
+
+
+MEASURES = ["accuracy", "roc_auc", "log_loss"]
+
+
+def test_each_of_several_measures_gives_what_it_gives_alone(tmp_path, empty_figure_files):
+    tables = {f"t{seed}": table(seed, folds=2) for seed in range(2)}
+    result = ctxnorm.compare(tables, METHODS, scoring=MEASURES)
+    loaded = ctxnorm.load_result(result.save(tmp_path))
+    assert repr(loaded) == repr(result)
+    for measure in MEASURES:
+        alone, found = ctxnorm.compare(tables, METHODS, scoring=measure), loaded.by_measure(measure)
+        assert found.answer == alone.answer
+        assert alone.answer in " ".join(repr(result).split())
+        for name in ("scores", "tests", "ranks"):
+            pd.testing.assert_frame_equal(getattr(found, name), getattr(alone, name))
+    assert result.answer == result.by_measure("accuracy").answer
+    labels = re.findall(r"\\label\{(.*?)\}", (tmp_path / "table.tex").read_text())
+    assert len(set(labels)) == len(labels) == 7
+
+
+def test_several_measures_share_their_fits():
+    done, methods = [], {"a": "logistic", "b": "lda"}
+    recalls = ["recall(pos_label=0)", "recall(pos_label=1)"]
+    tables = {"t": table(folds=2, scoring=["balanced_accuracy", "roc_auc", *recalls])}
+    result = ctxnorm.compare(tables, methods, progress=lambda _, total: done.append(total))
+    assert done == [4] * 4
+    scores = result.scores.pivot(index="method", columns="measure", values="score")
+    np.testing.assert_allclose(scores[recalls].mean(axis=1), scores["balanced_accuracy"])
+
+
+def test_tables_may_have_measures_of_their_own():
+    numeric = sites(1).assign(y=lambda rows: rows["a"] + rows["b"] ** 2)
+    tables = {
+        "classes": table(folds=2, scoring=["accuracy", "f1"]),
+        "numbers": table(folds=2, frame=numeric, scoring=["r2", "mae"]),
+    }
+    result = ctxnorm.compare(tables, METHODS)
+    assert result.ranks["measure"].unique().tolist() == ["first", "f1", "mae"]
+    assert result.by_measure("first").scores["measure"].unique().tolist() == ["accuracy", "r2"]
+    assert result.by_measure("mae").answer.startswith("On 'numbers'")
+    with pytest.raises(ValueError, match="key 'scoring': Of 'accuracy' and 'mae'"):
+        ctxnorm.compare({"t": table()}, METHODS, scoring=["accuracy", "mae"])
