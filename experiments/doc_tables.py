@@ -100,6 +100,11 @@ def hepatitis_luck() -> str:
     return markdown([row | {"deviation": f"{100 * means.std():.1f} points"}])
 
 
+def hepatitis_readings() -> str:
+    script = runpy.run_path(str(Path(__file__).with_name("hepatitis_readings.py")))
+    return markdown(script["summary"](pd.read_csv(script["RESULTS"] / "readings.csv.gz")))
+
+
 def synergy() -> str:
     rows = []
     for study in (VOWEL, HEPATITIS_LONG):
@@ -327,7 +332,15 @@ def speed_machine() -> str:
 TABLES: dict[str, Callable[[], str]] = {
     table.__name__: table
     for table in (
-        *(claims, vowel_neighbor, vowel_others, hepatitis, hepatitis_luck, synergy),
+        *(
+            claims,
+            vowel_neighbor,
+            vowel_others,
+            hepatitis,
+            hepatitis_luck,
+            hepatitis_readings,
+            synergy,
+        ),
         *(turbine, spirals, accuracy_whole, accuracy_skewed, streams),
         *(paper_verdicts, calibration_errors, calibration_power, harmonize),
         *(speed_machine, speed_search, speed_normalizer, speed_ablation),

@@ -41,7 +41,8 @@ _BADGES: dict[str, Badge] = {
 }
 _LEGEND = (
     "Reproduced: equal to the paper's figures, as it rounds them. Within chance: as near as other "
-    "random splits or seeds come 95 times in 100. Larger gain: further off, in the claim's favour."
+    "random splits or seeds come 95 times in 100. A figure that is further off is a larger gain, "
+    "or else not reproduced."
 )
 _CLASSIFIERS = {"nn": "nearest neighbour", "mlr": "regression", "cascade": "cascade-correlation"}
 _CLAIM_COLUMNS = [
