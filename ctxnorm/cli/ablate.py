@@ -9,7 +9,7 @@ from ctxnorm.cli import flags
 from ctxnorm.cli.arguments import pop_flags, read_baseline, read_file, takes
 from ctxnorm.cli.report import print_and_save
 from ctxnorm.cli.terminal import progress_bar
-from ctxnorm.core.messages import shell_line
+from ctxnorm.core.messages import printable, shell_line
 
 
 @takes(
@@ -28,10 +28,11 @@ from ctxnorm.core.messages import shell_line
     *flags.COMPARING,
     *flags.NORMALIZER,
     flags.switch("drop_baseline", "The baseline classes are references: never classify them."),
+    flags.switch("verbose", "Also print the reasons, and every variant's score and tests."),
     *flags.RUNNING,
     *flags.READING,
 )
-def ablate(file: Path, out: Path, **given: Any) -> None:
+def ablate(file: Path, out: Path, verbose: bool = False, **given: Any) -> None:
     """Does context help on this table? Score every combination of the strategies."""
     from ctxnorm.report.result import check_folder
 
@@ -44,4 +45,6 @@ def ablate(file: Path, out: Path, **given: Any) -> None:
     result.run["command"] = shell_line(["ctxnorm", *sys.argv[1:]])
     result.run["warnings"][:0] = warnings
     del frame
-    print_and_save(result, out)
+    page = printable(out / "report.html")
+    rest = f"Every score, reason and figure is in {page}; --verbose prints more here."
+    print_and_save(result, out, None if verbose else f"{result.summary}\n\n{rest}")

@@ -5,15 +5,16 @@ from typing import NamedTuple
 from ctxnorm.engine.controls import (
     AUTO,
     AUTO_BLIND,
+    BLIND,
     CONTEXT_ALONE,
     GLOBAL,
     MAJORITY,
     NONE,
-    is_control,
 )
 from ctxnorm.engine.plan import Key
 from ctxnorm.engine.scoring import Scoreboard
 from ctxnorm.jobs.ablate.grid import Grid
+from ctxnorm.jobs.ablate.needs import BOTH, KNOWN, NEW
 from ctxnorm.jobs.ablate.verdict import (
     CANNOT_ACT,
     CONTEXT_SUFFICES,
@@ -31,7 +32,13 @@ from ctxnorm.statistics.paired_tests import ALPHA
 _IN_WORDS = {
     NONE: "the features as they are",
     GLOBAL: "one z-score for all rows",
+    "control:global+weight": "one z-score and weights for all rows",
     AUTO_BLIND: "its context-blind choice",
+}
+_WHERE = {
+    KNOWN: "in contexts seen in training",
+    NEW: "in new contexts",
+    BOTH: "in a mix of new contexts and those seen in training",
 }
 
 
@@ -42,17 +49,21 @@ class Answer(NamedTuple):
     verdict: str
     classifier: str
     variant: str
+    #: The row that the text advises to use or to try, if that uses features and context.
+    advised: Key | None = None
 
 
-def overall_answer(cases: list[Case], scores: Scoreboard, grid: Grid) -> Answer:
-    return _Weighing(cases, scores, grid).answer()
+def overall_answer(cases: list[Case], scores: Scoreboard, grid: Grid, contexts: str) -> Answer:
+    """Two sentences: what was found in the tested kind of `contexts`, and what to use."""
+    return _Weighing(cases, scores, grid, contexts).answer()
 
 
 class _Weighing:
-    """Every claim here allows for the number of variants and classifiers that were looked at."""
+    """Every claim here allows for the number of cases that were looked at."""
 
-    def __init__(self, cases: list[Case], scores: Scoreboard, grid: Grid) -> None:
+    def __init__(self, cases: list[Case], scores: Scoreboard, grid: Grid, contexts: str) -> None:
         self.cases, self.scores, self.grid, self.measure = cases, scores, grid, scores.measure
+        self.where = _WHERE[contexts]
         self.rivals = contested(cases)
         self.alpha = ALPHA / max(len(self.rivals), 1)
         self.context = " / ".join(grid.roles.context)
@@ -68,7 +79,7 @@ class _Weighing:
                 CANNOT_ACT, f"The context, {context}, cannot act: {cause}."
             )
         if not self.rivals:
-            found = f"No gain from {context} was found: it changed no test row's score."
+            found = f"No gain from {context} was found {self.where}: it changed no row's score."
             return self._without_context(NO_EVIDENCE, found)
         if winners := [case for case in self.rivals if p_overall[case.key] <= ALPHA]:
             return self._helped(max(winners, key=lambda case: self._merit(case.key)), p_overall)
@@ -80,46 +91,49 @@ class _Weighing:
         losers = [c for c in self.rivals if p_of_gain(c.gains[c.twin], -1) <= self.alpha]
         if hopeful := [case for case in self.rivals if case.p_helped <= ALPHA]:
             return self._undecided(max(hopeful, key=lambda case: self._merit(case.key)))
+        gain = self._gain(best.key, self._bar(best), self.alpha)
         if len(losers) == len(self.rivals):
-            return self._without_context(
-                HURT, f"Using {context} hurts: at best, {self._gain(best)}."
-            )
-        found = f"No gain from {context} was found"
+            found = f"Using {context} hurts {self.where}: at best it gives {gain}."
+            return self._without_context(HURT, found)
+        found = f"No gain from {context} was found {self.where}: at best it gives {gain}"
         if losers:
             worst = min(losers, key=lambda case: case.gains[case.twin].value)
-            loss = self.measure.shown_gain(worst.gains[worst.twin].value)
-            found += f", and {self._name(worst.key)} hurts ({loss} {self.measure.gain_unit})"
-        return self._without_context(NO_EVIDENCE, f"{found}: at best, {self._gain(best)}.")
+            found += f", and {self._name(worst.key)} hurts"
+        return self._without_context(NO_EVIDENCE, f"{found}.")
 
     def _helped(self, case: Case, p_overall: dict[Key, float]) -> Answer:
         # Holm's correction asks less of a variant once stronger ones have passed.
         n_open = sum(p >= p_overall[case.key] for p in p_overall.values())
-        found = f"Using {self.context} helps: {self._gain(case, case.twin, ALPHA / n_open)}."
+        gain = self._gain(case.key, case.twin, ALPHA / n_open)
+        found = f"Using {self.context} helps {self.where}: it gives {gain}."
         best = max([*self.blind, case.key], key=self._merit)
-        advice = f"Use {self._scored(case.key)}."
-        if best != case.key:
-            advice = f"Yet {self._scored(best)} does as well without it, so use that."
+        if best == case.key:
+            return Answer(f"{found} Use {self._scored(best)}.", HELPED, *best, advised=best)
+        advice = f"Yet {self._scored(best)} does as well without it, so use that."
         return Answer(f"{found} {advice}", HELPED, *best)
 
     def _context_alone(self, case: Case) -> Answer:
         alone, majority = case.row(CONTEXT_ALONE), case.row(MAJORITY)
         found = (
-            f"The context alone does as well as any strategy that gains by it: {self.context} by "
-            f"itself has {self._difference(alone, majority, self.alpha)}."
+            f"The context alone does as well as any strategy {self.where}: over a constant guess, "
+            f"{self.context} gives {self._gain(alone, majority, self.alpha)}."
         )
         best = max([*self.blind, alone], key=self._merit)
         return Answer(f"{found} Use {self._scored(best)}.", CONTEXT_SUFFICES, *best)
 
     def _undecided(self, case: Case) -> Answer:
         """It wins by itself, but one of so many could by chance."""
+        gain = self.measure.shown_gain(case.gains[case.twin].value)
         found = (
-            f"A gain from {self.context} is possible but not shown: {self._gain(case, case.twin)}."
+            f"A gain from {self.context} is possible but not shown {self.where}: {gain} "
+            f"{self.measure.gain_unit} could be luck among {len(self.rivals)} tries."
         )
         safe = self._without_context(NO_EVIDENCE, found)
-        if self._merit(case.key) <= self._merit(safe[2:]):
+        blind = (safe.classifier, safe.variant)
+        if self._merit(case.key) <= self._merit(blind):
             return safe
-        advice = f"Try {self._scored(case.key)} on more data; without the context, the best is"
-        return safe._replace(text=f"{found} {advice} {self._scored(safe[2:])}.")
+        advice = f"Use {self._scored(blind)}, or try {self._scored(case.key)} on more data."
+        return safe._replace(text=f"{found} {advice}", advised=case.key)
 
     def _without_context(self, verdict: str, found: str) -> Answer:
         best = max(self.blind, key=self._merit)
@@ -137,19 +151,10 @@ class _Weighing:
         """The best of the rows that it must beat."""
         return max(case.gains, key=self._merit)
 
-    def _gain(self, case: Case, over: Key | None = None, alpha: float | None = None) -> str:
-        difference = self._difference(case.key, over or self._bar(case), alpha or self.alpha, case)
-        return f"{self._name(case.key)} has {difference}"
-
-    def _difference(self, key: Key, over: Key, alpha: float, case: Case | None = None) -> str:
-        value, low, high = map(
-            self.measure.shown_gain, self.scores.compare(key, over, None, alpha)[:3]
-        )
-        rival = "the same steps without it" if case and over == case.twin else self._name(over)
-        count = len(self.rivals)
-        allowing = f", allowing for {count} comparisons" if count > 1 else ""
-        interval = f"95% interval {low} to {high}{allowing}"
-        return f"a gain of {value} {self.measure.gain_unit} over {rival} ({interval})"
+    def _gain(self, key: Key, over: Key, alpha: float) -> str:
+        estimate = self.scores.compare(key, over, None, alpha)
+        value, low, high = map(self.measure.shown_gain, estimate[:3])
+        return f"{value} {self.measure.gain_unit} (95% interval {low} to {high})"
 
     def _name(self, key: Key) -> str:
         classifier, variant = key
@@ -159,9 +164,10 @@ class _Weighing:
             return f"{self.context} alone"
         if variant == AUTO or (variant == NONE and not self.grid.is_blind(*key)):
             return classifier
+        if variant.startswith(f"{BLIND}+"):
+            return f"{classifier} with context-blind {variant.removeprefix(f'{BLIND}+')}"
         return f"{classifier} with {_IN_WORDS.get(variant, variant)}"
 
     def _scored(self, key: Key) -> str:
-        row = f"{key[1]}, " if is_control(key[1]) and key[1] not in self._name(key) else ""
         score = self.measure.shown(self.scores.score(key))
-        return f"{self._name(key)} ({row}{self.measure.label} {score})"
+        return f"{self._name(key)} ({self.measure.label} {score})"

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from ctxnorm.core.cautions import warn_of_pitfalls
-from ctxnorm.core.messages import collect_warnings, warn
+from ctxnorm.core.columns import as_list
+from ctxnorm.core.messages import collect_warnings, listed, warn
 from ctxnorm.core.roles import Problem, define_problem
 from ctxnorm.engine.controls import AUTO_BLIND
 from ctxnorm.engine.options import Options, Running
-from ctxnorm.engine.plan import fresh_copy
+from ctxnorm.engine.plan import Key, fresh_copy
 from ctxnorm.engine.running import Outcome, check_size, describe_data, run_plan
 from ctxnorm.engine.scoring import Scoreboard, paired_design
 from ctxnorm.engine.splits import Split, make_splits
@@ -19,6 +20,7 @@ from ctxnorm.engine.task import with_task
 from ctxnorm.jobs.ablate.answer import overall_answer
 from ctxnorm.jobs.ablate.findings import Findings, score_columns
 from ctxnorm.jobs.ablate.grid import Grid
+from ctxnorm.jobs.ablate.needs import score_on_fewer_classes, tested_contexts
 from ctxnorm.jobs.ablate.notes import (
     Caveats,
     of_roles,
@@ -33,18 +35,22 @@ from ctxnorm.jobs.ablate.summary import (
 )
 from ctxnorm.jobs.ablate.verdict import deciding_tests, judge, make_case
 from ctxnorm.kernels.moments import grouped_moments
+from ctxnorm.strategies.disclosure import USES_ALL_ROWS, USES_NEW_ROWS
 
 _MOST_PROFILED_FEATURES = 6
 _MOST_PROFILED_CONTEXTS = 1000
 _PROFILE_COLUMNS = ["feature", "context", "stage", "rows", "q25", "median", "q75"]
 
 
-def run_ablation(frame: pd.DataFrame, options: Options, running: Running) -> tuple[Findings, Grid]:
+def run_ablation(
+    frame: pd.DataFrame, options: Options, running: Running, planned: Any = None
+) -> tuple[Findings, Grid]:
     with collect_warnings() as warnings:
         options = with_task(frame, options)
         problem = define_problem(frame, options)
         splits = make_splits(problem, options)
         grid = Grid(problem, options, splits)
+        planned_keys = _planned_keys(grid, planned)
         check_size(problem, grid.strategies, len(splits), running)
         trusts_mix = any(grid.estimators[name].assumes_class_mix for name in grid.strategies)
         warn_of_pitfalls(problem, splits, trusts_mix=trusts_mix)
@@ -58,11 +64,31 @@ def run_ablation(frame: pd.DataFrame, options: Options, running: Running) -> tup
         if topic not in warnings:
             warnings[topic] = message
             warn(message)
-    return _findings(problem, grid, splits, outcome, list(warnings.values())), grid
+    said = list(warnings.values())
+    return _findings(problem, grid, splits, outcome, said, planned_keys, running), grid
+
+
+def _planned_keys(grid: Grid, planned: Any) -> list[Key]:
+    """The judged rows that a variant, or a pair of a classifier and a variant, stands for."""
+    if planned is None:
+        return []
+    keys = [key for key in grid.twins if as_list(planned) in ([key[1]], list(key))]
+    if not keys:
+        raise ValueError(
+            "planned must be a variant that gets a verdict and can act, or a classifier and such "
+            f"a variant: here {listed(list(grid.twins), limit=10) or 'none'}; got {planned!r}."
+        )
+    return keys
 
 
 def _findings(
-    problem: Problem, grid: Grid, splits: list[Split], outcome: Outcome, warnings: list[str]
+    problem: Problem,
+    grid: Grid,
+    splits: list[Split],
+    outcome: Outcome,
+    warnings: list[str],
+    planned: list[Key],
+    running: Running,
 ) -> Findings:
     options = grid.options
     tested = np.concatenate([split.test for split in splits])
@@ -76,8 +102,17 @@ def _findings(
     cases = [make_case(scores, key, twin) for key, twin in grid.twins.items()]
     if cases:
         tests = pd.concat([tests, deciding_tests(cases, scores)], ignore_index=True)
+    contexts = tested_contexts(problem, splits)
+    weighed = [case for case in cases if case.key in planned or not planned]
+    answer = overall_answer(weighed, scores, grid, contexts)._asdict() | {"contexts": contexts}
+    advised = answer.pop("advised")
+    # Only where a row's answer depends on the other test rows can their classes matter.
+    if advised is not None and outcome.statements[advised] & {USES_NEW_ROWS, USES_ALL_ROWS}:
+        fewer = score_on_fewer_classes(advised, problem, grid, splits, scores, running)
+        answer["text"] += f" {fewer.sentence(grid.measure, is_numeric=problem.classes is None)}"
+        answer["fewer_classes"] = fewer._asdict()
     run = {
-        "answer": overall_answer(cases, scores, grid)._asdict(),
+        "answer": answer,
         "options": options.as_json(),
         "seed": int(options.seed),
         "data": describe_data(problem),
@@ -88,6 +123,7 @@ def _findings(
             "n_test_groups": design.n_groups,
             "tests": list(design.tests),
             "verdict_test": design.deciding,
+            **({"planned": list(map(list, planned))} if planned else {}),
         },
         "notes": [
             *of_target(grid),
@@ -143,7 +179,7 @@ def _prediction_table(
         return table
     gaps = np.full((len(tested), len(problem.classes)), np.nan)
     graded = np.vstack([gaps if each.scores is None else each.scores for each in runs.values()])
-    # Scoreboard that only draw curves need few digits, and would triple the file with all of them.
+    # Scores that only draw curves need few digits, and would triple the file with all of them.
     graded = graded if grid.measure.needs else graded.round(4) + 0.0
     return pd.concat(
         [table, pd.DataFrame(graded, columns=score_columns(problem.classes.tolist()))], axis=1

@@ -28,6 +28,7 @@ from ctxnorm.report import words
 from ctxnorm.report.outline import (
     LATEX,
     MARKDOWN,
+    NOTEBOOK,
     PAGE,
     TERMINAL,
     Badge,
@@ -39,6 +40,7 @@ from ctxnorm.report.outline import (
     TextColumn,
     TextTable,
 )
+from ctxnorm.report.text import as_text
 from ctxnorm.statistics.measures import MEASURES, REGRESS, Measure
 from ctxnorm.statistics.paired_tests import (
     BY_GROUP,
@@ -51,6 +53,11 @@ from ctxnorm.statistics.paired_tests import (
 )
 
 _MOST_LISTED_CONTEXTS = 1000
+# Of a screen's 30 lines, the command needs some to say where the rest is.
+_SUMMARY_LINES = 26
+# What a summary keeps of many verdicts, if the notes need the room.
+_FEWEST_VERDICTS = 8
+_OTHER_TESTS = "The other tests"
 _BADGES: dict[str, Badge] = {
     HELPED: "blue",
     HURT: "red",
@@ -136,6 +143,40 @@ def outline(findings: Findings, rule: Rule, form: str) -> Iterator[Part]:
         yield from _feature_figures(findings)
 
 
+def summary(findings: Findings) -> str:
+    """The answer, the verdicts and the notes, less the last of those that one screen cannot hold."""
+    # The table's legend names the deciding test.
+    notes = [note for note in findings.run["notes"] if not note.startswith("The verdict rests")]
+    n_verdicts, n_notes = len(findings.verdicts), len(notes)
+    while True:
+        more = words.counted(len(notes) - n_notes, "more note")
+        parts = [
+            Sentences([findings.run["answer"]["text"]], "answer"),
+            _strongest_verdicts(findings, n_verdicts),
+            Sentences([*notes[:n_notes], *[f"The report has {more}."] * (n_notes < len(notes))]),
+        ]
+        text = as_text(parts)
+        if text.count("\n") < _SUMMARY_LINES or (n_verdicts <= 1 and not n_notes):
+            return text
+        if n_verdicts > _FEWEST_VERDICTS or not n_notes:
+            n_verdicts -= 1
+        else:
+            n_notes -= 1
+
+
+def _strongest_verdicts(findings: Findings, count: int) -> Part:
+    """So many of the verdicts with the smallest p, in their usual order."""
+    verdicts = findings.verdicts
+    if not findings.twins:
+        return Sentences(verdict_lines(findings)[:count], indent=4)
+    # One with a twin must stay, and those without one have no p.
+    kept = verdicts["p_value"].rank(method="first", na_option="bottom") <= count
+    [table] = _verdict_tables(replace(findings, verdicts=verdicts[kept]))
+    if kept.all():
+        return table
+    return replace(table, title=f"{table.title}: the {count} clearest of {len(verdicts)} verdicts")
+
+
 def verdict_lines(findings: Findings) -> list[str]:
     """A line for each classifier and strategy: its verdict, and the reason."""
     return [
@@ -182,11 +223,17 @@ def _verdicts(findings: Findings, rule: Rule, form: str) -> Iterator[Part]:
 def _scores(findings: Findings, rule: Rule, form: str) -> Iterator[Part]:
     yield Heading("table", "Table")
     legend, questions = _legend(findings), _questions_of_tests(findings, rule)
-    for table in _score_tables(findings, rule):
-        # A paper's tables float apart, so each needs the legend.
-        yield replace(table, legend=legend) if form == LATEX and table.n_names == 1 else table
-    if form != PAGE:
+    if form in (PAGE, NOTEBOOK):
+        # The verdicts above have given each comparison's one p-value.
+        yield from _score_tables(findings, with_tests=False)
+        yield from _folded_tests(findings, rule)
+        yield Sentences([legend, *questions], "legend", folded="What each test asks")
+    else:
+        for table in [*_score_tables(findings), *_across_classifiers(findings, rule)]:
+            # A paper's tables float apart, so each needs the legend.
+            yield replace(table, legend=legend) if form == LATEX and table.n_names == 1 else table
         yield Sentences([" ".join([legend, *questions])], "legend")
+    if form != PAGE:
         return
     constant = "most frequent class"
     if findings.measure.task == REGRESS:
@@ -197,7 +244,7 @@ def _scores(findings: Findings, rule: Rule, form: str) -> Iterator[Part]:
         "all rows; <code>global+weight</code> adds weights that ignore the context; "
         "<code>shuffled</code> normalizes by contexts dealt out at random. {}"
     )
-    yield Sentences([legend, *questions, controls.format(constant, rule.controls)], "legend")
+    yield Sentences([controls.format(constant, rule.controls)], "legend")
 
 
 def _score_figures(findings: Findings) -> Iterator[Part]:
@@ -310,21 +357,34 @@ def _verdict_tables(findings: Findings) -> list[TextTable]:
 
 def _twin_legend(findings: Findings) -> str:
     test = _long_test_name(findings, findings.run["design"]["verdict_test"])
+    answer = "allows for all variants and classifiers"
+    if planned := findings.run["design"].get("planned"):
+        answer = f"is about {planned[0][1]} alone, which was named in advance"
     return (
         "A blind twin takes the same steps with every row in one context. Each verdict is its own "
-        f"5% test, the {test}; the answer allows for all variants and classifiers."
+        f"5% test, the {test}; the answer {answer}."
     )
 
 
-def _score_tables(findings: Findings, rule: Rule) -> list[TextTable]:
-    """A table for each classifier, then one of any comparisons between classifiers."""
+def _score_tables(findings: Findings, *, with_tests: bool = True) -> list[TextTable]:
+    """A table for each classifier."""
     notes = dict.fromkeys(part for note in findings.table["note"] for part in _parts(note))
     letters = {note: _letters(number) for number, note in enumerate(notes)}
-    tables = [
-        _score_table(findings, rows, letters)
+    return [
+        _score_table(findings, rows, letters, with_tests)
         for _, rows in findings.table.groupby("classifier", sort=False)
     ]
-    return tables + _across_classifiers(findings, rule)
+
+
+def _folded_tests(findings: Findings, rule: Rule) -> Iterator[TextTable]:
+    """The tests that decide no verdict by themselves, each table behind a click."""
+    for classifier, rows in findings.table.groupby("classifier", sort=False):
+        if (rows["variant"] == NONE).any():
+            columns = [_names(rows, "variant"), *_test_columns(findings, rows)]
+            folded = f"{_OTHER_TESTS}: each variant of {printable(classifier)} against none"
+            yield TextTable("", columns, folded=folded)
+    for table in _across_classifiers(findings, rule):
+        yield replace(table, folded=f"{_OTHER_TESTS}: across classifiers")
 
 
 def _effect_tables(findings: Findings) -> list[TextTable]:
@@ -354,12 +414,14 @@ def _legend(findings: Findings) -> str:
     )
 
 
-def _score_table(findings: Findings, rows: pd.DataFrame, letters: dict[str, str]) -> TextTable:
+def _score_table(
+    findings: Findings, rows: pd.DataFrame, letters: dict[str, str], with_tests: bool
+) -> TextTable:
     title = printable(rows["classifier"].iloc[0])
     if (seeds := rows["seeds"].max()) > 1:
         title += f" (mean and sd over {seeds} seeds)"
     columns = [_names(rows, "variant"), *_score_columns(rows, findings.measure)]
-    if (rows["variant"] == NONE).any():
+    if with_tests and (rows["variant"] == NONE).any():
         columns += _test_columns(findings, rows)
     notes = [_parts(note) for note in rows["note"]]
     return TextTable(

@@ -15,7 +15,7 @@ from ctxnorm.engine.options import LISTED_ROWS, Options, Progress, Running, list
 from ctxnorm.jobs.ablate.assembly import run_ablation
 from ctxnorm.jobs.ablate.findings import Findings
 from ctxnorm.jobs.ablate.grid import Grid
-from ctxnorm.jobs.ablate.outline import TWIN_RULE, Rule, outline, verdict_lines
+from ctxnorm.jobs.ablate.outline import TWIN_RULE, Rule, outline, summary, verdict_lines
 from ctxnorm.report.folder import new_run
 from ctxnorm.report.outline import Part
 from ctxnorm.report.result import Result
@@ -91,8 +91,13 @@ class AblationResult(Findings, Result):
 
     @property
     def answer(self) -> str:
-        """Whether the context helps, by how much, and what to use, in one or two sentences."""
+        """Whether the context helps and where, what to use, and what that needs of new rows."""
         return str(self.run["answer"]["text"])
+
+    @property
+    def summary(self) -> str:
+        """The answer, the table of verdicts and the main notes, as text that fits one screen."""
+        return summary(self)
 
     @property
     def verdict(self) -> str:
@@ -183,6 +188,7 @@ def ablate(
     unseen: str | None = None,
     independent_rows: bool = False,
     real: Any = None,
+    planned: str | tuple[str, str] | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
     progress: Progress | None = None,
@@ -277,6 +283,9 @@ def ablate(
     real : number or list, optional
         Values such as 0 or -999 that are measured. Otherwise one that lies far from the rest of
         its column is refused, as the mark of a gap.
+    planned : str or (str, str), optional
+        A variant, or a classifier and a variant, that you named before seeing any score. The
+        answer is then its own test, with no allowance for the other variants.
     jobs : int
         Worker processes; -1 for all cores. The result does not depend on it.
     scheduler : str, optional
@@ -307,12 +316,14 @@ def ablate(
     arguments = locals()
     options = Options(**{field.name: arguments[field.name] for field in fields(Options)})
     with inner_output():
-        findings, grid = run_ablation(frame, options, Running(jobs, scheduler, progress))
-    findings.run = new_run(AblationResult.kind) | findings.run | {"command": _python_call(options)}
+        findings, grid = run_ablation(frame, options, Running(jobs, scheduler, progress), planned)
+    findings.run = (
+        new_run(AblationResult.kind) | findings.run | {"command": _python_call(options, planned)}
+    )
     return AblationResult(**vars(findings), _grid=grid)
 
 
-def _python_call(options: Options) -> str:
+def _python_call(options: Options, planned: Any) -> str:
     def source(value: Any) -> str:
         if isinstance(value, pd.DataFrame):
             return "baseline"
@@ -328,6 +339,8 @@ def _python_call(options: Options) -> str:
         if type(value := getattr(options, field.name)) is not type(field.default)
         or value != field.default
     }
+    if planned is not None:
+        given["planned"] = source(planned)
     if lists_rows(options.cv):
         given["cv"] = LISTED_ROWS
     return f"ctxnorm.ablate(frame, {', '.join(f'{name}={text}' for name, text in given.items())})"

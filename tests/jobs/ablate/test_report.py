@@ -130,6 +130,26 @@ def test_text_gives_the_verdict_first_and_fits_the_terminal(vowel):
     assert max(map(len, text.splitlines())) <= 100
 
 
+def test_the_summary_fits_one_screen_however_much_there_is(vowel):
+    assert " ".join(vowel.summary.split()).startswith(vowel.answer)
+    assert vowel.summary.count(BEST) == 3
+    assert "unlabelled test rows" in vowel.summary
+    many = dataclasses.replace(
+        vowel,
+        verdicts=pd.concat([vowel.verdicts.assign(classifier=f"c{n}") for n in range(9)]),
+        run=vowel.run | {"notes": ["A long note. " * 20] * 9},
+    )
+    assert len(many.summary.splitlines()) <= 26
+    assert "the 8 clearest of 72 verdicts" in many.summary
+    assert "more notes" in many.summary
+
+
+def test_the_page_folds_every_p_value_but_those_of_the_verdicts(vowel, odd_files):
+    for html in (odd_files["report.html"].decode(), vowel._repr_html_()):
+        shown = re.sub(r"(?s)<details>.*?</details>", "", html)
+        assert (shown.count(">p</th>"), "Holm p" in shown, "Holm p" in html) == (1, False, True)
+
+
 def test_text_shows_both_tests_side_by_side(vowel):
     text = repr(vowel)
     cells = line_of(text, BEST)

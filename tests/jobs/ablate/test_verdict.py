@@ -8,10 +8,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 from ctxnorm import ContextualAdjuster, ContextualNormalizer, ContextWarning, ablate
-from ctxnorm.datasets import load_penguins
+from ctxnorm.datasets import load_penguins, load_vowel
 from ctxnorm.engine.scoring import Scoreboard
+from ctxnorm.jobs.ablate.needs import FewerClasses
 from ctxnorm.jobs.ablate.verdict import make_case, verdict_of
-from ctxnorm.statistics.measures import Answers
+from ctxnorm.statistics.measures import MEASURES, Answers
 from ctxnorm.statistics.paired_tests import PairedDesign
 
 CALIBRATION = runpy.run_path(str(Path(__file__).parents[3] / "experiments" / "calibration.py"))
@@ -79,11 +80,60 @@ def test_undoing_a_shift_helps_and_new_contexts_cannot_be_expanded():
         "expand": "cannot act",
         "normalize+weight": "helped",
     }
-    assert result.verdict.startswith("Using site helps: nn with normalize")
+    assert result.verdict.startswith("Using site helps in new contexts: it gives +")
+    assert "Use nn with normalize" in result.answer
     assert "rests on the paired t-test by group" in result.verdict
     idle = result.table[result.table["variant"].str.contains("expand")]
     assert idle["note"].str.contains("expand cannot act").tolist() == [True] * 4
     assert idle["p_holm"].isna().all()
+
+
+def test_advice_for_new_contexts_says_what_one_class_a_call_would_cost():
+    frame = sites(6, 20, shift=50).assign(part=lambda frame: frame["site"] >= 2)
+    result, _ = run(frame, split="part", group="site", strategy="normalize")
+    train, test = (frame[frame["part"] == side] for side in (False, True))
+    model = result.pipeline("normalize").fit(train, train["label"])
+    right = [model.predict(rows) == label for label, rows in test.groupby("label")]
+    one, blind = np.concatenate(right).mean(), result.table.set_index("variant")["accuracy"]
+    assert result.run["answer"]["fewer_classes"] == {
+        "one": pytest.approx(one),
+        "half": None,
+        "blind": pytest.approx(blind["control:global"]),
+    }
+    assert one < 0.7
+    assert f"{one:.1%}" in result.answer.split("That needs each context's rows together")[1]
+
+
+@pytest.mark.parametrize(
+    ("measure", "scores", "end"),
+    [
+        ("accuracy", (0.13, 0.5, 0.6), "13.0% (50.0% with half of them), worse than 60.0% without"),
+        ("accuracy", (0.7, 0.8, 0.6), "and still has 70.0% with one class in each."),
+        ("log_loss", (0.9, None, 0.6), "it has 0.900, worse than 0.600 without"),
+        ("accuracy", (None, None, 0.6), "with one class in each it fails."),
+    ],
+)
+def test_falling_below_the_blind_twin_is_said(measure, scores, end):
+    assert end in FewerClasses(*scores).sentence(MEASURES[measure], is_numeric=False)
+
+
+def test_known_contexts_are_named_and_need_no_other_rows():
+    result, _ = run(sites(12, 8, shift=5), strategy="normalize")
+    assert result.answer.startswith("Using site helps in contexts seen in training")
+    assert "fewer_classes" not in result.run["answer"]
+
+
+def test_a_planned_variant_is_judged_by_its_own_test():
+    setup = {"context": "speaker", "expand": "sex", "split": "split", "group": "speaker"}
+    planned = ("nn", "normalize+weight+expand")
+    result = ablate(load_vowel(), target="vowel", **setup, planned=planned)
+    own = result.verdicts.set_index(["classifier", "variant"]).loc[planned]
+    assert own["p_overall"] > 0.05 > own["p_value"]
+    assert result.run["answer"]["verdict"] == "helped"
+    assert f"{100 * own['ci_low']:+.1f} to {100 * own['ci_high']:+.1f}" in result.answer
+    assert "named in advance" in " ".join(result.summary.split())
+    with pytest.raises(ValueError, match=r"planned must be .* got 'align'"):
+        run(sites(2, 10, shift=0), planned="align")
 
 
 def test_a_gain_from_units_alone_is_put_down_to_scaling():
