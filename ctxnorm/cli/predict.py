@@ -17,7 +17,8 @@ from ctxnorm.cli.terminal import say, stages
     flags.flag(
         "classifier",
         "NAME",
-        "auto, nn, mlr, logistic, cascade, or an import path such as 'sklearn.svm.SVC(C=10)'.",
+        "auto, nn, mlr, logistic, cascade, lda, qda, svm, svm10, tree, boosting, a blend such as "
+        "svm+qda, or an import path such as 'sklearn.svm.SVC(C=10)'.",
         str,
         "auto",
     ),

@@ -144,7 +144,7 @@ def outline(findings: Findings, rule: Rule, form: str) -> Iterator[Part]:
 
 
 def summary(findings: Findings) -> str:
-    """The answer, the verdicts and the notes, less the last of those that one screen cannot hold."""
+    """The answer, the verdicts and the notes, less what one screen cannot hold."""
     # The table's legend names the deciding test.
     notes = [note for note in findings.run["notes"] if not note.startswith("The verdict rests")]
     n_verdicts, n_notes = len(findings.verdicts), len(notes)

@@ -237,7 +237,8 @@ def ablate(
     seed : int
         For the folds, the shuffled control, the tests, and classifiers with no seed of their own.
     classifier : str, estimator, list or dict of these
-        "nn", "mlr", "logistic", "cascade", an import path such as "sklearn.svm.SVC(C=10)", or any
+        "nn", "mlr", "logistic", "cascade", "lda", "qda", "svm", "svm10", "tree", "boosting", a
+        blend such as "svm+qda", an import path such as "sklearn.svm.SVC(C=10)", or any
         scikit-learn classifier; for a numeric outcome "nn", "mlr" or any regressor. A dict gives
         their names. By default "nn" and "mlr". "auto" adds
         `AutoContextClassifier` as one row beside the grid. A `ContextualAdjuster` or

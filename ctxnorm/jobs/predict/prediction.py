@@ -81,8 +81,9 @@ def predict(
     context : column or list of columns
         Where or how a row was measured, such as the site. Several give their combinations.
     classifier : str or estimator, default="auto"
-        "auto" lets `AutoContextClassifier` choose how to use the context. Otherwise "nn", "mlr",
-        "logistic", "cascade", an import path or a scikit-learn classifier.
+        "auto" lets `AutoContextClassifier` choose how to use the context. Otherwise any
+        classifier that `ablate` takes: a name such as "nn" or "svm", an import path, or an
+        estimator.
     strategy : str, transformer or list of these, optional
         The steps before a classifier other than "auto", in order, such as "normalize". Without
         one, that classifier ignores the context.

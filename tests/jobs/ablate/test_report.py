@@ -152,7 +152,7 @@ def test_the_page_folds_every_p_value_but_those_of_the_verdicts(vowel, odd_files
 
 def test_text_shows_both_tests_side_by_side(vowel):
     text = repr(vowel)
-    cells = line_of(text, BEST)
+    cells = line_of(text[text.index(" correct ") :], BEST)
     assert cells[1:4] == ["[a]", "305/462", "66.0%"]
     # Holm's correction multiplies the smallest of seven p-values by seven.
     assert cells[5:] == ["0.0625", "0.438", "0.000288"]
