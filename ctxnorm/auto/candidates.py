@@ -7,17 +7,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
+from sklearn.ensemble import VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
-from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier
 
 from ctxnorm.auto import constants
 from ctxnorm.auto.constants import SearchBudget
 from ctxnorm.auto.folds import LabelledRows
-from ctxnorm.classifiers.discriminant import Discriminant
-from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
+from ctxnorm.classifiers.named import CLASSIFIERS
 from ctxnorm.core.column_kinds import text_columns, usable_features
 from ctxnorm.core.columns import feature_matrix, named_by_text
 from ctxnorm.core.contexts import bin_counts
@@ -30,17 +27,10 @@ from ctxnorm.strategies.registry import build_strategy
 from ctxnorm.strategies.selector import ContextualSelector
 
 LEARNERS: dict[str, Any] = {
-    "lda": Discriminant(),
-    "nn": NearestNeighborClassifier(),
-    "qda": Discriminant(own_share=0.5),
-    "svm": SVC(),
-    "svm10": SVC(C=10),
-    "logistic": LogisticRegression(max_iter=1000),
-    "tree": DecisionTreeClassifier(max_depth=8, min_samples_leaf=5, random_state=0),
-    "boosting": HistGradientBoostingClassifier(
-        max_iter=50, learning_rate=0.2, early_stopping=False, random_state=0
-    ),
+    name: CLASSIFIERS[name]() for name in ("lda", "nn", "qda", "svm", "svm10", "tree", "boosting")
 }
+# Its features are scaled, so scikit-learn's own solver serves.
+LEARNERS["logistic"] = LogisticRegression(max_iter=1000)
 #: The steps before the classifier, as `--strategy` would take them.
 _TRANSFORMERS = {
     "scale": f"normalize(clip={constants.FARTHEST})",
