@@ -142,7 +142,7 @@ def _auc(is_positive: np.ndarray, scores: np.ndarray) -> np.ndarray:
     place, positives, negatives = _counts_by_score(is_positive, scores)
     beaten = (negatives.cumsum() - negatives / 2) / negatives.sum()
     beaten_by = 1 - (positives.cumsum() - positives / 2) / positives.sum()
-    area, share = positives @ beaten / positives.sum(), is_positive.mean()
+    area, share = np.sum(positives * beaten) / positives.sum(), is_positive.mean()
     return area + np.where(
         is_positive, (beaten[place] - area) / share, (beaten_by[place] - area) / (1 - share)
     )
@@ -152,7 +152,7 @@ def _average_precision(is_positive: np.ndarray, scores: np.ndarray) -> np.ndarra
     place, positives, negatives = _counts_by_score(is_positive, scores)
     found, called = (counts[::-1].cumsum()[::-1] for counts in (positives, positives + negatives))
     precision = found / called
-    mean = positives @ precision / positives.sum()
+    mean = np.sum(positives * precision) / positives.sum()
     # A row also changes the precision at every positive that scores no higher.
     reach, lost = (positives / called).cumsum(), (positives * precision / called).cumsum()
     pull = is_positive * (precision - mean + reach)[place] - lost[place]

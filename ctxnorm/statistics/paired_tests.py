@@ -201,7 +201,7 @@ class PairedDesign:
         if len(totals) < 2 or abs(totals.sum()) < 1e-9:
             return 1.0
         if len(totals) > _UNITS_FOR_NORMAL_LIMIT:
-            return float(2 * stats.norm.sf(abs(totals.sum()) / np.linalg.norm(totals)))
+            return float(2 * stats.norm.sf(abs(totals.sum()) / np.sqrt(np.sum(totals**2))))
         if 2 ** len(totals) <= _RESAMPLES:
             # All patterns of signs. SciPy's permutation_test goes through them in Python.
             sums = np.zeros(1)
@@ -241,7 +241,8 @@ def error_by_group(shares: np.ndarray, groups: np.ndarray, *, jackknife: bool = 
     if jackknife:
         shifts = totals / (1 - np.bincount(groups) / len(groups))
         return float(np.sqrt((count - 1) * shifts.var()))
-    return float(np.sqrt(totals @ totals * count / (count - 1)))
+    # No dot product: BLAS rounds differently on each processor.
+    return float(np.sqrt(np.sum(totals**2) * count / (count - 1)))
 
 
 def wilson_interval(share: Any, count: Any) -> tuple[Any, Any]:
