@@ -13,6 +13,7 @@ def check_strategy(strategy: Any) -> None:
 
     On small made-up tables, it looks for:
 
+    - a misspelt hook or declaration, such as ``estimate_contexts``, which would never be called;
     - a leak: a row's output changes with the other rows that are transformed, with rows that were
       transformed before, or with its own class;
     - dependence on the order of the training rows or of the transformed rows;

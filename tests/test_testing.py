@@ -108,3 +108,41 @@ def test_a_sound_strategy_passes(strategy):
 def test_a_broken_strategy_is_told_its_one_fault(strategy, fault):
     with pytest.raises(AssertionError, match=f"{strategy.__name__} has 1 fault:\n- {fault}"):
         check_strategy(strategy)
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("estimate_contexts", "estimate_context"),
+        ("estimateContext", "estimate_context"),
+        ("estimate", "estimate_context"),
+        ("_estimate_context", "estimate_context"),
+        ("fit_refrence", "fit_reference"),
+        ("transfrom_context", "transform_context"),
+        ("needs_label", "needs_labels"),
+    ],
+)
+@pytest.mark.parametrize("base", [ContextualTransformer, ContextualNormalizer])
+def test_a_misspelt_hook_is_named(base, name, meant):
+    kind = type("Mine", (base,), {name: True if "needs" in name else lambda self, X: X})
+    with pytest.raises(
+        AssertionError, match=f"1 fault:\n- misspelt.* {name}. Rename it to {meant}"
+    ):
+        check_strategy(kind)
+
+
+def test_a_helper_is_no_misspelt_hook():
+    class Helped(ContextualTransformer):
+        def estimate_center(self, X):
+            return X.mean(axis=0)
+
+        def describe_context(self, X):
+            return len(X)
+
+        def fit_reference(self, X, context, y):
+            self.centers_ = [self.estimate_center(part) for part in (X, -X)]
+
+        def transform_context(self, X, estimate):
+            return X - self.centers_[0]
+
+    assert check_strategy(Helped) is None

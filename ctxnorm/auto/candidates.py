@@ -54,7 +54,7 @@ class Preparation:
     """Its attributes say where the columns stand after its steps, for an auto that has read X."""
 
     def __init__(self, auto: Any) -> None:
-        self.context, self.bins, self.features = auto.context, auto.bins, auto._features
+        self.context, self.bins, self.features = auto._context_columns(), auto.bins, auto._features
         self.names, self.positions = auto._encoder.names, auto._encoder.positions
         self.steps: list[tuple[str, Any]] = []
 

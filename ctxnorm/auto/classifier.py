@@ -23,6 +23,7 @@ from ctxnorm.migrations.auto import give_pipelines, upgraded_auto
 from ctxnorm.strategies.accumulator import UNLABELLED, Rows, take_rows, warn_of_second_adapt
 from ctxnorm.strategies.disclosure import disclosures
 from ctxnorm.strategies.gate import ContextualGate
+from ctxnorm.strategies.routing import takes_context
 from ctxnorm.strategies.wrapper import ContextualWrapper, adapt_steps
 
 NOT_VALIDATED = (
@@ -159,9 +160,12 @@ class AutoContextClassifier(ContextualWrapper):
         self.budget = budget
         self.independent_rows = independent_rows
 
+    @takes_context
     @whole_or_unfitted
     @inner_output()
-    def fit(self, X: Any, y: Any, groups: Any = None, times: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, times: Any = None, *, context: Any = None
+    ) -> Self:
         """Validate the pipelines, and fit the chosen ones on all rows.
 
         Parameters
@@ -175,6 +179,8 @@ class AutoContextClassifier(ContextualWrapper):
             speaker where the context is the speaker's sex.
         times : array of shape (n_rows,), optional
             Numbers or dates. Validation then trains only on rows before those that it tests.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -206,8 +212,9 @@ class AutoContextClassifier(ContextualWrapper):
             warn(note)
         return self
 
+    @takes_context
     @inner_output()
-    def adapt(self, X: Any) -> Self:
+    def adapt(self, X: Any, *, context: Any = None) -> Self:
         """Learn the new contexts of unlabelled rows, so that single rows of them can follow.
 
         Those rows are then not smoothed. A context that is known, or has too few rows here,
@@ -217,6 +224,8 @@ class AutoContextClassifier(ContextualWrapper):
         ----------
         X : DataFrame or array of shape (n_rows, n_columns)
             With the columns of `fit`.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -231,8 +240,9 @@ class AutoContextClassifier(ContextualWrapper):
             self._remember_adapted(Rows.of(frame[rows], self._encoder.encode(frame[rows]).codes))
         return self
 
+    @takes_context
     @inner_output()
-    def update(self, X: Any, y: Any = None, forget: float = 0.0) -> Self:
+    def update(self, X: Any, y: Any = None, forget: float = 0.0, *, context: Any = None) -> Self:
         """Remember rows of a context as they arrive, so that later answers in it draw on them.
 
         Later rows are classified together with a sample of at most 1,000 remembered ones, as if
@@ -252,6 +262,8 @@ class AutoContextClassifier(ContextualWrapper):
         forget : float
             From 0 up to but not including 1. Each row multiplies the weight of its context's
             earlier rows by ``1 - forget``, so that about ``1 / forget`` rows are remembered.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -270,14 +282,17 @@ class AutoContextClassifier(ContextualWrapper):
             )
         return self
 
+    @takes_context
     @inner_output()
-    def decisions(self, X: Any) -> pd.DataFrame:
+    def decisions(self, X: Any, *, context: Any = None) -> pd.DataFrame:
         """What `predict` does in each context of X, and why.
 
         Parameters
         ----------
         X : DataFrame or array of shape (n_rows, n_columns)
             With the columns of `fit`.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -304,13 +319,16 @@ class AutoContextClassifier(ContextualWrapper):
         table.insert(0, "context", self._names(np.array(list(by_context)), new).to_flat_index())
         return table
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    @takes_context
+    def predict_proba(self, X: Any, *, context: Any = None) -> np.ndarray:
         """Probabilities. A candidate of yours that has none gives 1 to the class it predicts.
 
         Parameters
         ----------
         X : DataFrame or array of shape (n_rows, n_columns)
             With the columns of `fit`.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -319,13 +337,16 @@ class AutoContextClassifier(ContextualWrapper):
         """
         return self._answers(X, self._probabilities)
 
-    def predict(self, X: Any) -> np.ndarray:
+    @takes_context
+    def predict(self, X: Any, *, context: Any = None) -> np.ndarray:
         """Each row's class, by the pipeline for its kind of context.
 
         Parameters
         ----------
         X : DataFrame or array of shape (n_rows, n_columns)
             With the columns of `fit`.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -333,14 +354,17 @@ class AutoContextClassifier(ContextualWrapper):
         """
         return self._answers(X, self._winners)
 
+    @takes_context
     @inner_output()
-    def predict_blind(self, X: Any) -> np.ndarray:
+    def predict_blind(self, X: Any, *, context: Any = None) -> np.ndarray:
         """What the best context-blind pipeline says, to measure what the context adds.
 
         Parameters
         ----------
         X : DataFrame or array of shape (n_rows, n_columns)
             With the columns of `fit`.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------

@@ -44,6 +44,7 @@ from ctxnorm.strategies.adjusting.class_shares import (
 from ctxnorm.strategies.adjusting.class_shifts import ClassShifts, Placement
 from ctxnorm.strategies.adjusting.smoothing import neighbors_by_mix, smoothed
 from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclose
+from ctxnorm.strategies.routing import takes_context
 from ctxnorm.strategies.wrapper import FitArguments, RoutingWrapper, adapt_steps
 
 METHODS = ("known", "em", "match", "none")
@@ -191,8 +192,9 @@ class ContextualAdjuster(RoutingWrapper):
         """Whether it relies on every context's holding the training mix of classes."""
         return self.method == "match"
 
+    @takes_context
     @whole_or_unfitted
-    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, context: Any = None, **fit_params: Any) -> Self:
         """Fit the classifier, and count each context's classes.
 
         Parameters
@@ -201,6 +203,8 @@ class ContextualAdjuster(RoutingWrapper):
             The features and the context columns.
         y : array of shape (n_rows,)
             The classes.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
         **fit_params
             For the `fit` of `estimator`. With ``sample_weight``, a row also counts as that many
             in the class shares. Under metadata routing, `estimator` gets what it requests, and
@@ -229,7 +233,8 @@ class ContextualAdjuster(RoutingWrapper):
             self._add_given_shares()
         return self
 
-    def adapt(self, X: Any) -> Self:
+    @takes_context
+    def adapt(self, X: Any, *, context: Any = None) -> Self:
         """Fix the corrections of contexts from unlabelled rows, so that single rows can follow.
 
         Corrections that are already fixed, by known shares or an earlier call, stay as they are.
@@ -239,6 +244,8 @@ class ContextualAdjuster(RoutingWrapper):
         ----------
         X : DataFrame or array of shape (n_rows, n_columns)
             Rows of the contexts to learn, with the columns of `fit`.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -261,7 +268,8 @@ class ContextualAdjuster(RoutingWrapper):
             self._remember_adapted(Rows.of(frame, codes).taken(was_open[codes]))
         return self
 
-    def update(self, X: Any, y: Any = None, forget: float = 0.0) -> Self:
+    @takes_context
+    def update(self, X: Any, y: Any = None, forget: float = 0.0, *, context: Any = None) -> Self:
         """Add rows to their contexts as they arrive, and fix those contexts' corrections anew.
 
         The correction is what `adapt` would find on a sample of at most 1,000 remembered rows, in
@@ -280,6 +288,8 @@ class ContextualAdjuster(RoutingWrapper):
         forget : float
             From 0 up to but not including 1. Each row multiplies the weight of its context's
             earlier rows by ``1 - forget``, so that about ``1 / forget`` rows are remembered.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -309,13 +319,16 @@ class ContextualAdjuster(RoutingWrapper):
             self._count_classes(rows.taken(is_counted), float(forget))
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    @takes_context
+    def predict_proba(self, X: Any, *, context: Any = None) -> np.ndarray:
         """The corrected probabilities.
 
         Parameters
         ----------
         X : DataFrame or array of shape (n_rows, n_columns)
             With the columns of `fit`.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -329,13 +342,16 @@ class ContextualAdjuster(RoutingWrapper):
         codes = self._encode_queries(frame, self.unseen)
         return self._corrected(*self._evidence(frame), codes)
 
-    def predict(self, X: Any) -> np.ndarray:
+    @takes_context
+    def predict(self, X: Any, *, context: Any = None) -> np.ndarray:
         """The class with the largest corrected probability.
 
         Parameters
         ----------
         X : DataFrame or array of shape (n_rows, n_columns)
             With the columns of `fit`.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------

@@ -33,6 +33,7 @@ from ctxnorm.strategies.hooks import (
     ThroughHooks,
     refuse_withdrawn_hooks,
 )
+from ctxnorm.strategies.routing import takes_context
 from ctxnorm.strategies.table_transformer import TableTransformer
 
 
@@ -174,8 +175,9 @@ class ContextualTransformer(TableTransformer):
         """
         raise NotImplementedError(f"{type(self).__name__} must define transform_context.")
 
+    @takes_context
     @whole_or_unfitted
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, context: Any = None) -> Self:
         """Learn from the training rows.
 
         Parameters
@@ -184,6 +186,8 @@ class ContextualTransformer(TableTransformer):
             The features and the context columns.
         y : array-like of shape (n_rows,), optional
             The classes, which a strategy with `needs_labels` requires.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -193,13 +197,16 @@ class ContextualTransformer(TableTransformer):
         self._worker().fit(frame, self._labels(y, frame))
         return self
 
-    def transform(self, X: Any) -> Any:
+    @takes_context
+    def transform(self, X: Any, *, context: Any = None) -> Any:
         """Transform the features.
 
         Parameters
         ----------
         X : DataFrame or array-like of shape (n_rows, n_columns)
             With the columns of `fit`. New contexts are treated as `unseen` says.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -211,7 +218,15 @@ class ContextualTransformer(TableTransformer):
             disclose(USES_ALL_ROWS)
         return self._output(X, frame, self._transform_frame(frame))
 
-    def adapt(self, X: Any) -> Self:
+    @takes_context
+    def fit_transform(
+        self, X: Any, y: Any = None, *, context: Any = None, **fit_params: Any
+    ) -> Any:
+        """`fit`, then `transform`, with the same arguments."""
+        return self.fit(X, y, **fit_params).transform(X)
+
+    @takes_context
+    def adapt(self, X: Any, *, context: Any = None) -> Self:
         """Learn the new contexts of unlabelled rows, so that single rows of them can follow.
 
         Known contexts stay as they are, except in a feature of which they had no value. Rows of
@@ -222,6 +237,8 @@ class ContextualTransformer(TableTransformer):
         ----------
         X : DataFrame or array-like of shape (n_rows, n_columns)
             With the columns of `fit`.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -247,7 +264,8 @@ class ContextualTransformer(TableTransformer):
             self._renew(np.unique(rows.codes), new, estimates, evidence)
         return self
 
-    def update(self, X: Any, y: Any = None, forget: float = 0.0) -> Self:
+    @takes_context
+    def update(self, X: Any, y: Any = None, forget: float = 0.0, *, context: Any = None) -> Self:
         """Add rows to what is known of their contexts, which may be new or from training.
 
         Other contexts, and what all contexts share, stay as they are. Time and memory do not grow
@@ -271,6 +289,8 @@ class ContextualTransformer(TableTransformer):
             From 0 up to but not including 1. Each row multiplies the weight of all its context's
             earlier rows by ``1 - forget``, so that about ``1 / forget`` rows are remembered. The
             rows of one call count equally.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------

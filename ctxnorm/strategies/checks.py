@@ -1,7 +1,11 @@
 """Looking for a strategy's faults on small made-up tables."""
 
 import copy
+import inspect
+import re
 from collections.abc import Callable
+from difflib import get_close_matches
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -9,13 +13,19 @@ import pandas as pd
 
 from ctxnorm.core.estimator_text import seeded
 from ctxnorm.core.messages import collect_warnings
+from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.disclosure import USES_NEW_ROWS, disclosures
+from ctxnorm.strategies.hooks import HOOKS
 
 _FEATURES = ["x1", "x2", "x3"]
+_DECLARATIONS = ("needs_labels", "uses_test_rows", "assumes_class_mix", "needs_known_contexts")
 
 
 def find_faults(strategy: Any) -> dict[str, Exception | None]:
     """Each fault in words, with the error that showed it, if one did."""
+    # Every other fault could follow from these.
+    if misspelt := _misspellings(type(strategy)):
+        return dict.fromkeys(misspelt)
     probe = _Probe(strategy)
     faults: dict[str, Exception | None] = {}
     with collect_warnings(), np.errstate(all="ignore"):
@@ -29,6 +39,46 @@ def find_faults(strategy: Any) -> dict[str, Exception | None]:
             if faults and check is _repeats:
                 break
     return faults
+
+
+def _misspellings(kind: type) -> list[str]:
+    """Members that nothing uses, whose names are near a hook or declaration that is not set."""
+    own: dict[str, Any] = {}
+    for base in reversed(kind.__mro__):
+        if base.__module__.partition(".")[0] not in ("ctxnorm", "sklearn", "builtins"):
+            own |= {name: member for name, member in vars(base).items() if name[:2] != "__"}
+    functions = [inspect.unwrap(getattr(kind, name)) for name in own]
+    used = {
+        name for each in filter(inspect.isfunction, functions) for name in _names(each.__code__)
+    }
+    unset = [name for name in (*HOOKS, *_DECLARATIONS) if name not in own]
+    found = []
+    for name in own:
+        # scikit-learn gives each subclass methods such as set_fit_request.
+        is_idle = name not in used and not hasattr(ContextualTransformer, name)
+        if is_idle and (meant := _meant(name, getattr(kind, name), unset)):
+            what = "hook" if meant in HOOKS else "declaration"
+            found.append(f"misspelt {what}: nothing uses {name}. Rename it to {meant}.")
+    return found
+
+
+def _names(code: CodeType) -> set[str]:
+    """The attributes that a function reads, also in its inner functions."""
+    inner = [each for each in code.co_consts if isinstance(each, CodeType)]
+    return set(code.co_names).union(*map(_names, inner))
+
+
+def _meant(name: str, member: Any, unset: list[str]) -> str | None:
+    """By its spelling, or for a method by its verb and its number of arguments."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower().strip("_")
+    alike = [each for each in unset if (each in HOOKS) == callable(member)]
+    if close := get_close_matches(words, alike, n=1, cutoff=0.8):
+        return close[0]
+    for hook in alike if inspect.isfunction(member) else ():
+        n_arguments = getattr(ContextualTransformer, hook).__code__.co_argcount
+        if words.split("_")[0] == hook.split("_")[0] and member.__code__.co_argcount == n_arguments:
+            return hook
+    return None
 
 
 class _Probe:

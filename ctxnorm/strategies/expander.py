@@ -8,13 +8,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.core.column_kinds import looks_continuous
-from ctxnorm.core.columns import Columns, as_frame, as_list, columns_at, input_names, locate
+from ctxnorm.core.columns import Columns, as_frame, as_list, columns_at, locate
 from ctxnorm.core.contexts import Bins, ContextEncoder, continuous_values
 from ctxnorm.core.messages import check_choice, listed
 from ctxnorm.kernels.moments import grouped_moments
 from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.hooks import refuse_withdrawn_hooks
 from ctxnorm.strategies.normalizing.scales import Pool
+from ctxnorm.strategies.routing import takes_context
 
 
 class ContextualExpander(ContextualTransformer):
@@ -85,8 +86,9 @@ class ContextualExpander(ContextualTransformer):
     def needs_known_contexts(self) -> bool:
         return self.joint or self.continuous is False or not as_list(self.continuous)
 
+    @takes_context
     @whole_or_unfitted
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, context: Any = None) -> Self:
         """Learn the categories, or the scale, of each context column."""
         refuse_withdrawn_hooks(type(self))
         if self._worker().overridden:
@@ -96,7 +98,7 @@ class ContextualExpander(ContextualTransformer):
             )
         check_choice("unseen", self.unseen, ("global", "error"))
         frame = as_frame(self, X, reset=True)
-        positions = locate(frame, self.context, argument="context")
+        positions = locate(frame, self._context_columns(), argument="context")
         self._joint_encoder: ContextEncoder | None = None
         if self.joint:
             self._joint_encoder = ContextEncoder(frame, positions, self.bins)
@@ -117,7 +119,8 @@ class ContextualExpander(ContextualTransformer):
             )
         return self
 
-    def transform(self, X: Any) -> Any:
+    @takes_context
+    def transform(self, X: Any, *, context: Any = None) -> Any:
         """Expand the context columns. A DataFrame gives a DataFrame with the same index."""
         frame = self._checked(X)
         # Float64 codes would widen a float32 table in the next step.
@@ -141,7 +144,7 @@ class ContextualExpander(ContextualTransformer):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the output columns."""
         check_is_fitted(self)
-        return np.array(self._names(input_names(self, input_features)), dtype=object)
+        return np.array(self._names(self._input_names(input_features)), dtype=object)
 
     def _n_one_hot(self) -> int:
         """How many 0/1 columns it makes, if they all stand for one column of categories."""

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.optimize import nnls
 from scipy.special import expit
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.scores import probabilities_of
@@ -24,6 +25,8 @@ from ctxnorm.strategies.disclosure import (
     disclose,
     disclosures,
 )
+from ctxnorm.strategies.encoding import ColumnDropper
+from ctxnorm.strategies.routing import takes_context
 from ctxnorm.strategies.wrapper import ContextualWrapper, adapt_steps
 
 #: Even odds at half a deviation, and 99 to 1 at a whole one. Nearer, an offset costs the safe
@@ -106,8 +109,9 @@ class ContextualGate(ContextualWrapper):
         self.bins = bins
         self.weights = weights
 
+    @takes_context
     @whole_or_unfitted
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, context: Any = None) -> Self:
         """Fit both classifiers.
 
         Parameters
@@ -115,6 +119,8 @@ class ContextualGate(ContextualWrapper):
         X : DataFrame or array of shape (n_rows, n_columns)
             The features and the context columns.
         y : array of shape (n_rows,)
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -124,11 +130,14 @@ class ContextualGate(ContextualWrapper):
         frame, contexts, classes = self._read_training(X, y)
         self._signs = MixSigns(self._measurements(frame), contexts, classes)
         table, labels = self._as_fitted(frame), self.classes_[classes]
-        self.safe_, self.bold_ = (clone(each).fit(table, labels) for each in (self.safe, self.bold))
+        self.safe_, self.bold_ = (
+            self._unfitted(each).fit(table, labels) for each in (self.safe, self.bold)
+        )
         self._fixed = np.full(len(self._encoder), np.nan)
         return self
 
-    def adapt(self, X: Any) -> Self:
+    @takes_context
+    def adapt(self, X: Any, *, context: Any = None) -> Self:
         """Decide for the new contexts of unlabelled rows, so that single rows of them can follow.
 
         Both classifiers are adapted too. An earlier decision stays as it is.
@@ -137,6 +146,8 @@ class ContextualGate(ContextualWrapper):
         ----------
         X : DataFrame or array of shape (n_rows, n_columns)
             With the columns of `fit`.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -153,7 +164,8 @@ class ContextualGate(ContextualWrapper):
         self._encoder.add(new)
         return self
 
-    def update(self, X: Any, y: Any = None, forget: float = 0.0) -> Self:
+    @takes_context
+    def update(self, X: Any, y: Any = None, forget: float = 0.0, *, context: Any = None) -> Self:
         """Remember rows of a context as they arrive, so that later answers in it draw on them.
 
         Later rows are judged and classified together with a sample of at most 1,000 remembered
@@ -170,6 +182,8 @@ class ContextualGate(ContextualWrapper):
         forget : float
             From 0 up to but not including 1. Each row multiplies the weight of its context's
             earlier rows by ``1 - forget``, so that about ``1 / forget`` rows are remembered.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -182,13 +196,16 @@ class ContextualGate(ContextualWrapper):
         self._fixed = np.append(self._fixed, np.full(len(new), np.nan))
         return self
 
-    def signs(self, X: Any) -> pd.DataFrame:
+    @takes_context
+    def signs(self, X: Any, *, context: Any = None) -> pd.DataFrame:
         """What the gate decides by.
 
         Parameters
         ----------
         X : DataFrame or array of shape (n_rows, n_columns)
             With the columns of `fit`.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -202,13 +219,16 @@ class ContextualGate(ContextualWrapper):
         """
         return self._looked_at(X, SIGNS).signs
 
-    def trust(self, X: Any) -> pd.Series:
+    @takes_context
+    def trust(self, X: Any, *, context: Any = None) -> pd.Series:
         """How far each context of X is trusted to suit the bold answer, from 0 to 1.
 
         Parameters
         ----------
         X : DataFrame or array of shape (n_rows, n_columns)
             With the columns of `fit`.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -218,13 +238,16 @@ class ContextualGate(ContextualWrapper):
         signs, present, *_ = self._looked_at(X, self._weights())
         return pd.Series(self._trust(signs, present), signs.index, name="trust")
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    @takes_context
+    def predict_proba(self, X: Any, *, context: Any = None) -> np.ndarray:
         """The probabilities of the classifier that each row's context gets.
 
         Parameters
         ----------
         X : DataFrame or array of shape (n_rows, n_columns)
             With the columns of `fit`.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -237,10 +260,18 @@ class ContextualGate(ContextualWrapper):
             disclose(WEIGHS_MIX)
         return gated(self._trust(signs, present)[inner], safe, bold)
 
-    def predict(self, X: Any) -> np.ndarray:
+    @takes_context
+    def predict(self, X: Any, *, context: Any = None) -> np.ndarray:
         """The class with the largest of `predict_proba`, for each row of X."""
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_[winners]
+
+    def _unfitted(self, model: Any) -> Any:
+        """A copy, which sees a context that was passed beside X only if it names a context."""
+        names_context = any(name.rpartition("__")[2] == "context" for name in model.get_params())
+        if self._beside and not names_context:
+            return make_pipeline(ColumnDropper(list(self._beside)), clone(model))
+        return clone(model)
 
     def _weights(self) -> Mapping[str, float]:
         return BY_DISTANCE if self.weights is None else self.weights

@@ -19,7 +19,7 @@ from ctxnorm.strategies.harmonizing.corrections import Corrections, Standard, co
 from ctxnorm.strategies.harmonizing.covariates import (
     AdditiveContext,
     Covariate,
-    Design,
+    CovariateTerms,
     Residuals,
     design_matrix,
     fit_effects,
@@ -28,6 +28,7 @@ from ctxnorm.strategies.harmonizing.covariates import (
     is_recoding,
 )
 from ctxnorm.strategies.hooks import AllContexts, one_context
+from ctxnorm.strategies.routing import takes_context
 
 _ROUNDING = 16 * np.finfo(np.float64).eps
 
@@ -165,6 +166,7 @@ class ContextualHarmonizer(ContextualTransformer):
     name = "harmonize"
     after = None
     _all_contexts = _HarmonizeAll
+    _later_values: KeptMoments
 
     def __init__(
         self,
@@ -234,13 +236,15 @@ class ContextualHarmonizer(ContextualTransformer):
         """Correct such rows. The covariates' effects are put back afterwards."""
         return estimate.apply(X, one_context(X))
 
-    def adapt(self, X: Any) -> Self:
+    @takes_context
+    def adapt(self, X: Any, *, context: Any = None) -> Self:
         """As `ContextualTransformer.adapt`, with the covariates' effects held fixed."""
         check_is_fitted(self)
         n_known = self.n_contexts_
         return super().adapt(X)._spare_later(X, n_known, 0.0)
 
-    def update(self, X: Any, y: Any = None, forget: float = 0.0) -> Self:
+    @takes_context
+    def update(self, X: Any, y: Any = None, forget: float = 0.0, *, context: Any = None) -> Self:
         """As `ContextualTransformer.update`, with the covariates' effects held fixed."""
         super().update(X, y, forget)
         return self._spare_later(X, self.n_contexts_ - self._n_adapted, forget)
@@ -254,8 +258,8 @@ class ContextualHarmonizer(ContextualTransformer):
         rows = Rows.of(self._matrix(frame), codes - n_trained).taken(codes >= first_code)
         if len(rows.codes):
             self._later_values = self._later_values.added(rows, forget)
-            met = np.unique(rows.codes)
-            own, met = self._later_values.of_contexts(met), met + n_trained
+            later = np.unique(rows.codes)
+            own, met = self._later_values.of_contexts(later), later + n_trained
             cells = np.zeros(self._context_estimates.shift.shape, dtype=bool)
             is_flat = (own.count >= 2) & (own.deviation() == 0)
             cells[met] = self._noted_flat(is_flat, self._encoder.known[met])
@@ -297,7 +301,7 @@ class ContextualHarmonizer(ContextualTransformer):
         X, codes = self._matrix(frame), self._learn_contexts(frame)
         is_flat = np.asarray(flat_cells(X, codes).any(axis=0))
         self._refuse_sentinels(frame, X, is_flat)
-        design = Design(self._covariates, frame, codes)
+        design = CovariateTerms(self._covariates, frame, codes)
         self._refuse_single_rows(design)
         further = self._covariates[len(design.kept) :]
         self._repeating = design.check([*self._encoder.names, *(each.name for each in further)])
@@ -430,7 +434,7 @@ class ContextualHarmonizer(ContextualTransformer):
         if positions:
             refuse_sentinels(frame, frame.columns[positions].tolist(), self.real)
 
-    def _refuse_single_rows(self, design: Design) -> None:
+    def _refuse_single_rows(self, design: CovariateTerms) -> None:
         """Removing the effect of a context of one row removes most of that row."""
         sizes, names = np.bincount(design.codes), self._encoder.names
         n_single, n_rows = np.count_nonzero(sizes == 1), len(design.codes)

@@ -1,6 +1,7 @@
 """Filling gaps from the nearest training row."""
 
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from ctxnorm.kernels.donors import donor_values
 from ctxnorm.kernels.neighbors import NeighborIndex
 from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.hooks import AllContexts
+from ctxnorm.strategies.routing import Request
 
 
 class NearestNeighborImputer(ContextualTransformer):
@@ -39,6 +41,10 @@ class NearestNeighborImputer(ContextualTransformer):
     >>> NearestNeighborImputer().fit(train).transform(test)["y"].tolist()
     [7.0]
     """
+
+    # It has no use for a context.
+    __metadata_request__fit: ClassVar[Request] = {"context": False}
+    __metadata_request__transform: ClassVar[Request] = {"context": False}
 
     assumes_class_mix = False
     _all_contexts = AllContexts

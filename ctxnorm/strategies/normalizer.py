@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from copy import copy
 from functools import reduce
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ctxnorm.classifiers.fitting import whole_or_unfitted
-from ctxnorm.core.columns import Columns, as_frame
+from ctxnorm.core.columns import Columns, as_frame, replace_features
 from ctxnorm.core.contexts import Bins, ContextEncoder, context_numbers
 from ctxnorm.core.messages import check_choice, listed, warn
 from ctxnorm.core.ranges import Ranges
@@ -52,6 +52,7 @@ from ctxnorm.strategies.normalizing.regression import (
 from ctxnorm.strategies.normalizing.scales import Scales
 from ctxnorm.strategies.normalizing.shrinkage import check_shrinkage, steadied
 from ctxnorm.strategies.normalizing.support import Support, warn_of_single_values
+from ctxnorm.strategies.routing import Request, takes_context
 
 __all__ = ["FORMS", "REGRESSORS", "ContextualNormalizer"]
 
@@ -230,6 +231,9 @@ class ContextualNormalizer(ContextualTransformer):
     [0.5, 2.0]
     """
 
+    __metadata_request__partial_fit: ClassVar[Request] = {"context": True}
+    __metadata_request__inverse_transform: ClassVar[Request] = {"context": True}
+
     name = "normalize"
     after = None
     _all_contexts = _NormalizeAll
@@ -302,12 +306,15 @@ class ContextualNormalizer(ContextualTransformer):
         """Normalize rows with one context's statistics."""
         return estimate.apply(X, one_context(X))
 
+    @takes_context
     @whole_or_unfitted
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(
+        self, X: Any, y: Any = None, *, context: Any = None, **fit_params: Any
+    ) -> Any:
         """`fit`, then `transform`, reading the columns and contexts once where that can be."""
         # A subclass may have a `fit` or a `transform` of its own.
-        if type(self) is not ContextualNormalizer or not self._uses_moments():
-            return self.fit(X, y).transform(X)
+        if fit_params or type(self) is not ContextualNormalizer or not self._uses_moments():
+            return self.fit(X, y, **fit_params).transform(X)
         frame = self._learn_columns(X)
         features = self._features_in_place(frame)
         codes = self._fit_features(frame, features)
@@ -315,7 +322,8 @@ class ContextualNormalizer(ContextualTransformer):
         return self._output(X, frame, self._hook_output(frame, scores))
 
     @available_if(_merges)
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    @takes_context
+    def partial_fit(self, X: Any, y: Any = None, *, context: Any = None) -> Self:
         """Add rows to those of earlier calls and of `fit`, as if `fit` had seen them all.
 
         Only for "zscore" and "center" without `bins`, `regressor` or `baseline`. What `adapt`
@@ -326,6 +334,8 @@ class ContextualNormalizer(ContextualTransformer):
         ----------
         X : DataFrame or array-like of shape (n_rows, n_columns)
         y : ignored
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -337,7 +347,8 @@ class ContextualNormalizer(ContextualTransformer):
         earlier = KeptMoments(self._moment_form().moments())
         return self._add_training_rows(as_frame(self, X, reset=False), earlier)
 
-    def adapt(self, X: Any) -> Self:
+    @takes_context
+    def adapt(self, X: Any, *, context: Any = None) -> Self:
         """As `ContextualTransformer.adapt`. With separate baseline rows, pass new such rows."""
         check_is_fitted(self)
         baselines.refuse_label(self.baseline, "adapt")
@@ -384,13 +395,16 @@ class ContextualNormalizer(ContextualTransformer):
             self._renew(met, encoder.known[met], estimates, later.moments)
         return self
 
-    def inverse_transform(self, X: Any) -> Any:
+    @takes_context
+    def inverse_transform(self, X: Any, *, context: Any = None) -> Any:
         """Restore the original units.
 
         Parameters
         ----------
         X : DataFrame or array-like of shape (n_rows, n_columns)
             Output that has kept its context columns.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -398,7 +412,7 @@ class ContextualNormalizer(ContextualTransformer):
         """
         if "transform_context" in self._worker().overridden:
             raise ValueError("inverse_transform cannot undo a hook that a subclass overrides.")
-        if len(self.get_feature_names_out()) < self.n_features_in_:
+        if len(self.get_feature_names_out()) < self.n_features_in_ and not self._beside:
             raise ValueError("inverse_transform needs the context columns: set keep_context=True.")
         frame = self._checked(X)
         codes, new = self._encoder.encode(frame)
@@ -412,7 +426,10 @@ class ContextualNormalizer(ContextualTransformer):
         values = _as_one_table(estimates).invert(scores, codes)
         if self._regression is not None:
             values = self._regression.scales(frame, codes).invert(values, np.arange(len(frame)))
-        return self._output(X, frame, self._with_unchanged(frame, values), inverse=True)
+        restored = replace_features(
+            frame, list(range(frame.shape[1])), self._features, self._with_unchanged(frame, values)
+        )
+        return self._like(X, restored, inverse=True)
 
     def _table(self) -> Scales:
         check_is_fitted(self)

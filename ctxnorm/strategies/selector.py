@@ -20,6 +20,7 @@ from ctxnorm.core.contexts import UNSEEN, Bins, rows_by_context
 from ctxnorm.core.messages import check_choice, check_count, listed, warn
 from ctxnorm.core.rows import content_order
 from ctxnorm.strategies.accumulator import Rows, class_codes, labels_with_gaps, take_rows
+from ctxnorm.strategies.routing import takes_context
 from ctxnorm.strategies.wrapper import FitArguments, RoutingWrapper, adapt_steps
 
 
@@ -88,8 +89,9 @@ class ContextualSelector(RoutingWrapper):
         self.min_rows = min_rows
         self.keep_context = keep_context
 
+    @takes_context
     @whole_or_unfitted
-    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, context: Any = None, **fit_params: Any) -> Self:
         """Fit the pooled classifier, then one for each context.
 
         Parameters
@@ -97,6 +99,8 @@ class ContextualSelector(RoutingWrapper):
         X : DataFrame or array-like of shape (n_rows, n_columns)
             The features and the context columns.
         y : array-like of shape (n_rows,)
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
         **fit_params
             For the `fit` of `estimator`, such as ``sample_weight``. Each classifier gets the
             values of its own rows. Under metadata routing, it gets what it requests.
@@ -124,7 +128,8 @@ class ContextualSelector(RoutingWrapper):
             )
         return self
 
-    def adapt(self, X: Any) -> Self:
+    @takes_context
+    def adapt(self, X: Any, *, context: Any = None) -> Self:
         """Take up the new contexts of unlabelled rows, so that ``unseen="error"`` accepts them.
 
         Such rows cannot fit a model, so these contexts get the pooled one until `update` brings
@@ -134,6 +139,8 @@ class ContextualSelector(RoutingWrapper):
         ----------
         X : DataFrame or array of shape (n_rows, n_columns)
             With the columns of `fit`.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -146,7 +153,8 @@ class ContextualSelector(RoutingWrapper):
         self._take_up(new, self.pooled_)
         return self
 
-    def update(self, X: Any, y: Any = None, forget: float = 0.0) -> Self:
+    @takes_context
+    def update(self, X: Any, y: Any = None, forget: float = 0.0, *, context: Any = None) -> Self:
         """Add labelled rows to their contexts as they arrive, and fit those contexts' models anew.
 
         A context's model is fitted on a sample of at most 1,000 remembered rows, once there are
@@ -166,6 +174,8 @@ class ContextualSelector(RoutingWrapper):
         forget : float
             From 0 up to but not including 1. Each row multiplies the weight of its context's
             earlier rows by ``1 - forget``, so that about ``1 / forget`` rows are remembered.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
 
         Returns
         -------
@@ -200,7 +210,8 @@ class ContextualSelector(RoutingWrapper):
         self._updated |= set(renewed)
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    @takes_context
+    def predict(self, X: Any, *, context: Any = None) -> np.ndarray:
         """Each row's answer from its context's model."""
         n_rows, routes = self._routes(X)
         labels = np.empty(n_rows, dtype=self._answer_type())
@@ -209,7 +220,8 @@ class ContextualSelector(RoutingWrapper):
         return labels
 
     @available_if(lambda self: hasattr(self._wrapped(), "predict_proba"))
-    def predict_proba(self, X: Any) -> np.ndarray:
+    @takes_context
+    def predict_proba(self, X: Any, *, context: Any = None) -> np.ndarray:
         """Probabilities with columns as `classes_`, and 0 for a class that the context lacked."""
         n_rows, routes = self._routes(X)
         probabilities = np.zeros((n_rows, len(self.classes_)))
@@ -218,7 +230,8 @@ class ContextualSelector(RoutingWrapper):
         return probabilities
 
     @available_if(lambda self: self._kind == "classifier")
-    def class_scores(self, X: Any) -> np.ndarray:
+    @takes_context
+    def class_scores(self, X: Any, *, context: Any = None) -> np.ndarray:
         """Graded scores for `ContextualAdjuster`, and -inf for a class that the context lacked."""
         n_rows, routes = self._routes(X)
         scores = np.empty((n_rows, len(self.classes_)))

@@ -24,10 +24,13 @@ from ctxnorm.core.labels import one_spelling
 from ctxnorm.core.messages import check_choice, listed
 from ctxnorm.core.ranges import Ranges
 from ctxnorm.kernels.features import LEAST_ROWS, Features
+from ctxnorm.strategies.routing import Request, TakesContext
 
 
-class TableTransformer(TransformerMixin, BaseEstimator):
+class TableTransformer(TakesContext, TransformerMixin, BaseEstimator):
     """The half of `ContextualTransformer` that knows of columns, names and containers."""
+
+    __metadata_request__transform: ClassVar[Request] = {"context": True}
 
     needs_labels: Any = False
     _continuous_remedies: ClassVar[str] = "bins, such as bins=5"
@@ -57,7 +60,7 @@ class TableTransformer(TransformerMixin, BaseEstimator):
             last, as the class name in lower case and a number: ``mypca0``, ``mypca1``.
         """
         check_is_fitted(self)
-        names = input_names(self, input_features)
+        names = self._input_names(input_features)
         if self._new_width is None:
             return names[self._kept]
         return np.array([*names[self._untouched()], *self._new_names()], dtype=object)
@@ -82,7 +85,7 @@ class TableTransformer(TransformerMixin, BaseEstimator):
     def _learn_columns(self, X: Any) -> pd.DataFrame:
         check_choice("unseen", self.unseen, UNSEEN)
         frame = as_frame(self, X, reset=True)
-        context = locate(frame, self.context, argument="context")
+        context = locate(frame, self._context_columns(), argument="context")
         passthrough = locate(frame, self.passthrough, argument="passthrough")
         dropped = set() if self.keep_context else set(context) - set(passthrough)
         everything = np.arange(frame.shape[1])
@@ -151,6 +154,17 @@ class TableTransformer(TransformerMixin, BaseEstimator):
         if names:
             raise self._encoder.continuous_error(names, n_rows, self._continuous_remedies)
 
+    def _input_names(self, given: Any) -> np.ndarray:
+        """An earlier step of a pipeline gives the names of X, without a context beside it."""
+        if given is not None and len(given) == self.n_features_in_ - len(self._beside):
+            given = [*given, *input_names(self, None)[len(given) :]]
+        return input_names(self, given)
+
+    def _as_given(self, X: Any, result: Any) -> Any:
+        if isinstance(result, pd.DataFrame) and not isinstance(X, pd.DataFrame):
+            return self._like(X, result)
+        return result
+
     def _feature_names(self) -> pd.Index:
         """The features' names, or their positions if the table had none."""
         names = getattr(self, "feature_names_in_", range(self.n_features_in_))
@@ -169,9 +183,7 @@ class TableTransformer(TransformerMixin, BaseEstimator):
     def _new_names(self) -> list[str]:
         return [f"{type(self).__name__.lower()}{at}" for at in range(self._new_width or 0)]
 
-    def _output(
-        self, X: Any, frame: pd.DataFrame, values: np.ndarray, *, inverse: bool = False
-    ) -> Any:
+    def _output(self, X: Any, frame: pd.DataFrame, values: np.ndarray) -> Any:
         if self._kept == self._features and not isinstance(X, pd.DataFrame):
             return values
         if self._new_width is None:
@@ -179,14 +191,15 @@ class TableTransformer(TransformerMixin, BaseEstimator):
         else:
             new = pd.DataFrame(values, index=frame.index, columns=self._new_names(), copy=False)
             table = pd.concat([frame.iloc[:, self._untouched()].rename(columns=str), new], axis=1)
-        return self._like(X, table, inverse=inverse)
+        return self._like(X, table)
 
     def _like(self, X: Any, table: pd.DataFrame, *, inverse: bool = False) -> Any:
         if isinstance(X, pd.DataFrame):
             # As in scikit-learn, names that `fit` did not see are not handed on.
             is_named = isinstance(X.columns[0], str)
             if is_named and not (hasattr(self, "feature_names_in_") or self._other_names):
-                return table.set_axis(self.get_feature_names_out(), axis=1)
+                names = self._input_names(None) if inverse else self.get_feature_names_out()
+                return table.set_axis(names, axis=1)
             return table
         # scikit-learn would give all columns of an array one type. It leaves an inverse alone.
         return table.copy() if asks_for_table(self) and not inverse else as_array(table)

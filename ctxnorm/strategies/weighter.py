@@ -17,6 +17,7 @@ from ctxnorm.kernels.rescaling import rescaled
 from ctxnorm.strategies.base import ContextualTransformer
 from ctxnorm.strategies.hooks import AllContexts, EstimateList
 from ctxnorm.strategies.normalizing.scales import Summary
+from ctxnorm.strategies.routing import takes_context
 
 # How many times the largest other weight a perfect separator gets, in place of infinity.
 _SEPARATOR_LEAD = 10.0
@@ -130,12 +131,15 @@ class ContextualWeighter(ContextualTransformer):
         """Multiply rows by one context's weights."""
         return X * estimate
 
+    @takes_context
     @whole_or_unfitted
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(
+        self, X: Any, y: Any = None, *, context: Any = None, **fit_params: Any
+    ) -> Any:
         """`fit`, then `transform`, reading the columns and contexts once."""
         # A subclass may have hooks, a `fit` or a `transform` of its own.
-        if type(self) is not ContextualWeighter:
-            return self.fit(X, y).transform(X)
+        if fit_params or type(self) is not ContextualWeighter:
+            return self.fit(X, y, **fit_params).transform(X)
         frame = self._learn_columns(X)
         labels, features = self._labels(y, frame), self._features_in_place(frame)
         codes = self._learn_contexts(frame, narrow=True)

@@ -28,14 +28,19 @@ from ctxnorm.strategies.accumulator import (
     class_codes,
     labels_with_gaps,
 )
+from ctxnorm.strategies.routing import Request, TakesContext, takes_context
 
 
-class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class ContextualWrapper(TakesContext, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Reads the context, and hands the other columns to the wrapped classifier.
 
     Rows that arrive after `fit` are kept as the user gave them, since a wrapped classifier may
     read any column. Of the training rows, only their number in each context is kept.
     """
+
+    __metadata_request__predict: ClassVar[Request] = {"context": True}
+    __metadata_request__predict_proba: ClassVar[Request] = {"context": True}
+    __metadata_request__score: ClassVar[Request] = {"context": True}
 
     # As in `ContextualTransformer`.
     assumes_class_mix: Any = False
@@ -51,6 +56,11 @@ class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         return self._encoder.labels()
 
+    @takes_context
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, context: Any = None) -> float:
+        """The accuracy of `predict`, which gets X and `context`."""
+        return float(super().score(X, y, sample_weight))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = get_tags(self._wrapped()).input_tags.allow_nan
@@ -58,6 +68,17 @@ class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(upgraded_wrapper(state))
+
+    def _check_beside(self) -> None:
+        super()._check_beside()
+        # Such a step requests the context, and would silently take all rows for one.
+        for name, step in self.get_params().items():
+            if isinstance(step, TakesContext) and vars(step).get("context", ()) is None:
+                raise ValueError(
+                    f"{type(self).__name__} does not pass a context beside X on to its step "
+                    f"{name!r}: put that step before it in a pipeline, or make the context a "
+                    "column of X."
+                )
 
     def _wrapped(self) -> Any:
         return (
@@ -70,7 +91,7 @@ class ContextualWrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """The table, and each row's context as a code and its target."""
         frame = as_frame(self, X, reset=True)
         targets = self._read_targets(y, len(frame))
-        positions = locate(frame, self.context, argument="context")
+        positions = locate(frame, self._context_columns(), argument="context")
         self._features = [at for at in range(frame.shape[1]) if at not in positions]
         if not self._features:
             raise ValueError(f"X is all context, with n_features = {frame.shape[1]}.")
@@ -190,7 +211,7 @@ class RoutingWrapper(ContextualWrapper):
     to a wrapped classifier that takes none.
     """
 
-    __metadata_request__fit: ClassVar[dict[str, Any]] = {"sample_weight": None}
+    __metadata_request__fit: ClassVar[Request] = {"sample_weight": None}
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Tell scikit-learn that `fit` takes what the wrapped classifier's `fit` requests.

@@ -111,7 +111,7 @@ def within_contexts(design: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return np.asarray(design - (membership(codes) @ design / np.bincount(codes)[:, None])[codes])
 
 
-class Design:
+class CovariateTerms:
     """The covariates' terms in the training rows, beside what the contexts can mimic of them."""
 
     def __init__(
