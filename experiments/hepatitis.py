@@ -8,11 +8,12 @@ import sys
 from pathlib import Path
 
 from ctxnorm.jobs.reproduce.paper import HEPATITIS, HEPATITIS_LONG
+from ctxnorm.jobs.reproduce.result import reproduction
 
 RESULTS = Path(__file__).resolve().parents[1] / "results"
 
 if __name__ == "__main__":
-    for study in (HEPATITIS, HEPATITIS_LONG):
-        result = study.run(jobs=2)
-        print(study.describe(result), end="\n\n")
+    runs = [(study, study.run(jobs=2)) for study in (HEPATITIS, HEPATITIS_LONG)]
+    print(reproduction(runs))
+    for study, result in runs:
         study.save(result, Path(sys.argv[1]) if len(sys.argv) > 1 else RESULTS)
