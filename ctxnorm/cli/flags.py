@@ -88,7 +88,8 @@ COMPARING = [
     flag(
         "classifier",
         "NAME",
-        "nn, mlr, logistic, cascade, auto, or an import path such as 'sklearn.svm.SVC(C=10)'. "
+        "nn, mlr, logistic, cascade, lda, qda, svm, svm10, tree, boosting, a blend such as "
+        "svm+qda, auto, or an import path such as 'sklearn.svm.SVC(C=10)'. "
         "By default nn and mlr. May repeat.",
         Texts,
     ),
