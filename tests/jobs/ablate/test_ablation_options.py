@@ -123,7 +123,7 @@ def test_the_command_takes_a_regressor_and_a_baseline_file(command):
     shared = "engines.csv --target label --context site --split part --baseline-file healthy.csv"
     regressor = "--regressor sklearn.linear_model.Ridge(alpha=0.1)"
     line = f"ablate {shared} {regressor} --classifier nn --strategy normalize --out out"
-    assert "nn, normalize: Helped" in command(line).out
+    assert "nn, normalize: Helped" in command(line, "--verbose").out
     assert row(load_result("out"), "normalize")["accuracy"] > 0.9
 
     assert command(f"normalize {shared} --regressor linear --out normal.csv").code == 0
