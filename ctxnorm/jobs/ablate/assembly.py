@@ -104,7 +104,8 @@ def _findings(
         tests = pd.concat([tests, deciding_tests(cases, scores)], ignore_index=True)
     contexts = tested_contexts(problem, splits)
     weighed = [case for case in cases if case.key in planned or not planned]
-    answer = overall_answer(weighed, scores, grid, contexts)._asdict() | {"contexts": contexts}
+    answer = overall_answer(weighed, scores, grid, contexts)._asdict()
+    answer["contexts"] = contexts
     advised = answer.pop("advised")
     # Only where a row's answer depends on the other test rows can their classes matter.
     if advised is not None and outcome.statements[advised] & {USES_NEW_ROWS, USES_ALL_ROWS}:

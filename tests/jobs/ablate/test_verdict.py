@@ -118,7 +118,7 @@ def test_falling_below_the_blind_twin_is_said(measure, scores, end):
 
 
 def test_known_contexts_are_named_and_need_no_other_rows():
-    result, _ = run(sites(12, 20, shift=50), strategy="normalize")
+    result, _ = run(sites(4, 60, shift=6), strategy="normalize")
     assert result.answer.startswith("Using site helps in contexts seen in training")
     assert "fewer_classes" not in result.run["answer"]
 
