@@ -14,13 +14,14 @@ from sklearn.neighbors import NearestNeighbors
 
 from ctxnorm.core.column_kinds import text_columns
 from ctxnorm.core.columns import named_by_text
-from ctxnorm.core.rows import cell_hashes
+from ctxnorm.core.rows import cell_hashes, row_hashes
 
 _FEWEST_ROWS = 12
 _FEWEST_COLUMNS, _MOST_COLUMNS, _MOST_CELLS = 8, 48, 1_000_000
 
 # Equal rows are taken for copies where chance would give under this share of them.
 _CHANCE_SHARE = 0.1
+_MOST_COMPARED = 300
 # A near-copy is at most this share of the way to the next row that is none.
 _NEAR = 0.2
 _NEIGHBOURS, _PROBES = 12, 200
@@ -105,9 +106,10 @@ def find_dependence(
     for name, column in [] if ids is None else ids.items():
         # Rows without an id have nothing in common.
         codes = _combined(_codes(column.astype(str), len(frame)), _apart(column.isna().to_numpy()))
-        if holds_one_class_each(codes, contexts if y is None else labels):
+        subjects = _subjects(codes, contexts if y is None else labels)
+        if subjects is not None:
             what = "context" if y is None else "outcome" if is_numeric else "class"
-            found[f"Each value of {name!r} holds one {what}, or nearly each"] = codes
+            found[f"Each value of {name!r} holds one {what}, or nearly each"] = subjects
             break
     if not found:
         return None
@@ -120,21 +122,24 @@ def find_dependence(
     return Dependence(np.argsort(order)[units], list(found)[-1], originals)
 
 
-def holds_one_class_each(names: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether the rows of each name nearly always share a class, as those of a patient do.
+def _subjects(names: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
+    """The names as units, if the rows of each nearly always share a class, as a patient's do.
 
-    Both are codes from 0. Every class needs two names, so that one can be tested on the other.
+    Both are codes from 0. A class with a single name, such as a pooled quality control, could not
+    both train and be tested, so its rows stay apart.
     """
     n_pairs = _n_equal_pairs(names)
     cells = _combined(names, labels)
     if n_pairs < _FEWEST_ROWS or names.max() < 3:
-        return False
+        return None
     agreement = _n_equal_pairs(cells) / n_pairs
     chance = _n_equal_pairs(labels) / _n_equal_pairs(np.zeros_like(labels))
-    names_of_class = np.bincount(labels[np.unique(cells, return_index=True)[1]])
-    # The values of an outcome are as many as the names, and need not repeat.
-    can_train = names_of_class.min() >= 2 or len(names_of_class) > max(10, names.max() / 2)
-    return bool(can_train and 1 - agreement < 0.1 * (1 - chance))
+    if 1 - agreement >= 0.1 * (1 - chance):
+        return None
+    is_alone = np.bincount(labels[np.unique(cells, return_index=True)[1]]) < 2
+    if len(is_alone) > max(10, names.max() / 2):
+        return names  # The values of an outcome are as many as the names, and need not repeat.
+    return _combined(names, _apart(is_alone[labels])) if (~is_alone).sum() >= 2 else None
 
 
 def copy_codes(frame: pd.DataFrame, labels: np.ndarray) -> np.ndarray | None:
@@ -143,19 +148,23 @@ def copy_codes(frame: pd.DataFrame, labels: np.ndarray) -> np.ndarray | None:
     Rows of a few discrete columns are often equal by chance, and are independent all the same.
     """
     codes, chance = labels, float(_n_equal_pairs(labels))
-    for _, column in frame.items():
+    # Of a wide table, some columns are enough to say what chance would give.
+    some = frame.iloc[:, :: 1 + frame.shape[1] // _MOST_COMPARED]
+    for _, column in some.items():
         own = pd.factorize(column, use_na_sentinel=False)[0]
         codes = _combined(codes, own)
         if codes.max() + 1 == len(frame):
             return None
         chance *= ((np.bincount(own) / len(frame)) ** 2).sum()
+    if some.shape[1] < frame.shape[1]:
+        codes = _combined(codes, pd.factorize(row_hashes(cell_hashes(frame)))[0])
     sizes = np.bincount(codes)
     if len(sizes) >= 2 * _FEWEST_ROWS and np.gcd.reduce(sizes) > 1:
         return codes  # The whole table was written several times.
     # A row that is far more frequent than the others, such as one of zeros, is a usual value.
     is_usual = sizes[codes] > max(10, 5 * np.median(sizes))
     codes = _combined(codes, _apart(is_usual))
-    if chance >= _CHANCE_SHARE * _n_equal_pairs(codes) or _often_nearly_agree(frame, codes):
+    if chance >= _CHANCE_SHARE * _n_equal_pairs(codes) or _often_nearly_agree(some, codes):
         return None
     return codes
 

@@ -29,7 +29,13 @@ from ctxnorm.core.labels import as_text
 from ctxnorm.core.messages import listed, nearest_names, warn
 from ctxnorm.core.names import folded, matching_names
 from ctxnorm.core.rows import Timeline, make_timeline
-from ctxnorm.core.screening import code_columns, id_columns, refuse_sentinels, target_copies
+from ctxnorm.core.screening import (
+    code_columns,
+    id_columns,
+    refuse_sentinels,
+    subject_numbers,
+    target_copies,
+)
 from ctxnorm.core.target import (
     class_labels,
     class_named,
@@ -402,7 +408,10 @@ def _measured(
     if roles.target is not None:
         copies, _ = target_copies(frame, features, frame[roles.target], is_numeric=is_numeric)
         features = leave_out(copies, f"a copy of the target {roles.target!r}")
-    features = leave_out(id_columns(frame, features, contexts, share), "a row id or another id")
+    ids = id_columns(frame, features, contexts, share)
+    if roles.target is not None and not is_numeric:
+        ids += subject_numbers(frame, _without(features, ids), frame[roles.target])
+    features = leave_out(ids, "a row id or another id")
     if use.rewrites or use is Use.AUDIT:
         codes = code_columns(frame, features, by_name_only=use is Use.NORMALIZE)
         features = leave_out(codes, "the codes of categories")

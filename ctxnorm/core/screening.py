@@ -5,6 +5,7 @@ Each rule first rules out most columns at once, so that a wide table costs littl
 
 import re
 from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,9 @@ _SUBJECTS = (
 )
 # These are matched with a name's words in lower case, joined by single spaces.
 _ID_NAME = re.compile(
-    rf"(.* )?(id|uid|mrn|barcode)|id .*|u?({_SUBJECTS}|study|visit) ?(id|no|nr|num|number|index)"
-    r"|subject|patient|participant|trial|((run|injection|inj|acquisition|sample) ?)order"
+    rf"(.* )?(id|uid|mrn|barcode)|id .*|u?({_SUBJECTS}|study|visit) ?(id|no|nr|num|number|index|rep)"
+    r"|subject|patient|participant|trial|replicate"
+    r"|((run|injection|inj|acquisition|sample) ?)order"
 )
 _VAGUE_ID_NAME = re.compile(rf"(.* )?(index|row|unnamed|order)( .*)?|{_SUBJECTS}|run|[re]id")
 _CLASS_NAME = re.compile(
@@ -91,6 +93,31 @@ def _is_numbering(column: pd.Series, contexts: np.ndarray, share: float) -> bool
     return bool(is_dense and own["count"].equals(own["nunique"]) and own["count"].median() >= 4)
 
 
+def subject_numbers(frame: pd.DataFrame, names: list[str], target: pd.Series) -> list[str]:
+    """The columns that number many subjects from 0 or 1, each with several rows of one class."""
+    classes = pd.factorize(target)[0]
+    rows = _spaced_rows(len(frame))
+    rows = rows[classes[rows] >= 0]
+
+    def fixes_class(values: np.ndarray) -> np.ndarray:
+        order = np.argsort(values, axis=0, kind="stable")
+        is_tied = np.diff(np.take_along_axis(values, order, axis=0), axis=0) == 0
+        has_two_classes = is_tied & (np.diff(classes[rows][order], axis=0) != 0)
+        is_numbering = ~((values % 1 > 0) | (values < 0) | (values > len(frame))).any(axis=0)
+        return np.asarray(is_numbering & ~has_two_classes.any(axis=0))
+
+    found = []
+    for name in _screened(frame, names, rows, fixes_class) if classes.max() > 0 else []:
+        column = frame[name][classes >= 0]
+        n_values = column.nunique()
+        is_many = max(_MOST_CODES, 2 * (classes.max() + 1)) < n_values <= column.count() / 3
+        if is_many and _holds_whole_numbers(column) and column.min() in (0, 1):
+            is_dense = column.max() < 1.25 * n_values
+            if is_dense and target[classes >= 0].groupby(column).nunique().max() == 1:
+                found.append(name)
+    return found if len(found) < len(names) else []
+
+
 def code_columns(frame: pd.DataFrame, names: list[str], *, by_name_only: bool) -> list[str]:
     """Those of the named columns whose few whole numbers stand for categories, such as a diagnosis.
 
@@ -103,7 +130,12 @@ def code_columns(frame: pd.DataFrame, names: list[str], *, by_name_only: bool) -
 
     named = [name for name, words in _in_words(names).items() if _CLASS_NAME.fullmatch(words)]
     suspects = _screened(frame, named if by_name_only else names, _spaced_rows(len(frame)), has_few)
-    counts = {name: frame[name].nunique() for name in suspects if _holds_whole_numbers(frame[name])}
+    numbers = frame[suspects].select_dtypes("number")
+    values = np.sort(numbers.to_numpy(np.float64, na_value=np.nan), axis=0)
+    with np.errstate(invalid="ignore"):
+        n_values = 1 + (np.diff(values, axis=0) > 0).sum(axis=0)
+        is_whole = ~(values % 1 > 0).any(axis=0)
+    counts = dict(zip(numbers.columns[is_whole], n_values[is_whole], strict=True))
     binary = [name for name, count in counts.items() if count == 2 and len(frame) >= 4]
     graded = [name for name, n in counts.items() if 2 < n <= min(_MOST_CODES, len(frame) / 3)]
     codes = {name for name in named if 2 <= counts.get(name, 0) <= _MOST_CODES}
@@ -285,5 +317,9 @@ def _screened(
     values = frame.iloc[rows][plain].to_numpy(np.float64)
     with np.errstate(all="ignore"):
         passes = rule(values) | has_long_numbers(values)
-    failed = {plain[at] for at in np.flatnonzero(~passes)}
+    if passes.any():
+        # A column of one value, or of none, passes most rules and is none of these kinds.
+        whole = frame[list(compress(plain, passes))].to_numpy(np.float64)
+        passes[passes] = (np.fmin.reduce(whole) < np.fmax.reduce(whole)) | has_long_numbers(whole)
+    failed = set(compress(plain, ~passes))
     return [name for name in names if name not in failed]

@@ -105,3 +105,15 @@ def test_a_covariate_and_an_outcome_are_checked_too():
 
 def test_a_batch_of_zeros_is_left_to_the_harmonizer():
     assert left_out(Use.HARMONIZE, v=np.where(ROWS < 30, 0, 55 + NOISE)) == []
+
+
+def test_the_numbers_of_subjects_with_one_class_each_are_ids_and_make_groups():
+    cow = 1 + ROWS % 20
+    table = TABLE.assign(cow=cow, y=np.where(cow == 1, "QC", np.where(cow < 11, "C", "S")))
+    assert left_out(Use.HARMONIZE, table, score=RANDOM.integers(20, size=N)) == ["cow"]
+    named = table.drop(columns="y").rename(columns={"cow": "Sample_Rep"})
+    assert left_out(Use.HARMONIZE, named, None) == ["Sample_Rep"]
+    with collect_warnings():
+        groups = resolve(table, Request(target="y", context="site"), Use.FIT).groups
+    # Nineteen cows, and each of the six quality controls.
+    assert len(groups.categories) == 25

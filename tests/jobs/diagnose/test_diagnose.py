@@ -145,6 +145,7 @@ def test_error_rate_on_correlated_noise_with_screened_partners(monkeypatch):
 
 def test_repeated_measurements_are_tested_as_groups():
     frame = noise_table("groups", np.random.default_rng(0)).sample(frac=1, random_state=0)
+    frame["g"] += 100
     table = diagnose(frame, target="y")
     assert table.attrs["notes"][0].startswith("Each value of 'g' holds one class")
     assert set(table["role"]) == {"irrelevant"}
