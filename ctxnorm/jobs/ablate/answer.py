@@ -154,7 +154,9 @@ class _Weighing:
     def _gain(self, key: Key, over: Key, alpha: float) -> str:
         estimate = self.scores.compare(key, over, None, alpha)
         value, low, high = map(self.measure.shown_gain, estimate[:3])
-        return f"{value} {self.measure.gain_unit} (95% interval {low} to {high})"
+        # Of a loss, a bare +0.6 would read as more of it.
+        lead = "a gain of " * (self.measure.sign < 0)
+        return f"{lead}{value} {self.measure.gain_unit} (95% interval {low} to {high})"
 
     def _name(self, key: Key) -> str:
         classifier, variant = key

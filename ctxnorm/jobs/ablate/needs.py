@@ -49,12 +49,11 @@ class FewerClasses(NamedTuple):
         if self.one is None:
             return f"{need}, with {mix}: with {one} it fails."
         lowest = min(measure.sign * each for each in (self.one, self.half) if each is not None)
-        if lowest >= measure.sign * self.blind:
-            return f"{need}, and still has {measure.shown(self.one)} with {one}."
+        need += f", with {mix}" * bool(lowest < measure.sign * self.blind)
         half = "" if self.half is None else f" ({measure.shown(self.half)} with half of them)"
         beside = "worse than" if measure.sign * (self.one - self.blind) < 0 else "against"
         return (
-            f"{need}, with {mix}: with {one} it has {measure.shown(self.one)}{half}, {beside} "
+            f"{need}: with {one} it has {measure.shown(self.one)}{half}, {beside} "
             f"{measure.shown(self.blind)} without the context."
         )
 

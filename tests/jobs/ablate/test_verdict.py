@@ -108,7 +108,7 @@ def test_advice_for_new_contexts_says_what_one_class_a_call_would_cost():
     ("measure", "scores", "end"),
     [
         ("accuracy", (0.13, 0.5, 0.6), "13.0% (50.0% with half of them), worse than 60.0% without"),
-        ("accuracy", (0.7, 0.8, 0.6), "and still has 70.0% with one class in each."),
+        ("accuracy", (0.7, 0.8, 0.6), "70.0% (80.0% with half of them), against 60.0% without"),
         ("log_loss", (0.9, None, 0.6), "it has 0.900, worse than 0.600 without"),
         ("accuracy", (None, None, 0.6), "with one class in each it fails."),
     ],
