@@ -51,6 +51,7 @@ _INTERVALS = 5
 # A column with no more values than this names sites or kinds, and not subjects.
 _FEW_IDS = 10
 _MOST_SORT_KEYS = 20
+_MOST_DIAGNOSED = 60_000
 _TRIAL_NAME = re.compile(r"(?i)trial|subject|session|recording|block|^(run|rep)")
 #: What stands in for the classes of a numeric outcome, in weights, folds and warnings.
 OUTCOME_INTERVALS = 5
@@ -172,6 +173,11 @@ def resolve(table: Any, request: Request, use: Use, *, share: float = 1.0) -> Re
     """
     frame = named_by_text(table).reset_index(drop=True)
     roles, n_given, references = _named_roles(frame, request, use), len(frame), None
+    if use is Use.DIAGNOSE and len(roles.features) > _MOST_DIAGNOSED:
+        raise ValueError(
+            f"{len(roles.features):,} columns pass the limit of {_MOST_DIAGNOSED:,}: choose some "
+            "with features (--features)."
+        )
     if request.drop_baseline:
         frame, references = _part_references(frame, roles, request.baseline)
     if not use.rewrites:

@@ -28,7 +28,8 @@ _SUBJECTS = (
 )
 # These are matched with a name's words in lower case, joined by single spaces.
 _ID_NAME = re.compile(
-    rf"(.* )?(id|uid|mrn|barcode)|id .*|u?({_SUBJECTS}|study|visit) ?(id|no|nr|num|number|index|rep)"
+    rf"(.* )?(id|uid|mrn|barcode)|id .*|u?({_SUBJECTS}|study|visit)"
+    r" ?(id|no|nr|num|number|index|rep)"
     r"|subject|patient|participant|trial|replicate"
     r"|((run|injection|inj|acquisition|sample) ?)order"
 )

@@ -24,7 +24,6 @@ FEW_VALUES = 10
 #: How many intervals stand in for the categories of a measurement.
 INTERVALS = 5
 _FEWEST_ROWS_A_CODE = 5
-MOST_COLUMNS = 60_000
 MOST_CLASSES = 200
 MOST_CATEGORIES_IN_ALL = 200_000
 _FEWEST_ROWS = 5
@@ -228,11 +227,6 @@ def read_sample(table: ResolvedTable) -> Sample:
     """The classes, the context and the features of a table, within the limits of a diagnosis."""
     frame, roles = table.frame, table.roles
     target, context = roles.target, roles.context
-    if len(roles.features) > MOST_COLUMNS:
-        raise ValueError(
-            f"{len(roles.features):,} columns pass the limit of {MOST_COLUMNS:,}: choose some with "
-            "features (--features)."
-        )
     refuse_measurement(frame[target], "diagnose needs classes, but `ctxnorm ablate` regresses it")
     classes = pd.factorize(class_labels(frame[target], forced=True), sort=True)[0]
     if classes.max() >= MOST_CLASSES:
