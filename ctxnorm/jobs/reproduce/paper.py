@@ -69,7 +69,10 @@ class PaperStudy:
 
     def run(self, **changes: Any) -> AblationResult:
         """Run the study. Keywords replace or add to its arguments of `ablate`."""
-        result = ablate(self.load(), **self.arguments | changes)
+        # The paper named its combination in advance, so that is the answer's own test.
+        is_as_planned = not changes.keys() & {"classifier", "strategy"}
+        planned = {"planned": ("nn", ALL_THREE)} if is_as_planned else {}
+        result = ablate(self.load(), **self.arguments | planned | changes)
         if changes.keys() <= {"jobs", "progress"}:
             result.run["command"] = f"ctxnorm reproduce {self.data}"
         return result

@@ -41,7 +41,7 @@ def committed(name):
 
 @pytest.mark.parametrize("study", [VOWEL, HEPATITIS], ids=lambda study: study.name)
 def test_committed_tables_are_what_the_code_gives(study):
-    # Cascade-correlation amplifies rounding, so its rows differ between machines.
+    # Cascade-correlation is slow, and has a sample of its own below.
     fresh = study.run(classifier=["nn", "mlr"])
     for name in ("table", "tests", "effects", "verdicts"):
         stored = getattr(committed(study.name), name).query("classifier != 'cascade'")
@@ -49,6 +49,23 @@ def test_committed_tables_are_what_the_code_gives(study):
         both = (stored.reset_index(drop=True), getattr(fresh, name))
         both = (each.drop(columns="p_overall", errors="ignore") for each in both)
         pd.testing.assert_frame_equal(*both, check_dtype=False, rtol=1e-6)
+
+
+def test_the_committed_cascade_answers_as_this_processor_does():
+    fresh = VOWEL.run(classifier="cascade", classifier_seeds=1, strategy="normalize").predictions
+    wanted = "classifier == 'cascade' and seed == 0 and variant in ('none', 'normalize')"
+    ours, stored = (
+        each.query(wanted)["predicted"].tolist()
+        for each in (fresh, committed(VOWEL.name).predictions)
+    )
+    assert len(ours) == 2 * 462
+    assert ours == stored
+
+
+def test_each_study_answers_by_the_papers_own_combination():
+    planned = [["nn", "normalize+weight+expand"]]
+    assert [committed(study.name).run["design"]["planned"] for study in STUDIES] == [planned] * 3
+    assert committed(VOWEL.name).run["answer"]["verdict"] == "helped"
 
 
 def test_the_long_study_is_what_the_code_gives_on_a_sample_of_its_splits():
