@@ -9,7 +9,8 @@ a chi-squared test of their Mahalanobis distance gives p >= 0.05. The grid and t
 before the first run. Nothing here chooses the reading that `ctxnorm reproduce` uses.
 
 The steps are written again in NumPy, for all splits at once, since most readings are no settings
-of `ablate` and some leak. The first choices in `GRID` give the counts of `ctxnorm reproduce`.
+of `ablate` and some leak. The first choices in `GRID` give the counts of `ctxnorm reproduce`,
+except that distances which differ only by rounding tie here. That changes one answer in 200 splits.
 """
 
 import sys

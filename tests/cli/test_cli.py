@@ -41,7 +41,7 @@ def test_ablate_on_the_vowel_file_gives_the_papers_counts(command):
 
 
 def test_normalizing_penguins_by_island_hurts_and_report_redraws_it(command):
-    code, out, err = command(f"{PENGUINS} --classifier nn --out out")
+    code, out, err = command(f"{PENGUINS} --classifier nn --verbose --out out")
     assert code == 0
     assert "nn, normalize: Hurt - normalization hurts" in out
     assert "Warning: The class mix differs" in err
