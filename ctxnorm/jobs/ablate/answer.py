@@ -91,15 +91,25 @@ class _Weighing:
         losers = [c for c in self.rivals if p_of_gain(c.gains[c.twin], -1) <= self.alpha]
         if hopeful := [case for case in self.rivals if case.p_helped <= ALPHA]:
             return self._undecided(max(hopeful, key=lambda case: self._merit(case.key)))
-        gain = self._gain(best.key, self._bar(best), self.alpha)
+        shortfall = self._shortfall(best)
         if len(losers) == len(self.rivals):
-            found = f"Using {context} hurts {self.where}: at best it gives {gain}."
+            found = f"Using {context} hurts {self.where}: {shortfall}."
             return self._without_context(HURT, found)
-        found = f"No gain from {context} was found {self.where}: at best it gives {gain}"
+        found = f"No gain from {context} was found {self.where}: {shortfall}"
         if losers:
             worst = min(losers, key=lambda case: case.gains[case.twin].value)
             found += f", and {self._name(worst.key)} hurts"
         return self._without_context(NO_EVIDENCE, f"{found}.")
+
+    def _shortfall(self, best: Case) -> str:
+        """What the best case gains over a row that it is not shown to beat."""
+        is_single = len(self.rivals) == 1
+        beats_twin = p_of_gain(best.gains[best.twin]) <= self.alpha
+        over = best.twin if is_single and not beats_twin else self._bar(best)
+        text = f"it gives {self._gain(best.key, over, self.alpha)}"
+        if over != best.twin:
+            text += f" over {self._name(over)}"
+        return text if is_single else f"at best {text}"
 
     def _helped(self, case: Case, p_overall: dict[Key, float]) -> Answer:
         # Holm's correction asks less of a variant once stronger ones have passed.

@@ -66,6 +66,9 @@ def test_each_study_answers_by_the_papers_own_combination():
     planned = [["nn", "normalize+weight+expand"]]
     assert [committed(study.name).run["design"]["planned"] for study in STUDIES] == [planned] * 3
     assert committed(VOWEL.name).run["answer"]["verdict"] == "helped"
+    long = committed(HEPATITIS_LONG.name)
+    gain = long.verdicts.set_index(["classifier", "variant"])["gain"][tuple(planned[0])]
+    assert f": it gives {100 * gain:+.1f} points" in long.answer
 
 
 def test_the_long_study_is_what_the_code_gives_on_a_sample_of_its_splits():
