@@ -26,6 +26,7 @@ results: .venv/installed
 	$(BIN)/ctxnorm reproduce --out results
 	$(BIN)/python experiments/spirals.py
 	$(BIN)/python experiments/iris.py
+	$(BIN)/python experiments/hepatitis_readings.py
 	$(BIN)/python experiments/doc_tables.py
 
 # One part, or small sizes: make bench BENCH="search --quick"

@@ -74,7 +74,10 @@ def test_workers_and_a_cluster():
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_each_estimator(kind):
-    model = kind()
+    if kind is ctxnorm.SkadaStrategy:
+        pytest.importorskip("skada")
+    sides = [ctxnorm.Discriminant()] * 2 if kind is ctxnorm.ContextualGate else []
+    model = kind(*sides)
     if "context" in model.get_params():
         model.set_params(context="site")
     model.fit(TABLE, Y)
