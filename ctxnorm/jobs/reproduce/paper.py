@@ -72,7 +72,8 @@ class PaperStudy:
         # The paper named its combination in advance, so that is the answer's own test.
         is_as_planned = not changes.keys() & {"classifier", "strategy"}
         planned = {"planned": ("nn", ALL_THREE)} if is_as_planned else {}
-        result = ablate(self.load(), **self.arguments | planned | changes)
+        arguments: dict[str, Any] = self.arguments | planned | changes
+        result = ablate(self.load(), **arguments)
         if changes.keys() <= {"jobs", "progress"}:
             result.run["command"] = f"ctxnorm reproduce {self.data}"
         return result
