@@ -8,12 +8,13 @@ import io
 import math
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib.style
 import numpy as np
+import pandas as pd
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -183,6 +184,35 @@ def label_columns(axes: Axes, at: np.ndarray, names: list[str], *, room: int) ->
     """Tick labels along the bottom, upright if they need more than `room` characters."""
     is_crowded = len(names) * (max(map(len, names)) + 1) > room
     axes.set_xticks(at, names, rotation=90 if is_crowded else 0, fontsize=8)
+
+
+@styled()
+def reliability_figure(
+    curves: Mapping[str, Mapping[str, pd.DataFrame]], colours: Mapping[str, str] | None = None
+) -> Figure:
+    """A panel for each title, with a line for each of its named `reliability_table`s.
+
+    The titles are shown as they are, so pass them through `literal`. By default the names take
+    the colours of the palette, and the same one in every panel.
+    """
+    names = list(dict.fromkeys(name for own in curves.values() for name in own))
+    figure, grid = panels(len(curves), 3.1, most_columns=3, sharex=True, sharey=True)
+    for axes, (title, own) in zip(grid, curves.items(), strict=True):
+        axes.plot([0, 100], [0, 100], color=GREY, linewidth=0.6, zorder=0)
+        for name, table in own.items():
+            turn, at = divmod(names.index(name), len(PALETTE))
+            colour = PALETTE[at] if colours is None else colours[name]
+            x, y = 100 * table["confidence"], 100 * table["accuracy"]
+            dashes = ("-", "--", ":")[turn % 3]
+            axes.plot(x, y, color=colour, lw=0.9, ls=dashes, label=literal(name, limit=24))
+            sizes = 4 + 140 * table["rows"] / table["rows"].sum()
+            axes.scatter(x, y, s=sizes, color=colour, alpha=0.75, linewidths=0, clip_on=False)
+        axes.set_title(title, fontsize=9)
+        axes.set(xlim=(-3, 103), ylim=(-3, 103))
+    figure.supxlabel("Confidence in the answer (%)")
+    figure.supylabel("Answers that are right (%)")
+    shared_legend(figure)
+    return figure
 
 
 class _Figure(Figure):
