@@ -71,7 +71,7 @@ class PaperStudy:
         """Run the study. Keywords replace or add to its arguments of `ablate`."""
         # The paper named its combination in advance, so that is the answer's own test.
         is_as_planned = not changes.keys() & {"classifier", "strategy"}
-        planned = {"planned": ("nn", ALL_THREE)} if is_as_planned else {}
+        planned: dict[str, Any] = {"planned": ("nn", ALL_THREE)} if is_as_planned else {}
         arguments: dict[str, Any] = self.arguments | planned | changes
         result = ablate(self.load(), **arguments)
         if changes.keys() <= {"jobs", "progress"}:
