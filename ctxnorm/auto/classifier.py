@@ -199,6 +199,7 @@ class AutoContextClassifier(ContextualWrapper):
             picks = training.picks(boards)
             fitted = {pick: training.fitted(*pick) for pick in set(picks.values())}
             self._calibrator = Calibrator(training.rows, check_random_state(self.random_state))
+        self._held_out = {kind: board.held_out() for kind, board in boards.items()}
         self.pipelines_ = {kind: fitted[pick] for kind, pick in picks.items()}
         self.choice_ = {kind: str(pick[0]) for kind, pick in picks.items()}
         n_classes = len(self.classes_)

@@ -1,6 +1,6 @@
 """Scoring the candidates' answers, and preferring the simpler where the difference is noise."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,20 @@ class Performance(NamedTuple):
     #: Each row's term of the measure, signed so that more is better.
     merits: np.ndarray
     sharpness: float = 1.0
+    probabilities: Any = None
+
+
+class HeldOut(NamedTuple):
+    """What the chosen pipeline answered for rows that it was not fitted on."""
+
+    #: With columns as `classes_`.
+    probabilities: np.ndarray
+    truth: np.ndarray
+    #: Each row's unit of independence: its context if contexts were held out, or else its group.
+    groups: np.ndarray
+    #: One code for each copy of each context: the whole one, the thinned one and the skewed ones.
+    sets: np.ndarray
+    is_whole: np.ndarray
 
 
 class Judge:
@@ -52,6 +66,9 @@ class Judge:
         self.groups = compact(np.concatenate([fold.test.groups for fold in folds]))
         self.context_rows = np.concatenate([fold.context_rows for fold in folds])
         copies = np.concatenate([fold.copies for fold in folds])
+        self.sets = compact(
+            np.concatenate([len(folds) * fold.test.contexts + at for at, fold in enumerate(folds)])
+        )
         self.whole, self.thinned, self.skewed = copies == WHOLE, copies == THINNED, copies > THINNED
         # Harm in one kind of context must not hide behind a gain in another.
         kinds = (self.whole, copies == RANDOM_SHARES, copies > RANDOM_SHARES)
@@ -62,7 +79,9 @@ class Judge:
         merits = np.zeros(len(self.truth))
         for rows in filter(np.any, (self.whole, self.thinned, self.skewed)):
             merits[rows] = self.merits(probabilities[rows], rows)
-        return Performance(probabilities.argmax(axis=1) == self.truth, merits, sharpness)
+        return Performance(
+            probabilities.argmax(axis=1) == self.truth, merits, sharpness, probabilities
+        )
 
     def merits(self, probabilities: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Of the marked rows, to which the probabilities belong."""
@@ -114,6 +133,10 @@ class Leaderboard:
                 merits=np.where(too_few, fallback.merits, own.merits),
             )
         self.chosen = self._choose()
+
+    def held_out(self) -> HeldOut:
+        judge, answers = self.judge, self.results[self.chosen].probabilities
+        return HeldOut(answers, judge.truth, judge.groups, judge.sets, judge.whole)
 
     def table(self) -> pd.DataFrame:
         judge = self.judge

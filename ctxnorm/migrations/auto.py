@@ -55,6 +55,7 @@ def upgraded_auto(state: dict[str, Any]) -> dict[str, Any]:
     state = arguments | state
     if "_training_rows" not in state or "_kept" in state:
         return state
+    state["_held_out"] = {}
     sizes = dict(enumerate(state["_training_rows"]))
     streams = state.pop("_streams", {})
     memories = {code: stream.upgraded(sizes.get(code, 0)) for code, stream in streams.items()}
