@@ -1,0 +1,235 @@
+"""Whether a context's rows are of the kind that training had, so that its accuracy applies.
+
+Contexts may differ a good deal, since that is what the strategies are for. So a context is marked
+only where it is much stranger than the training contexts are to each other: a feature is dead, or
+on another scale, or the features no longer go together. Lacking classes is allowed for.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ctxnorm.core.contexts import rows_by_context
+from ctxnorm.core.messages import listed
+
+_MOST_ROWS, _MOST_CORRELATED = 4000, 48
+# For a spread, and for correlations.
+_FEWEST_ROWS, _FEWEST_CORRELATED_ROWS = 5, 10
+_FOLDS = 5
+# A feature with no more values than this has no scale.
+_MOST_CODES = 10
+# One unit of strangeness: a median this share of training's range beyond it, or a spread so many
+# times that of all training rows, or so many times below that of one class in one context.
+_BEYOND, _WIDER, _NARROWER = 0.5, 4.0, 4.0
+# The least strangeness that marks a context: of its strangest feature, and of its median one.
+_LEAST_LIMITS = np.array([1.0, 0.4])
+# How much stranger than the held-out training contexts it must also be.
+_MARGIN = 1.5
+# A flat feature is dead where chance would make it flat this rarely.
+_CHANCE = 1e-4
+# Noise keeps less than this share of the correlations that training contexts keep.
+_KEPT_SHARE = 0.25
+
+
+class Judgement(NamedTuple):
+    """What a context's answers are worth, from 0 to 1, and why if that is less than 1."""
+
+    weight: float
+    reason: str = ""
+
+    @property
+    def is_familiar(self) -> bool:
+        return self.weight == 1
+
+
+class Familiarity:
+    """What the training contexts were like. It holds summaries, and no rows.
+
+    Parameters
+    ----------
+    features : ndarray of shape (n_rows, n_features)
+        As they were measured, with NaN for a gap.
+    contexts, classes : ndarray of shape (n_rows,)
+        Codes from 0.
+    names : sequence of length n_features
+        What the reasons call the features.
+    """
+
+    def __init__(
+        self, features: np.ndarray, contexts: np.ndarray, classes: np.ndarray, names: Sequence[Any]
+    ) -> None:
+        self.names, self.shares = list(names), np.bincount(classes) / len(classes)
+        rows = _sampled(features)
+        X, contexts, classes = features[rows].astype(np.float64), contexts[rows], classes[rows]
+        cells = contexts.astype(np.int64) * len(self.shares) + classes
+        self.scales = Scales.of(X, cells)
+        self.flatness = _flatness(X, contexts, cells)
+        self.limits = np.maximum(_LEAST_LIMITS, _MARGIN * _held_out_strangeness(X, contexts, cells))
+        varying = np.flatnonzero(self.scales.widest > 0)
+        # Chosen by their values, so that the order of the columns plays no part.
+        varying = varying[np.argsort(self.scales.widest[varying], kind="stable")]
+        self.correlated = varying[:: 1 + len(varying) // _MOST_CORRELATED]
+        self.correlations, self.usual_share = _usual_correlations(X[:, self.correlated], contexts)
+
+    def judge(self, features: np.ndarray) -> Judgement:
+        """Of the rows of one context. The fewer they are, the less can show."""
+        X = features[_sampled(features)].astype(np.float64)
+        if not X.size:
+            return Judgement(1.0)
+        is_dead = _repeats(X) == 1
+        is_dead &= self.flatness ** (len(X) - 1) < _CHANCE / X.shape[1]
+        strangeness = self.scales.strangeness(X)
+        is_strange = strangeness > self.limits[0]
+        if np.median(strangeness) > self.limits[1]:
+            is_strange = strangeness > self.limits[1]
+        if is_dead.any():
+            reason = f"{self._listed(is_dead)} never varies, unlike in training"
+        elif is_strange.any():
+            reason = f"{self._listed(is_strange)} is on another scale than in training"
+        elif self._is_noise(X[:, self.correlated]):
+            return Judgement(0.0, "Its features do not go together as in training, but like noise.")
+        else:
+            return Judgement(1.0)
+        weight = 0.5 * (1 - (is_dead | is_strange).sum() / max((self.flatness < 1).sum(), 1))
+        return Judgement(max(float(weight), 0.0), f"Its feature {reason}.")
+
+    def tempered(self, probabilities: np.ndarray, weight: Any) -> np.ndarray:
+        """Probabilities drawn toward the training shares, by one weight or by one for each row."""
+        weight = np.reshape(weight, (-1, 1))
+        return np.asarray(weight * probabilities + (1 - weight) * self.shares)
+
+    def _is_noise(self, X: np.ndarray) -> bool:
+        size = np.linalg.norm(self.correlations)
+        if len(X) < _FEWEST_CORRELATED_ROWS or not size:
+            return False
+        # Unless real rows would stand well clear of noise, neither can be told from the other.
+        error = np.sqrt(2 / (len(X) - 1)) / size
+        limit = _KEPT_SHARE * self.usual_share
+        is_clear = self.usual_share > limit + 4 * error
+        return bool(is_clear and _kept_share(X, self.correlations) < min(limit, 3 * error))
+
+    def _listed(self, is_marked: np.ndarray) -> str:
+        return listed([self.names[at] for at in np.flatnonzero(is_marked)], limit=3)
+
+
+class Scales(NamedTuple):
+    """Where each feature's training values lie, and how far they spread."""
+
+    low: np.ndarray
+    high: np.ndarray
+    widest: np.ndarray  # of all rows
+    narrowest: np.ndarray  # of one class in one context, typically; 0 for codes
+
+    @classmethod
+    def of(cls, X: np.ndarray, cells: np.ndarray) -> "Scales":
+        low, high = _quantiles(X, [0.01, 0.99])
+        parts = [rows for rows in rows_by_context(cells).values() if len(rows) >= _FEWEST_ROWS]
+        own = [_spread(X[rows]) for rows in parts] or [_spread(X) / _NARROWER]
+        n_values = 1 + (np.diff(np.sort(X, axis=0), axis=0) > 0).sum(axis=0)
+        is_measured = (n_values > _MOST_CODES) & (_repeats(X) < 0.25)
+        return cls(low, high, _spread(X), _quantiles(np.array(own), [0.25])[0] * is_measured)
+
+    def strangeness(self, X: np.ndarray) -> np.ndarray:
+        """For each feature of one context: 0 within training's bounds, and 1 far beyond them."""
+        (middle,), spread = _quantiles(X, [0.5]), _spread(X)
+        has_scale = self.narrowest > 0
+        with np.errstate(all="ignore"):
+            beyond = np.fmax(self.low - middle, middle - self.high) / (self.high - self.low)
+            # A smaller unit cannot take positive values far below their range, except as a ratio.
+            ratio = self.low / np.maximum(middle, self.low / 1000)
+            ratio = np.where(has_scale & (self.low > 0), ratio, 1)
+            beyond = np.fmax(beyond, np.log(ratio) / np.log(self.high / self.low))
+            # The median of a few rows may be one stray value.
+            signs = [beyond / (_BEYOND + 2 / len(X))]
+            if len(X) >= _FEWEST_ROWS:
+                # The spread of a few rows is itself uncertain.
+                slack = 2 / np.sqrt(len(X))
+                signs += [
+                    has_scale * (np.log(spread / self.widest) - slack) / np.log(_WIDER),
+                    (np.log(self.narrowest / spread) - slack) / np.log(_NARROWER),
+                ]
+        return np.nan_to_num(signs, nan=0, posinf=0, neginf=0).max(axis=0, initial=0)
+
+
+def _held_out_strangeness(X: np.ndarray, contexts: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """How strange a training context can be to the others: in one feature, and in most."""
+    # In an order that their names do not decide.
+    groups = sorted(rows_by_context(contexts).values(), key=lambda rows: np.nansum(X[rows]))
+    found = [np.zeros(2)]
+    for fold in range(min(_FOLDS, len(groups)) if len(groups) > 1 else 0):
+        held = groups[fold::_FOLDS]
+        others = np.delete(np.arange(len(X)), np.concatenate(held))
+        scales = Scales.of(X[others], cells[others])
+        own = (scales.strangeness(X[rows]) for rows in held[:: 1 + len(held) // 20])
+        found += [np.array([each.max(initial=0), np.median(each)]) for each in own]
+    # One broken training context among many must not excuse the next.
+    return np.asarray(np.quantile(found, 0.95, axis=0, method="higher"))
+
+
+def _flatness(X: np.ndarray, contexts: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """The share of each feature's commonest value, where training has it at its highest."""
+    parts = [*rows_by_context(cells).values(), *rows_by_context(contexts).values()]
+    own = [_repeats(X[rows]) for rows in parts if len(rows) >= _FEWEST_ROWS]
+    return np.asarray(np.max([_repeats(X), *own], axis=0))
+
+
+def _usual_correlations(X: np.ndarray, contexts: np.ndarray) -> tuple[np.ndarray, float]:
+    """The mean correlations within a context, and the share of them that nearly each one keeps."""
+    groups = [
+        rows for rows in rows_by_context(contexts).values() if len(rows) >= _FEWEST_CORRELATED_ROWS
+    ]
+    own = np.array([_correlations(X[rows]) for rows in groups or [np.arange(len(X))]])
+    mean = own.mean(axis=0)
+    if len(own) < 2:
+        # All that one context shows by chance is taken off.
+        chance = X.shape[1] * (X.shape[1] - 1) / len(X)
+        return mean, 0.5 * max(1 - chance / max((mean**2).sum(), 1e-12), 0)
+    others = (own.sum(axis=0) - own) / (len(own) - 1)
+    shares = (own * others).sum(axis=(1, 2)) / np.maximum((others**2).sum(axis=(1, 2)), 1e-12)
+    return mean, float(np.quantile(shares, 0.1))
+
+
+def _kept_share(X: np.ndarray, correlations: np.ndarray) -> float:
+    """How much of these correlations the rows have: about 1 for training's, and 0 for noise."""
+    return float((_correlations(X) * correlations).sum() / (correlations**2).sum())
+
+
+def _correlations(X: np.ndarray) -> np.ndarray:
+    """Of the ranks, with 0 on the diagonal."""
+    ranks = pd.DataFrame(X).rank()
+    centred = np.nan_to_num((ranks - ranks.mean()).to_numpy())
+    centred /= np.maximum(np.linalg.norm(centred, axis=0), 1e-12)
+    products = centred.T @ centred
+    np.fill_diagonal(products, 0)
+    return np.asarray(products)
+
+
+def _sampled(X: np.ndarray) -> np.ndarray:
+    """The positions of some rows, whatever the order of the rows and of the columns."""
+    if len(X) <= _MOST_ROWS:
+        return np.arange(len(X))
+    marks = pd.util.hash_array(np.asarray(X, np.float64).ravel()).reshape(X.shape).sum(axis=1)
+    return np.argsort(marks, kind="stable")[:_MOST_ROWS]
+
+
+def _quantiles(X: np.ndarray, shares: list[float]) -> np.ndarray:
+    """As np.nanquantile's nearest values, which would go through the columns one by one."""
+    last = np.maximum((~np.isnan(X)).sum(axis=0) - 1, 0)
+    places = np.round(np.outer(shares, last)).astype(np.intp)
+    return np.take_along_axis(np.sort(X, axis=0), places, axis=0)
+
+
+def _spread(X: np.ndarray) -> np.ndarray:
+    low, high = _quantiles(X, [0.1, 0.9])
+    return np.asarray(high - low)
+
+
+def _repeats(X: np.ndarray) -> np.ndarray:
+    """The share of each column's rows that hold its commonest value, or a gap."""
+    ordered = np.sort(np.where(np.isnan(X), np.inf, X), axis=0)
+    rows = np.arange(len(X))[:, None]
+    is_start = np.vstack([np.ones_like(ordered[:1], dtype=bool), ordered[1:] != ordered[:-1]])
+    starts = np.maximum.accumulate(rows * is_start, axis=0)
+    return np.asarray(((rows - starts).max(axis=0) + 1) / len(X))
