@@ -147,7 +147,8 @@ class MethodPlan(Plan):
         super().__init__(problem, options, method.auto)
         self.problem, self.is_raw = problem, method.is_pipeline
         self.needs_probabilities = needs_probabilities
-        self.strategies, self.keeps_scores = list(method.steps), self.measure.needs is not None
+        self.strategies = list(method.steps)
+        self.keeps_scores = needs_probabilities or self.measure.needs is not None
         self.variant = "+".join(method.steps) or NONE if self.auto is None else AUTO
         self.variants = {self.variant: tuple(method.steps)}
         for name, step in method.steps.items():
