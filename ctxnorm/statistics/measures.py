@@ -15,6 +15,7 @@ import numpy as np
 
 CLASSIFY, REGRESS = TASKS = "classify", "regress"
 RANKS, PROBABILITIES = "ranks", "probabilities"
+_RANGES = 10
 
 
 class Answers(NamedTuple):
@@ -173,6 +174,18 @@ def _log_loss(truth: np.ndarray, answers: Answers) -> np.ndarray:
     return -np.log(np.maximum(answers.scores[np.arange(len(truth)), truth], np.finfo(float).eps))
 
 
+def confidence_ranges(probabilities: np.ndarray) -> np.ndarray:
+    """Into which of ten equal ranges each row's largest probability falls."""
+    return np.minimum(probabilities.max(axis=1) * _RANGES, _RANGES - 1).astype(np.intp)
+
+
+def _calibration_error(truth: np.ndarray, answers: Answers) -> np.ndarray:
+    """The mean distance between confidence and accuracy, over the ranges of confidence."""
+    ranges = confidence_ranges(answers.scores)
+    excess = answers.scores.max(axis=1) - (answers.scores.argmax(axis=1) == truth)
+    return np.where(np.bincount(ranges, excess)[ranges] < 0, -excess, excess)
+
+
 def _absolute_errors(truth: np.ndarray, answers: Answers) -> np.ndarray:
     return np.abs(answers.predicted - truth)
 
@@ -208,6 +221,13 @@ MEASURES = {
         ),
         Measure("f1_macro", "macro F1", _f1_macro),
         Measure("log_loss", "log loss", _log_loss, needs=PROBABILITIES, **_LOSS),
+        Measure(
+            "calibration_error",
+            "calibration error",
+            _calibration_error,
+            sign=-1,
+            needs=PROBABILITIES,
+        ),
         Measure("r2", "R²", _r2, REGRESS, bounds=(-inf, 1.0)),
         Measure("mae", "mean absolute error", _absolute_errors, REGRESS, **_LOSS),
         Measure("rmse", "root mean squared error", _rmse, REGRESS, **_LOSS),

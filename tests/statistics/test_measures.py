@@ -18,7 +18,17 @@ def ranking(function):
     return score
 
 
+def calibration_error(y, answers):
+    confidence, hits = answers.scores.max(axis=1), answers.predicted == y
+    edges = np.linspace(0, 1, 11)
+    sure, right = (
+        np.histogram(confidence, edges, weights=1.0 * own)[0] for own in (confidence, hits)
+    )
+    return np.abs(sure - right).sum() / len(y)
+
+
 PEERS = {
+    "calibration_error": calibration_error,
     "accuracy": lambda y, a: metrics.accuracy_score(y, a.predicted),
     "balanced_accuracy": lambda y, a: metrics.balanced_accuracy_score(y, a.predicted),
     "f1_macro": lambda y, a: metrics.f1_score(y, a.predicted, average="macro"),
@@ -29,6 +39,10 @@ PEERS = {
     "mae": lambda y, a: metrics.mean_absolute_error(y, a.predicted),
     "rmse": lambda y, a: metrics.root_mean_squared_error(y, a.predicted),
 }
+
+
+# One leaves its weights to the caller, and the other bends wherever a range is exactly true.
+NOT_SMOOTH = ("balanced_accuracy", "calibration_error")
 
 
 def sample(name, n_classes, n=300):
@@ -49,7 +63,7 @@ def test_the_score_is_scikit_learns(name, n_classes):
     assert MEASURES[name].score(y, answers) == pytest.approx(PEERS[name](y, answers))
 
 
-@pytest.mark.parametrize("name", [name for name in MEASURES if name != "balanced_accuracy"])
+@pytest.mark.parametrize("name", [name for name in MEASURES if name not in NOT_SMOOTH])
 def test_the_terms_are_the_jackknifes_pseudo_values(name):
     measure, (y, answers) = MEASURES[name], sample(name, 3)
     pseudo = jackknife_terms(measure, y, answers, np.arange(len(y)))

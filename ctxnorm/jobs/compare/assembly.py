@@ -14,10 +14,10 @@ from ctxnorm.engine.resuming import Fit, PlanKey, frame_fingerprint, run_methods
 from ctxnorm.engine.running import check_size, describe_data
 from ctxnorm.jobs.compare.loading import SKEW_DRAWS, WHOLE, LoadedTable, with_settings
 from ctxnorm.jobs.compare.ranking import TEST_COLUMNS, Ranking, answer, rank_methods
-from ctxnorm.jobs.compare.scoring import SCORE_COLUMNS, load_with_measures, score_table
+from ctxnorm.jobs.compare.scoring import SCORE_COLUMNS, load_with_measures, reliability, score_table
 from ctxnorm.jobs.compare.suite import Entry, Suite
 from ctxnorm.report.folder import new_run
-from ctxnorm.statistics.measures import Measure
+from ctxnorm.statistics.measures import PROBABILITIES, Measure
 
 _COLUMNS_COMPARED = 50
 #: Names the ranking by each table's first measure, where those differ.
@@ -53,6 +53,7 @@ def run_comparison(suite: Suite, running: Running, store: Path | None) -> dict[s
     work = run_methods(plans, splits, running, store)
 
     rows, tests, times = list[Any](), list[Any](), list[Any]()
+    curves: dict[str, Any] = {}
     for name, views in by_measure.items():
         own = {key: plan for key, plan in plans.items() if key[0] == name}
         idle = {key[1]: plan.idle(views[0].splits) for key, plan in own.items()}
@@ -64,6 +65,8 @@ def run_comparison(suite: Suite, running: Running, store: Path | None) -> dict[s
             }
             own_rows, own_tests = score_table(table, fits, idle, baseline)
             rows, tests = rows + own_rows, tests + own_tests
+            if table.measure.needs == PROBABILITIES and name not in curves:
+                curves[name] = reliability(table, fits)
         ran: dict[str, list[Fit]] = {}
         for key in own:
             if not isinstance(done := work.fits[key], str):
@@ -95,6 +98,8 @@ def run_comparison(suite: Suite, running: Running, store: Path | None) -> dict[s
         "notes": _notes(by_measure, rankings[first]),
         "warnings": warnings,
     }
+    if any(curves.values()):
+        run["reliability"] = curves
     all_tests, ranks = _test_table(across + tests), rankings[first].ranks
     if len(rankings) == 1:
         del all_tests["measure"]

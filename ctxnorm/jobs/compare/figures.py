@@ -106,3 +106,16 @@ def gains_figure(scores: pd.DataFrame, ranks: pd.DataFrame, baseline: str) -> Fi
     if len(mixes) > 1:
         style.shared_legend(figure)
     return figure
+
+
+@style.styled()
+def reliability_figure(curves: dict[str, Any]) -> Figure:
+    """A panel for each table and class mix, with a line for each method."""
+    panels = {
+        style.two_lines(place_name(table, mix), 28): {
+            name: pd.DataFrame(columns) for name, columns in by_method.items()
+        }
+        for table, by_mix in curves.items()
+        for mix, by_method in by_mix.items()
+    }
+    return style.reliability_figure(panels)

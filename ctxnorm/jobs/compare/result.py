@@ -31,6 +31,7 @@ from ctxnorm.report.outline import (
     TextColumn,
     TextTable,
 )
+from ctxnorm.report.reliability import RELIABILITY
 from ctxnorm.report.result import Result
 from ctxnorm.statistics.paired_tests import ALPHA
 
@@ -100,7 +101,7 @@ class ComparisonResult(Result):
 
     kind = "comparison"
     _tables = ("scores.csv", "tests.csv", "ranks.csv", "times.csv")
-    _figures = ("ranks", "gains")
+    _figures = ("ranks", "gains", RELIABILITY.name)
     _documents = ("table.tex",)
     _run_keys: ClassVar = dict.fromkeys(["answer", "baseline", "ranked_on", "data", "methods"], ())
 
@@ -131,6 +132,9 @@ class ComparisonResult(Result):
         own, tables = rankings[measure], rankings[measure]["tables"]
         run |= {"answer": own["answer"], "ranked_on": own["ranked_on"]}
         run["data"] = {name: run["data"][name] | {"measure": each} for name, each in tables.items()}
+        curves = run.pop("reliability", {})
+        if shown := {name: curves[name] for name in tables if name in curves}:
+            run["reliability"] = shown
         ranks = self.ranks[self.ranks["measure"] == measure].reset_index(drop=True)
         return replace(
             self,
@@ -180,6 +184,8 @@ class ComparisonResult(Result):
         yield Sentences([_BOLD_LEGEND], "legend")
         if first.scores["gain"].notna().any():
             yield _GAINS
+        if any(self.run.get("reliability", {}).values()):
+            yield RELIABILITY
         yield from further
         warnings = self.run["warnings"]
         yield Sentences(warnings, "warning", folded=words.counted(len(warnings), "warning"))
@@ -190,6 +196,8 @@ class ComparisonResult(Result):
         from ctxnorm.jobs.compare import figures
 
         first = self._views()[0]
+        if name == RELIABILITY.name:
+            return figures.reliability_figure(self.run["reliability"])
         if name == "ranks":
             return figures.ranks_figure(first.ranks, first.tests, first.run)
         return figures.gains_figure(first.scores, first.ranks, first.run["baseline"])

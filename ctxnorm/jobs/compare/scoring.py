@@ -15,6 +15,7 @@ from ctxnorm.engine.scoring import Scoreboard, paired_design
 from ctxnorm.engine.strategies import idle_note
 from ctxnorm.jobs.compare.loading import LoadedTable, load_table
 from ctxnorm.jobs.compare.suite import Entry
+from ctxnorm.report.reliability import reliability_table
 from ctxnorm.statistics.measures import Answers
 from ctxnorm.statistics.paired_tests import holm
 from ctxnorm.statistics.scorers import choose_measure
@@ -82,6 +83,21 @@ def score_table(
             for (name, other), estimate, p_holm in zip(pairs, found, corrected, strict=True)
         ]
     return rows, tests
+
+
+def reliability(table: LoadedTable, fits: Mapping[str, list[Fit] | str]) -> dict[str, Any]:
+    """By class mix and method, the columns of its `reliability_table` over all seeds."""
+    curves: dict[str, dict[str, Any]] = {}
+    for mix in table.test_sets:
+        truth = table.problem.strata[np.concatenate([own.test for own in table.splits_of(mix)])]
+        for name, own in fits.items():
+            if not isinstance(own, str):
+                by_seed = _answers(table, mix, own)
+                found = reliability_table(
+                    Answers.joined(by_seed).scores, np.tile(truth, len(by_seed))
+                )
+                curves.setdefault(mix, {})[name] = found.to_dict("list")
+    return curves
 
 
 def _scores(

@@ -334,3 +334,22 @@ def test_tables_may_have_measures_of_their_own():
     assert result.by_measure("mae").answer.startswith("On 'numbers'")
     with pytest.raises(ValueError, match="key 'scoring': Of 'accuracy' and 'mae'"):
         ctxnorm.compare({"t": table()}, METHODS, scoring=["accuracy", "mae"])
+
+
+def test_scored_probabilities_have_a_reliability_diagram(many, tmp_path, empty_figure_files):
+    tables = {"t": table(folds=2, scoring=["accuracy", "calibration_error"], skew=[1, 0.5])}
+    result = ctxnorm.load_result(ctxnorm.compare(tables, METHODS).save(tmp_path))
+    assert (tmp_path / "reliability.png").exists()
+    assert (
+        sum(
+            bool(axes.get_title()) or bool(axes.get_title("left"))
+            for axes in result.plot("reliability").axes
+        )
+        == 2
+    )
+    for row in result.by_measure("calibration_error").scores.itertuples():
+        points = pd.DataFrame(result.run["reliability"]["t"][row.class_mix][row.method])
+        distances = (points["confidence"] - points["accuracy"]).abs()
+        assert np.average(distances, weights=points["rows"]) == pytest.approx(row.score)
+    with pytest.raises(ValueError, match="nothing to show"):
+        many.plot("reliability")
