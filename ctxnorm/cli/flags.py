@@ -103,7 +103,7 @@ COMPARING = [
         "scoring",
         "NAME",
         "The measure that is tested: accuracy, balanced_accuracy, roc_auc, average_precision, "
-        "f1, 'f1(pos_label=ill)', f1_macro or log_loss; "
+        "f1, 'f1(pos_label=ill)', f1_macro, log_loss or calibration_error; "
         "for a numeric outcome r2 (its default), mae or rmse.",
         str,
         "accuracy",
