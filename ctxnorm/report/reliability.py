@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ctxnorm.report.outline import Picture
-
-_BINS = 10
+from ctxnorm.statistics.measures import confidence_ranges
 
 #: Its place on a page. `ctxnorm.report.style.reliability_figure` draws it.
 RELIABILITY = Picture(
@@ -30,7 +29,7 @@ def reliability_table(probabilities: np.ndarray, truth: np.ndarray) -> pd.DataFr
     """
     confidence = probabilities.max(axis=1)
     rows = pd.DataFrame({"confidence": confidence, "hit": probabilities.argmax(axis=1) == truth})
-    by_range = rows.groupby(np.minimum(confidence * _BINS, _BINS - 1).astype(int))
+    by_range = rows.groupby(confidence_ranges(probabilities))
     table = by_range.agg(
         confidence=("confidence", "mean"), accuracy=("hit", "mean"), rows=("hit", "size")
     )

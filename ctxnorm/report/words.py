@@ -8,6 +8,7 @@ from ctxnorm.statistics.scorers import scorer_measure
 _SHORT_MEASURE_NAMES = {
     "balanced_accuracy": "balanced",
     "average_precision": "avg. precision",
+    "calibration_error": "calibration",
     "mae": "MAE",
     "rmse": "RMSE",
 }

@@ -10,6 +10,7 @@ from sklearn.metrics import auc, roc_curve
 from ctxnorm.engine.controls import AUTO_BLIND, NONE, is_control
 from ctxnorm.jobs.ablate.findings import Findings, score_columns
 from ctxnorm.jobs.ablate.verdict import CANNOT_ACT
+from ctxnorm.report.reliability import reliability_table
 from ctxnorm.statistics.measures import MEASURES, REGRESS, Measure
 from ctxnorm.statistics.paired_tests import ALPHA, wilson_interval
 
@@ -149,6 +150,13 @@ def mean_curve(findings: Findings, row: Row, positives: list[int]) -> tuple[np.n
             curves.append(np.interp(RATES, false, true))
             areas.append(auc(false, true))
     return np.mean(curves, axis=0), float(np.mean(areas))
+
+
+def reliability_of(findings: Findings, row: Row) -> pd.DataFrame:
+    """The row's accuracy by confidence, over all splits and seeds."""
+    classes, own = findings.run["data"]["classes"], predictions_of(findings, row)
+    truth = pd.Index(classes).get_indexer(own["true"])
+    return reliability_table(own[score_columns(classes)].to_numpy(), truth)
 
 
 def tested_classes(findings: Findings) -> list[int]:

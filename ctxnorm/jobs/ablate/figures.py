@@ -21,6 +21,7 @@ from ctxnorm.jobs.ablate.contrasts import (
     contrasts,
     mean_curve,
     predictions_of,
+    reliability_of,
     scored_comparisons,
     scores_by_context,
     shown_variants,
@@ -48,6 +49,7 @@ from ctxnorm.report.style import (
     named_rows,
     new_figure,
     panels,
+    reliability_figure,
     shared_legend,
     styled,
     thinned_ticks,
@@ -271,15 +273,23 @@ def roc_figure(findings: Findings) -> Figure:
             areas.append(f"AUC {area:.3f}")
         axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6, zorder=0)
         axes.legend(lines, areas, loc="lower right", fontsize=8)
-        title = _row_name(parts[AFTER])
-        if BEFORE in parts and parts[BEFORE].classifier != parts[AFTER].classifier:
-            title += f" against {_row_name(parts[BEFORE])}"
-        axes.set_title(f"{title}\n{view}", fontsize=9)
+        axes.set_title(f"{_comparison_name(parts)}\n{view}", fontsize=9)
         axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     figure.supxlabel("False positive rate")
     figure.supylabel("True positive rate")
     shared_legend(figure)
     return figure
+
+
+def confidence_figure(findings: Findings) -> Figure:
+    """For each classifier: how true the probabilities are of none, the twin and all strategies."""
+    curves = {
+        _comparison_name(parts): {
+            part: reliability_of(findings, row) for part, row in parts.items()
+        }
+        for parts in scored_comparisons(findings)
+    }
+    return reliability_figure(curves, _PART_COLOURS)
 
 
 @styled()
@@ -430,6 +440,13 @@ def _quartiles(axes: Axes, rows: pd.DataFrame, colour: str, is_named: bool) -> N
     axes.grid(axis="y")
 
 
+def _comparison_name(parts: dict[str, Row]) -> str:
+    name = _row_name(parts[AFTER])
+    if BEFORE in parts and parts[BEFORE].classifier != parts[AFTER].classifier:
+        name += f" against {_row_name(parts[BEFORE])}"
+    return name
+
+
 def _row_name(row: Row) -> str:
     """A classifier and its variant, on a line each if they are long."""
     short = row._replace(classifier=without_module(row.classifier))
@@ -445,6 +462,7 @@ DRAWINGS = {
     "effects": effects_figure,
     "contexts": contexts_figure,
     "roc": roc_figure,
+    "reliability": confidence_figure,
     "confusion": confusion_figure,
     "predicted": predicted_figure,
     "weights": weights_figure,

@@ -40,8 +40,9 @@ from ctxnorm.report.outline import (
     TextColumn,
     TextTable,
 )
+from ctxnorm.report.reliability import RELIABILITY
 from ctxnorm.report.text import as_text
-from ctxnorm.statistics.measures import MEASURES, REGRESS, Measure
+from ctxnorm.statistics.measures import MEASURES, PROBABILITIES, REGRESS, Measure
 from ctxnorm.statistics.paired_tests import (
     BY_GROUP,
     BY_ROW,
@@ -290,6 +291,9 @@ def _prediction_figures(findings: Findings) -> Iterator[Part]:
             "any seeds. A model that gives no scores has no curve; one with few distinct scores, "
             "such as one nearest neighbour, has straight segments.",
         )
+        if findings.measure.needs == PROBABILITIES:
+            yield Heading("reliability", "Are the probabilities true?")
+            yield RELIABILITY
     if is_numeric:
         yield Heading("predicted", "Predicted against true")
         yield Picture(

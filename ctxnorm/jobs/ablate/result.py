@@ -75,6 +75,7 @@ class AblationResult(Findings, Result):
         "effects",
         "contexts",
         "roc",
+        "reliability",
         "confusion",
         "predicted",
         "weights",

@@ -16,6 +16,7 @@ from ctxnorm.jobs.ablate.contrasts import (
     Row,
     mean_curve,
     predictions_of,
+    reliability_of,
     scored_comparisons,
     scores_by_context,
     shown_variants,
@@ -144,3 +145,19 @@ def test_there_is_no_roc_curve_without_scores():
     gaps = result.predictions.assign(**{"score:0": np.nan, "score:1": np.nan})
     for predictions in (gaps, gaps.dropna(axis=1)):
         assert not scored_comparisons(dataclasses.replace(result, predictions=predictions))
+
+
+def test_the_reliability_diagram_has_the_calibration_error_of_the_table(mae):
+    result = run("calibration_error", classifier="logistic", n_classes=3)
+    row = Row("logistic", "normalize")
+    (axes,) = result.plot("reliability").axes
+    line = next(line for line in axes.lines if line.get_label() == "with strategies")
+    confidence, accuracy = line.get_data()
+    rows = reliability_of(result, row)["rows"]
+    scores = result.table.set_index(["classifier", "variant"]).loc[row]
+    assert rows.sum() == 120
+    assert np.average(accuracy, weights=rows) == pytest.approx(100 * scores["accuracy"])
+    error = np.average(abs(confidence - accuracy), weights=rows)
+    assert error == pytest.approx(100 * scores["calibration_error"])
+    with pytest.raises(ValueError, match="nothing to show"):
+        mae.plot("reliability")
