@@ -1,6 +1,6 @@
 """The estimator that chooses how to use the context, and routes each row to its pipeline."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,12 +10,15 @@ from sklearn.utils import Tags, check_random_state
 
 from ctxnorm.auto.calibration import Calibrator
 from ctxnorm.auto.constants import BUDGETS, FEWEST_CONTEXTS_TO_VALIDATE
+from ctxnorm.auto.familiarity import Familiarity, Judgement
+from ctxnorm.auto.folds import LabelledRows
 from ctxnorm.auto.leaderboard import COLUMNS
 from ctxnorm.auto.training import Training
 from ctxnorm.auto.validation import check_candidates
 from ctxnorm.classifiers.fitting import whole_or_unfitted
 from ctxnorm.classifiers.scores import probabilities_of
-from ctxnorm.core.columns import Columns
+from ctxnorm.core.column_kinds import text_columns
+from ctxnorm.core.columns import Columns, feature_matrix
 from ctxnorm.core.containers import inner_output
 from ctxnorm.core.contexts import UNSEEN, Bins, rows_by_context
 from ctxnorm.core.messages import check_choice, collect_warnings, listed, warn
@@ -31,6 +34,7 @@ NOT_VALIDATED = (
     "training contexts. A context whose rows lie far from the training rows gets a z-score of its "
     "own, which assumes that it holds about the training mix of classes."
 )
+UNFAMILIAR = "No accuracy is claimed, and its probabilities fall toward the training shares."
 _REASONS = {
     "known": "It is a training context.",
     "new": "It is learned from its unlabelled rows.",
@@ -67,9 +71,10 @@ class AutoContextClassifier(ContextualWrapper):
     """Choose, on the training rows, the pipeline that gains most from the context, or a blind one.
 
     With ``unseen="estimate"``, the output for a row of a new context may depend on the other
-    rows of that context in the same call. Rows of known contexts never affect each other. A
-    context with too few rows gets a context-blind answer, with a warning. Text features are
-    encoded, and gaps are filled from the nearest training row.
+    rows of that context in the same call. Otherwise rows affect each other only where together
+    they show a context to be unfamiliar, as with a dead sensor: its probabilities then fall toward
+    the training shares. A context with too few rows gets a context-blind answer. Both draw a
+    warning. Text features are encoded, and gaps are filled from the nearest training row.
 
     One pipeline is chosen for new contexts, by holding contexts out, and one for known contexts,
     by holding rows out. The context is used only where its gain exceeds the noise. The one
@@ -137,6 +142,9 @@ class AutoContextClassifier(ContextualWrapper):
     1.0
     """
 
+    #: What the training contexts were like, unless they have no numeric feature.
+    _familiarity: Familiarity | None = None
+
     def __init__(
         self,
         context: Columns = None,
@@ -199,6 +207,7 @@ class AutoContextClassifier(ContextualWrapper):
             picks = training.picks(boards)
             fitted = {pick: training.fitted(*pick) for pick in set(picks.values())}
             self._calibrator = Calibrator(training.rows, check_random_state(self.random_state))
+        self._learn_what_is_familiar(training.table.frame, training.rows)
         self._held_out = {kind: board.held_out() for kind, board in boards.items()}
         self.pipelines_ = {kind: fitted[pick] for kind, pick in picks.items()}
         self.choice_ = {kind: str(pick[0]) for kind, pick in picks.items()}
@@ -302,11 +311,13 @@ class AutoContextClassifier(ContextualWrapper):
             `pipeline` is what answers: for a gate, its safe or its bold side. `trust` is the
             gate's, from 0 to 1, and the bold side answers from 0.5. `validated` says whether the
             choice was tested on such contexts, and `accuracy` is its accuracy in whole ones
-            there, which being chosen flatters a little. `reason` is a sentence.
+            there, which being chosen flatters a little. `reason` is a sentence. `familiar` is
+            False where the rows are unlike any in training, as with a dead sensor, another unit
+            or noise. No accuracy is then claimed.
         """
         frame = self._read_queries(X)
         codes, new = self._encoder.encode(frame)
-        board, lines = self.leaderboard_, []
+        board, lines, judgements = self.leaderboard_, [], self._judgements(frame, codes)
         by_context = rows_by_context(codes)
         for code, rows in by_context.items():
             (route,) = self._routes(frame.iloc[rows])
@@ -315,6 +326,10 @@ class AutoContextClassifier(ContextualWrapper):
             record = board[(board["contexts"] == tested) & (board["pipeline"] == name)]
             with collect_warnings(), disclosures():
                 found = _decision(route, self.pipelines_[route.kind], name, record)
+            found["familiar"] = judgements[code].is_familiar
+            if not found["familiar"]:
+                reason = f"{judgements[code].reason} {UNFAMILIAR}"
+                found |= {"validated": False, "accuracy": np.nan, "reason": reason}
             lines.append({"rows": len(rows), **found})
         table = pd.DataFrame(lines)
         table.insert(0, "context", self._names(np.array(list(by_context)), new).to_flat_index())
@@ -336,11 +351,11 @@ class AutoContextClassifier(ContextualWrapper):
         ndarray of shape (n_rows, n_classes)
             With columns as `classes_`.
         """
-        return self._answers(X, self._probabilities)
+        return self._answers(X)
 
     @takes_context
     def predict(self, X: Any, *, context: Any = None) -> np.ndarray:
-        """Each row's class, by the pipeline for its kind of context.
+        """Each row's likeliest class, by `predict_proba`.
 
         Parameters
         ----------
@@ -353,7 +368,8 @@ class AutoContextClassifier(ContextualWrapper):
         -------
         ndarray of shape (n_rows,)
         """
-        return self._answers(X, self._winners)
+        winners = self._answers(X).argmax(axis=1)
+        return np.asarray(self.classes_[winners])
 
     @takes_context
     @inner_output()
@@ -411,13 +427,45 @@ class AutoContextClassifier(ContextualWrapper):
         return Route(kind, rows, self._as_fitted(table), asked, labels)
 
     @inner_output()
-    def _answers(self, X: Any, ask: Callable[[Route], np.ndarray]) -> np.ndarray:
+    def _answers(self, X: Any) -> np.ndarray:
         routes = list(self._routes(X))
         if not self._is_validated and any(route.kind == "new" for route in routes):
             warn(NOT_VALIDATED, topic="not validated")
         self._warn_of_fallback(X, [route.rows for route in routes if route.kind == "fallback"])
-        answers = np.concatenate([ask(route)[route.asked] for route in routes])
-        return np.asarray(answers[np.argsort(np.concatenate([route.rows for route in routes]))])
+        answers = np.concatenate([self._probabilities(route)[route.asked] for route in routes])
+        answers = answers[np.argsort(np.concatenate([route.rows for route in routes]))]
+        return self._tempered(self._read_queries(X), answers)
+
+    def _learn_what_is_familiar(self, frame: pd.DataFrame, rows: LabelledRows) -> None:
+        text = set(text_columns(frame, frame.columns[self._features].tolist()))
+        self._numeric = [at for at in self._features if frame.columns[at] not in text]
+        self._familiarity = None
+        if self._numeric:
+            features = feature_matrix(frame, self._numeric)[rows.origins]
+            names = frame.columns[self._numeric]
+            self._familiarity = Familiarity(features, rows.contexts, rows.classes, names)
+
+    def _judgements(self, frame: pd.DataFrame, codes: np.ndarray) -> dict[int, Judgement]:
+        if self._familiarity is None:
+            return dict.fromkeys(codes.tolist(), Judgement(1.0))
+        features = feature_matrix(frame, self._numeric)
+        by_context = rows_by_context(codes).items()
+        return {code: self._familiarity.judge(features[rows]) for code, rows in by_context}
+
+    def _tempered(self, frame: pd.DataFrame, answers: np.ndarray) -> np.ndarray:
+        """The answers, drawn toward the training shares in contexts that are unfamiliar."""
+        codes, new = self._encoder.encode(frame)
+        judgements = self._judgements(frame, codes)
+        strange = [code for code, each in judgements.items() if not each.is_familiar]
+        if not strange or self._familiarity is None:
+            return answers
+        warn(
+            f"Context {listed(self._names(np.array(strange), new))} is unlike those of training. "
+            f"{judgements[strange[0]].reason} {UNFAMILIAR}",
+            topic="unfamiliar contexts",
+        )
+        weights = [judgements[code].weight for code in codes.tolist()]
+        return self._familiarity.tempered(answers, weights)
 
     def _probabilities(self, route: Route) -> np.ndarray:
         answers = probabilities_of(self.pipelines_[route.kind], route.table, self.classes_)
@@ -425,11 +473,6 @@ class AutoContextClassifier(ContextualWrapper):
             features = self._preparation.measured(route.table)
             return self._calibrator.calibrated(features, answers, route.labels)
         return answers
-
-    def _winners(self, route: Route) -> np.ndarray:
-        if route.n_labelled:
-            return np.asarray(self.classes_[self._probabilities(route).argmax(axis=1)])
-        return np.asarray(self.pipelines_[route.kind].predict(route.table))
 
     def _can_be_learned(self, codes: np.ndarray) -> np.ndarray:
         is_new = codes >= len(self._encoder)

@@ -64,12 +64,12 @@ class Familiarity:
         rows = _sampled(features)
         X, contexts, classes = features[rows].astype(np.float64), contexts[rows], classes[rows]
         cells = contexts.astype(np.int64) * len(self.shares) + classes
-        self.scales = Scales.of(X, cells)
+        self.bounds = FeatureBounds.of(X, cells)
         self.flatness = _flatness(X, contexts, cells)
         self.limits = np.maximum(_LEAST_LIMITS, _MARGIN * _held_out_strangeness(X, contexts, cells))
-        varying = np.flatnonzero(self.scales.widest > 0)
+        varying = np.flatnonzero(self.bounds.widest > 0)
         # Chosen by their values, so that the order of the columns plays no part.
-        varying = varying[np.argsort(self.scales.widest[varying], kind="stable")]
+        varying = varying[np.argsort(self.bounds.widest[varying], kind="stable")]
         self.correlated = varying[:: 1 + len(varying) // _MOST_CORRELATED]
         self.correlations, self.usual_share = _usual_correlations(X[:, self.correlated], contexts)
 
@@ -80,7 +80,7 @@ class Familiarity:
             return Judgement(1.0)
         is_dead = _repeats(X) == 1
         is_dead &= self.flatness ** (len(X) - 1) < _CHANCE / X.shape[1]
-        strangeness = self.scales.strangeness(X)
+        strangeness = self.bounds.strangeness(X)
         is_strange = strangeness > self.limits[0]
         if np.median(strangeness) > self.limits[1]:
             is_strange = strangeness > self.limits[1]
@@ -114,7 +114,7 @@ class Familiarity:
         return listed([self.names[at] for at in np.flatnonzero(is_marked)], limit=3)
 
 
-class Scales(NamedTuple):
+class FeatureBounds(NamedTuple):
     """Where each feature's training values lie, and how far they spread."""
 
     low: np.ndarray
@@ -123,7 +123,7 @@ class Scales(NamedTuple):
     narrowest: np.ndarray  # of one class in one context, typically; 0 for codes
 
     @classmethod
-    def of(cls, X: np.ndarray, cells: np.ndarray) -> "Scales":
+    def of(cls, X: np.ndarray, cells: np.ndarray) -> "FeatureBounds":
         low, high = _quantiles(X, [0.01, 0.99])
         parts = [rows for rows in rows_by_context(cells).values() if len(rows) >= _FEWEST_ROWS]
         own = [_spread(X[rows]) for rows in parts] or [_spread(X) / _NARROWER]
@@ -161,8 +161,8 @@ def _held_out_strangeness(X: np.ndarray, contexts: np.ndarray, cells: np.ndarray
     for fold in range(min(_FOLDS, len(groups)) if len(groups) > 1 else 0):
         held = groups[fold::_FOLDS]
         others = np.delete(np.arange(len(X)), np.concatenate(held))
-        scales = Scales.of(X[others], cells[others])
-        own = (scales.strangeness(X[rows]) for rows in held[:: 1 + len(held) // 20])
+        bounds = FeatureBounds.of(X[others], cells[others])
+        own = (bounds.strangeness(X[rows]) for rows in held[:: 1 + len(held) // 20])
         found += [np.array([each.max(initial=0), np.median(each)]) for each in own]
     # One broken training context among many must not excuse the next.
     return np.asarray(np.quantile(found, 0.95, axis=0, method="higher"))

@@ -93,3 +93,15 @@ def test_a_refused_call_changes_nothing(model, change, message):
         model.update(**{"X": stranger()[0]} | change)
     assert model.contexts_.tolist() == list(range(8))
     assert len(pickle.dumps(model)) == size
+
+
+@pytest.mark.parametrize("name", [100, 0])
+def test_a_context_of_zeros_is_marked_and_gets_the_training_shares(model, name):
+    X = pd.concat([stranger(name=name)[0].assign(a=0.0, b=0.0), stranger(name=101)[0]])
+    found = model.decisions(X)
+    assert found["familiar"].tolist() == found["validated"].tolist() == [False, True]
+    assert np.isnan(found["accuracy"][0])
+    with pytest.warns(ContextWarning, match=f"Context {name} is unlike those of training"):
+        probabilities = model.predict_proba(X)
+    assert_allclose(probabilities[:40], 0.25)
+    assert_allclose(probabilities[40:], model.predict_proba(X[40:]))
