@@ -1,6 +1,7 @@
 """The estimator that chooses how to use the context, and routes each row to its pipeline."""
 
 from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ from ctxnorm.core.containers import inner_output
 from ctxnorm.core.contexts import UNSEEN, Bins, rows_by_context
 from ctxnorm.core.messages import check_choice, collect_warnings, listed, warn
 from ctxnorm.migrations.auto import give_pipelines, upgraded_auto
+from ctxnorm.statistics.assurance import Assurance, check_coverage, prediction_sets
 from ctxnorm.strategies.accumulator import UNLABELLED, Rows, take_rows, warn_of_second_adapt
 from ctxnorm.strategies.disclosure import disclosures
 from ctxnorm.strategies.gate import ContextualGate
@@ -65,6 +67,16 @@ class Route(NamedTuple):
     @property
     def n_labelled(self) -> int:
         return 0 if self.labels is None else int((self.labels != UNLABELLED).sum())
+
+
+class _Answers(NamedTuple):
+    """For each row of a call."""
+
+    probabilities: np.ndarray
+    #: The key of its pipeline.
+    kinds: np.ndarray
+    #: Whether held-out rows were answered in the same way: not adapted, and not unfamiliar.
+    is_as_validated: np.ndarray
 
 
 class AutoContextClassifier(ContextualWrapper):
@@ -144,6 +156,8 @@ class AutoContextClassifier(ContextualWrapper):
 
     #: What the training contexts were like, unless they have no numeric feature.
     _familiarity: Familiarity | None = None
+    #: What validation assures, for the kinds of context that were validated.
+    _assurances: Mapping[str, Assurance] = MappingProxyType({})
 
     def __init__(
         self,
@@ -208,7 +222,11 @@ class AutoContextClassifier(ContextualWrapper):
             fitted = {pick: training.fitted(*pick) for pick in set(picks.values())}
             self._calibrator = Calibrator(training.rows, check_random_state(self.random_state))
         self._learn_what_is_familiar(training.table.frame, training.rows)
-        self._held_out = {kind: board.held_out() for kind, board in boards.items()}
+        held_out = {kind: board.held_out() for kind, board in boards.items()}
+        self._assurances = {
+            kind: Assurance.of(each.probabilities, each.truth, each.groups, each.is_whole)
+            for kind, each in held_out.items()
+        }
         self.pipelines_ = {kind: fitted[pick] for kind, pick in picks.items()}
         self.choice_ = {kind: str(pick[0]) for kind, pick in picks.items()}
         n_classes = len(self.classes_)
@@ -311,9 +329,9 @@ class AutoContextClassifier(ContextualWrapper):
             `pipeline` is what answers: for a gate, its safe or its bold side. `trust` is the
             gate's, from 0 to 1, and the bold side answers from 0.5. `validated` says whether the
             choice was tested on such contexts, and `accuracy` is its accuracy in whole ones
-            there, which being chosen flatters a little. `reason` is a sentence. `familiar` is
-            False where the rows are unlike any in training, as with a dead sensor, another unit
-            or noise. No accuracy is then claimed.
+            there, with the 95% interval `ci_low` to `ci_high` of the mean over such contexts.
+            `reason` is a sentence. `familiar` is False where the rows are unlike any in training,
+            as with a dead sensor, another unit or noise. No accuracy is then claimed.
         """
         frame = self._read_queries(X)
         codes, new = self._encoder.encode(frame)
@@ -326,10 +344,13 @@ class AutoContextClassifier(ContextualWrapper):
             record = board[(board["contexts"] == tested) & (board["pipeline"] == name)]
             with collect_warnings(), disclosures():
                 found = _decision(route, self.pipelines_[route.kind], name, record)
-            found["familiar"] = judgements[code].is_familiar
+            found |= {"ci_low": np.nan, "ci_high": np.nan, "familiar": judgements[code].is_familiar}
             if not found["familiar"]:
                 reason = f"{judgements[code].reason} {UNFAMILIAR}"
                 found |= {"validated": False, "accuracy": np.nan, "reason": reason}
+            elif found["validated"] and route.kind in self._assurances:
+                accuracy, low, high, _ = self._assurances[route.kind]
+                found |= {"accuracy": accuracy, "ci_low": low, "ci_high": high}
             lines.append({"rows": len(rows), **found})
         table = pd.DataFrame(lines)
         table.insert(0, "context", self._names(np.array(list(by_context)), new).to_flat_index())
@@ -351,7 +372,7 @@ class AutoContextClassifier(ContextualWrapper):
         ndarray of shape (n_rows, n_classes)
             With columns as `classes_`.
         """
-        return self._answers(X)
+        return self._answers(X).probabilities
 
     @takes_context
     def predict(self, X: Any, *, context: Any = None) -> np.ndarray:
@@ -368,8 +389,38 @@ class AutoContextClassifier(ContextualWrapper):
         -------
         ndarray of shape (n_rows,)
         """
-        winners = self._answers(X).argmax(axis=1)
+        winners = self._answers(X).probabilities.argmax(axis=1)
         return np.asarray(self.classes_[winners])
+
+    @takes_context
+    def predict_set(self, X: Any, coverage: float = 0.9, *, context: Any = None) -> np.ndarray:
+        """For each row, the classes among which the true one lies as often as `coverage` says.
+
+        The sets are calibrated on held-out contexts, so the share holds on average over contexts
+        like those, and not in each. Where nothing was validated, a set has the fewest classes
+        whose probabilities add up to the coverage. It always has the likeliest class.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            With the columns of `fit`.
+        coverage : float, default=0.9
+            Above 0 and below 1.
+        context : array-like of shape (n_rows,) or (n_rows, n_context_columns), optional
+            Each row's context, if that is no column of X.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_rows, n_classes)
+            With columns as `classes_`.
+        """
+        check_coverage(coverage)
+        probabilities, kinds, is_as_validated = self._answers(X)
+        sets = prediction_sets(probabilities, coverage) & ~is_as_validated[:, None]
+        for kind in np.unique(kinds).tolist():
+            own, assurance = kinds == kind, self._assurances.get(kind)
+            sets[own] |= prediction_sets(probabilities[own], coverage, assurance)
+        return np.asarray(sets)
 
     @takes_context
     @inner_output()
@@ -427,14 +478,22 @@ class AutoContextClassifier(ContextualWrapper):
         return Route(kind, rows, self._as_fitted(table), asked, labels)
 
     @inner_output()
-    def _answers(self, X: Any) -> np.ndarray:
+    def _answers(self, X: Any) -> _Answers:
         routes = list(self._routes(X))
         if not self._is_validated and any(route.kind == "new" for route in routes):
             warn(NOT_VALIDATED, topic="not validated")
         self._warn_of_fallback(X, [route.rows for route in routes if route.kind == "fallback"])
-        answers = np.concatenate([self._probabilities(route)[route.asked] for route in routes])
-        answers = answers[np.argsort(np.concatenate([route.rows for route in routes]))]
-        return self._tempered(self._read_queries(X), answers)
+        frame = self._read_queries(X)
+        answers, kinds = np.empty((len(frame), len(self.classes_))), np.empty(len(frame), object)
+        for route in routes:
+            answers[route.rows] = self._probabilities(route)[route.asked]
+            kinds[route.rows] = route.kind
+        codes, new = self._encoder.encode(frame)
+        is_adapted = (codes >= len(self._training_rows)) & (codes < len(self._encoder))
+        weights = self._weights(frame, codes, new, is_pooled=(kinds == "new") & ~is_adapted)
+        if self._familiarity is not None and (weights < 1).any():
+            answers = self._familiarity.tempered(answers, weights)
+        return _Answers(answers, kinds, (weights == 1) & ~is_adapted)
 
     def _learn_what_is_familiar(self, frame: pd.DataFrame, rows: LabelledRows) -> None:
         text = set(text_columns(frame, frame.columns[self._features].tolist()))
@@ -452,20 +511,25 @@ class AutoContextClassifier(ContextualWrapper):
         by_context = rows_by_context(codes).items()
         return {code: self._familiarity.judge(features[rows]) for code, rows in by_context}
 
-    def _tempered(self, frame: pd.DataFrame, answers: np.ndarray) -> np.ndarray:
-        """The answers, drawn toward the training shares in contexts that are unfamiliar."""
-        codes, new = self._encoder.encode(frame)
-        judgements = self._judgements(frame, codes)
+    def _weights(
+        self, frame: pd.DataFrame, codes: np.ndarray, new: pd.Index, is_pooled: np.ndarray
+    ) -> np.ndarray:
+        """What each row's answer is worth. A pooled row is answered together with its context."""
+        judgements, weights = self._judgements(frame, codes), np.ones(len(codes))
         strange = [code for code, each in judgements.items() if not each.is_familiar]
         if not strange or self._familiarity is None:
-            return answers
+            return weights
         warn(
             f"Context {listed(self._names(np.array(strange), new))} is unlike those of training. "
             f"{judgements[strange[0]].reason} {UNFAMILIAR}",
             topic="unfamiliar contexts",
         )
-        weights = [judgements[code].weight for code in codes.tolist()]
-        return self._familiarity.tempered(answers, weights)
+        # An ordinary row that is answered alone is not spoiled by wild ones beside it.
+        is_spoiled = is_pooled | self._familiarity.are_far(feature_matrix(frame, self._numeric))
+        for code in strange:
+            rows = codes == code
+            weights[rows & is_spoiled if is_spoiled[rows].any() else rows] = judgements[code].weight
+        return weights
 
     def _probabilities(self, route: Route) -> np.ndarray:
         answers = probabilities_of(self.pipelines_[route.kind], route.table, self.classes_)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ctxnorm.auto.constants import FEWEST_CONTEXTS_TO_VALIDATE
 from ctxnorm.core.contexts import rows_by_context
 from ctxnorm.core.messages import listed
 
@@ -24,7 +25,7 @@ _MOST_CODES = 10
 # times that of all training rows, or so many times below that of one class in one context.
 _BEYOND, _WIDER, _NARROWER = 0.5, 4.0, 4.0
 # The least strangeness that marks a context: of its strangest feature, and of its median one.
-_LEAST_LIMITS = np.array([1.0, 0.4])
+_LEAST_LIMITS, _BLIND_LIMITS = np.array([1.0, 0.4]), np.array([3.0, 1.5])
 # How much stranger than the held-out training contexts it must also be.
 _MARGIN = 1.5
 # A flat feature is dead where chance would make it flat this rarely.
@@ -67,6 +68,9 @@ class Familiarity:
         self.bounds = FeatureBounds.of(X, cells)
         self.flatness = _flatness(X, contexts, cells)
         self.limits = np.maximum(_LEAST_LIMITS, _MARGIN * _held_out_strangeness(X, contexts, cells))
+        if len(np.unique(contexts)) < FEWEST_CONTEXTS_TO_VALIDATE:
+            # Nothing shows how much contexts may differ.
+            self.limits = np.maximum(self.limits, _BLIND_LIMITS)
         varying = np.flatnonzero(self.bounds.widest > 0)
         # Chosen by their values, so that the order of the columns plays no part.
         varying = varying[np.argsort(self.bounds.widest[varying], kind="stable")]
@@ -94,6 +98,12 @@ class Familiarity:
             return Judgement(1.0)
         weight = 0.5 * (1 - (is_dead | is_strange).sum() / max((self.flatness < 1).sum(), 1))
         return Judgement(max(float(weight), 0.0), f"Its feature {reason}.")
+
+    def are_far(self, features: np.ndarray) -> np.ndarray:
+        """Which rows have a value that lies beyond training's range by more than its width."""
+        low, high = self.bounds.low, self.bounds.high
+        is_far = np.fmax(low - features, features - high) > high - low
+        return np.asarray((is_far & (high > low)).any(axis=1))
 
     def tempered(self, probabilities: np.ndarray, weight: Any) -> np.ndarray:
         """Probabilities drawn toward the training shares, by one weight or by one for each row."""

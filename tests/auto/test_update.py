@@ -105,3 +105,12 @@ def test_a_context_of_zeros_is_marked_and_gets_the_training_shares(model, name):
         probabilities = model.predict_proba(X)
     assert_allclose(probabilities[:40], 0.25)
     assert_allclose(probabilities[40:], model.predict_proba(X[40:]))
+
+
+def test_sets_cover_new_contexts_and_hold_every_class_of_an_unfamiliar_one(fitted):
+    X, y = sites(20, shift=5, seed=3, first=100)
+    assert fitted.predict_set(X)[np.arange(len(y)), y].mean() >= 0.87
+    found = fitted.decisions(X[:20]).iloc[0]
+    assert found["ci_low"] <= found["accuracy"] <= found["ci_high"]
+    with pytest.warns(ContextWarning, match="unlike those of training"):
+        assert fitted.predict_set(X[:20].assign(a=0.0, b=0.0)).all()
