@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
 from ctxnorm.auto import constants
 from ctxnorm.auto.constants import SearchBudget
 from ctxnorm.auto.folds import LabelledRows
+from ctxnorm.classifiers.forest import Forest
 from ctxnorm.classifiers.named import CLASSIFIERS
 from ctxnorm.core.column_kinds import text_columns, usable_features
 from ctxnorm.core.columns import feature_matrix, named_by_text
@@ -27,27 +27,27 @@ from ctxnorm.strategies.registry import build_strategy
 from ctxnorm.strategies.selector import ContextualSelector
 
 LEARNERS: dict[str, Any] = {
-    name: CLASSIFIERS[name]() for name in ("lda", "nn", "qda", "svm", "svm10", "tree", "boosting")
+    name: CLASSIFIERS[name]() for name in ("lda", "nn", "qda", "svm", "svm10", "boosting")
 }
+LEARNERS["forest"] = Forest()
 # Its features are scaled, so scikit-learn's own solver serves.
 LEARNERS["logistic"] = LogisticRegression(max_iter=1000)
 #: The steps before the classifier, as `--strategy` would take them.
 _TRANSFORMERS = {
     "scale": f"normalize(clip={constants.FARTHEST})",
     "normalize": f"normalize(unseen=estimate, ignore_wild_cells=True, clip={constants.FARTHEST})",
-    "standardize": f"normalize(unseen=estimate, clip={constants.FARTHEST_UNVALIDATED})",
     "mixture": f"normalize(unseen=estimate, method=mixture, clip={constants.FARTHEST})",
     "log": f"normalize(method=mixture, clip={constants.FARTHEST})",
-    "align": "align(unseen=estimate)",
     "weight": "weight(relative=True)",
     "expand": "expand(joint=True)",
 }
 _ADJUSTING_METHODS = {"shares": "known", "em": "em", "shifts": "em", "match": "match"}
-SCALED, NORMALIZED, ALIGNED = ("scale",), ("normalize",), ("normalize", "align", "weight")
-STANDARDIZED = ("standardize",)
-_WEIGHTED, LOGGED = ("scale", "weight"), ("log", "weight")
-_BLIND_STEPS = {*_WEIGHTED, *LOGGED}
-_BY_CONTEXT = [("normalize", "weight"), ("mixture", "weight")]
+SCALED, NORMALIZED = ("scale",), ("normalize",)
+LOGGED = ("log", "weight")
+_BLIND_STEPS = {*SCALED, *LOGGED}
+_BY_CONTEXT: list[tuple[str, ...]] = [("normalize", "weight"), ("mixture", "weight")]
+# A forest is dear, and logarithms change little for it.
+_BEFORE_A_FOREST = [SCALED, _BY_CONTEXT[0], ("scale", "expand")]
 
 
 class Preparation:
@@ -104,8 +104,6 @@ class Candidate(NamedTuple):
     before: tuple[str, ...]
     learner: str
     after: tuple[str, ...] = ()
-    #: For a blend such as "svm+qda": the sharpness of each of its classifiers.
-    blend: tuple[float, ...] = ()
 
     def __str__(self) -> str:
         return " > ".join(filter(None, ["+".join(self.before), self.learner, "+".join(self.after)]))
@@ -123,19 +121,17 @@ class Candidate(NamedTuple):
         to_estimate = max(n_classes, constants.FEWEST_ROWS_TO_ESTIMATE)
         needs = {
             "normalize": min(to_estimate, constants.ENOUGH_ROWS_TO_NORMALIZE),
-            "standardize": constants.ENOUGH_ROWS_TO_NORMALIZE,
             "match": to_estimate,
             "em": n_classes,
             "shifts": constants.FEWEST_ROWS_TO_ESTIMATE,
-            "align": constants.ENOUGH_ROWS_TO_NORMALIZE,
         }
         own = [needs.get(step, 0) for step in self.before + self.after]
         return max(constants.FEWEST_ROWS, *own) if self.context_steps else 0
 
     def pipeline(self, table: Preparation, rows: LabelledRows, sharpness: float) -> Pipeline:
-        """Unfitted, for a table of numbers with those columns, and with settings for `rows`."""
+        """Unfitted, for a table that has passed the preparation, and with settings for `rows`."""
         context, bins, names = table.context, table.bins, table.names
-        steps = [("impute", NearestNeighborImputer(context)), *self.transformers(context, bins)]
+        steps = self.transformers(context, bins)
         if "expand" in self.before:
             # Its columns move the end of the table, and turn all names into text.
             context = names if all(isinstance(name, str) for name in names) else table.positions
@@ -155,19 +151,10 @@ class Candidate(NamedTuple):
 
     def classifier(self, classes: np.ndarray, **roles: Any) -> Any:
         is_one_class = (classes == classes[0]).all()
-        model = DummyClassifier() if is_one_class else self._learner()
+        model = DummyClassifier() if is_one_class else clone(LEARNERS[self.learner])
         if "select" in self.before:
             return ContextualSelector(model, **roles)
         return model
-
-    def _learner(self) -> Any:
-        if not self.blend:
-            return clone(LEARNERS[self.learner])
-        members = [
-            (name, ContextualAdjuster(clone(LEARNERS[name]), method="none", sharpness=own))
-            for name, own in zip(self.learner.split("+"), self.blend, strict=True)
-        ]
-        return VotingClassifier(members, voting="soft")
 
     def adjuster(self, rows: LabelledRows, sharpness: float, **roles: Any) -> Any:
         """Turns scores into probabilities, so every pipeline ends in one."""
@@ -197,25 +184,16 @@ class Candidate(NamedTuple):
         )
 
 
-#: Of all classifiers here, it suffers least where rows drift beyond those of training.
-STEADY = Candidate(SCALED, "logistic")
-
-
 def blind_candidates(rows: LabelledRows, budget: SearchBudget) -> list[Candidate]:
-    """The first stands unless another is shown to be better."""
-    usual = _combined(rows, budget, [SCALED, *_weighted(rows)], [()])
-    return [*usual, STEADY] if rows.times is None else [STEADY, *usual]
+    """The simplest first. Only a positive feature can have a logarithm."""
+    has_logs = (rows.X.min(axis=0) > 0).any()
+    found = _combined(rows, budget, [SCALED, *([LOGGED] if has_logs else [])])
+    return [*found, Candidate(SCALED, "svm" if budget.is_thorough else "logistic")]
 
 
-def for_new_contexts(
-    rows: LabelledRows, budget: SearchBudget, *, same_class_mix: bool
-) -> list[Candidate]:
-    """Pipelines that learn a context from its unlabelled rows."""
-    after = [(), ("match",)] if same_class_mix else [()]
-    if same_class_mix and _repeats_of_a_row(rows):
-        after += [("smooth",), ("smooth", "match")]
-    found = _combined(rows, budget, [*_weighted(rows), *_BY_CONTEXT], after)
-    return [each for each in [*found, Candidate(NORMALIZED, "logistic")] if each.context_steps]
+def for_new_contexts(rows: LabelledRows, budget: SearchBudget) -> list[Candidate]:
+    """Stems that learn a context from its unlabelled rows."""
+    return [*_combined(rows, budget, _BY_CONTEXT), Candidate(NORMALIZED, "logistic")]
 
 
 def free_corrections(rows: LabelledRows) -> list[tuple[str, ...]]:
@@ -229,21 +207,15 @@ def bold_corrections(rows: LabelledRows) -> list[tuple[str, ...]]:
 
 
 def for_known_contexts(rows: LabelledRows, budget: SearchBudget) -> list[Candidate]:
-    """Pipelines that learn a context from its training rows."""
-    sizes = np.bincount(rows.contexts)
-    found = _combined(rows, budget, [SCALED, *_BY_CONTEXT], [(), ("shares",)])
+    """Stems that learn a context from its training rows."""
+    sizes, steps = np.bincount(rows.contexts), list(_BY_CONTEXT)
+    if len(sizes) == 1:
+        return []
     if len(sizes) <= constants.MOST_EXPANDED_CONTEXTS:
-        found += _combined(
-            rows, budget, [("scale", "expand"), ("normalize", "weight", "expand")], [()]
-        )
+        steps.append(("scale", "expand"))
         if np.median(sizes) >= constants.FEWEST_ROWS_TO_SELECT:
-            found += _combined(rows, budget, [("scale", "select")], [()])
-    return [candidate for candidate in found if candidate.context_steps and len(sizes) > 1]
-
-
-def _weighted(rows: LabelledRows) -> list[tuple[str, ...]]:
-    """Only a positive feature can have a logarithm."""
-    return [_WEIGHTED, *([LOGGED] if (rows.X.min(axis=0) > 0).any() else [])]
+            steps.append(("scale", "select"))
+    return _combined(rows, budget, steps)
 
 
 def _repeats_of_a_row(rows: LabelledRows) -> int:
@@ -252,9 +224,11 @@ def _repeats_of_a_row(rows: LabelledRows) -> int:
     return int(np.median(counts[counts > 0])) - 1
 
 
-def _combined(
-    rows: LabelledRows, budget: SearchBudget, before: list[Any], after: list[Any]
-) -> list[Candidate]:
+def _combined(rows: LabelledRows, budget: SearchBudget, steps: list[Any]) -> list[Candidate]:
     is_wide = rows.X.shape[1] > constants.MOST_QUADRATIC_FEATURES
     learners = [name for name in budget.learners if not (is_wide and name == "qda")]
-    return [Candidate(*parts) for parts in product(before, learners, after)]
+    return [
+        Candidate(before, learner)
+        for before, learner in product(steps, learners)
+        if learner != "forest" or before in _BEFORE_A_FOREST
+    ]

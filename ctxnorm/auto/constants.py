@@ -6,20 +6,21 @@ from typing import NamedTuple
 class SearchBudget(NamedTuple):
     """How far the search goes."""
 
-    #: The classifiers that follow every choice of steps. The first counts as the simplest.
+    #: The classifiers that follow the steps, the simplest first.
     learners: tuple[str, ...]
     n_folds: int
     #: Of so few contexts, a fold cannot spare more than one.
     most_contexts_to_leave_out_singly: int
-    #: Whether trees, boosting, the aligner and blends are tried where they promise a gain, and
-    #: corrections also after the runners-up.
+    #: Whether corrections are also tried after the runners-up.
     is_thorough: bool
 
 
 #: In the full search each fold still trains on four fifths of the rows. The quick one is the
 #: least that still tries every kind of correction.
 BUDGETS = {
-    "full": SearchBudget(("lda", "nn", "qda", "svm", "svm10"), 5, 10, is_thorough=True),
+    "full": SearchBudget(
+        ("lda", "logistic", "svm10", "qda", "nn", "forest"), 5, 8, is_thorough=True
+    ),
     "quick": SearchBudget(("lda",), 2, 3, is_thorough=False),
 }
 
@@ -32,14 +33,10 @@ KEPT_SHARES = (0.2, 0.4, 0.7)
 #: The share of each class's rows that its thinned copy keeps: that of the middle skewed one.
 THINNED_SHARE = 0.4
 
-#: The gain, in standard errors, needed to use the context at all: a one-sided test at 5%.
-FIRST_STEP = 1.65
-#: The same for any other complication: the usual rule of one standard error.
-FURTHER_STEP = 1.0
-#: With times, the future may be unlike every held-out context, so the steady classifier gives way
-#: only to one that passes a one-sided t-test at this level.
-LEVEL_TO_LEAVE_STEADY = 0.05
-#: The loss, in standard errors, that a kind of skew may show. A gate cannot gain there at all.
+#: The gain, in standard errors, that the context needs to be used at all, and that a user's
+#: candidate needs over the blend: the usual rule of one standard error.
+STEP = 1.0
+#: The loss, in standard errors, that a user's candidate may show under a kind of skew.
 TOLERATED_HARM = 0.5
 #: Three contexts can agree by luck, so every error counts one more whose gain differs by this.
 DISSENT = 0.1
@@ -61,21 +58,29 @@ MOST_SVM_ROWS = 10_000
 
 #: With fewer contexts, each fold would learn how contexts differ from a single one.
 FEWEST_CONTEXTS_TO_VALIDATE = 3
-#: Without validation, logistic regression is the steadiest under drift. It gives way only to a
-#: classifier that is this much more accurate on held-out rows, since the classes are then curved.
-CLEAR_LEAD = 0.1
-#: In deviations. One or two contexts cannot show how wide another may be, so cells are only capped.
-FARTHEST_UNVALIDATED = 3.0
-#: Boosting is tried where one tree makes under this many times the best blind pipeline's errors.
-TREE_ERRORS = 1.25
-#: Its leaves hold 20 rows each.
+#: How far the made-up contexts that then stand in lie from the training rows, in deviations.
+MADE_UP_DISTANCES = (0.0, 0.3, 0.6, 1.2)
+#: Each is made of the held-out rows of a fold. So many folds and rows are enough.
+MADE_UP_FOLDS, MOST_MADE_UP_ROWS = 3, 200
+#: Real contexts differ in more ways than made-up ones, so this share of the answer is given up.
+UNVALIDATED_DOUBT = 0.1
+#: Boosting's leaves hold 20 rows each.
 FEWEST_ROWS_TO_BOOST = 200
-#: How many context-blind pipelines get class shifts. The best alone is often not the best then.
+#: How many context-blind pipelines get corrections. The best alone is often not the best then.
 BLIND_LEADERS = 2
-#: A gate is validated on so many folds of the held-out contexts.
-GATE_FOLDS = 8
-#: The C of its logistic regression.
-GATE_FREEDOM = 1.0
+
+#: A blend and a gate are judged on so many folds of the held-out contexts.
+BLEND_FOLDS = 3
+#: The penalties on the squares of a blend's and of a gate's weights, against one context's loss.
+RIDGE, GATE_RIDGE = 1.0, 0.1
+#: Every member must be fitted and asked, so a blend keeps so many, each with this share at least.
+MOST_MEMBERS, LEAST_WEIGHT = 5, 0.02
+#: Weights from few contexts may not suit the next, and a mean suffers less from that than a
+#: product. The mean's share in a blend is this number over the number of contexts.
+CONTEXTS_WORTH_A_MEAN = 2.0
+#: A few thousand held-out rows cannot show that an answer is wrong more rarely than the first.
+LEAST_DOUBT, MOST_DOUBT = 0.004, 0.9
+SHARPNESS_RANGE = (0.2, 3.0)
 
 #: A known mix settles most doubts: sharp probabilities make matching nearly an assignment.
 MATCHING_SHARPNESS = 8.0

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ctxnorm.auto import constants
 from ctxnorm.auto.constants import SearchBudget
+from ctxnorm.core.marks import content_marks
 from ctxnorm.statistics.splitters import (
     Split,
     deal,
@@ -34,6 +35,12 @@ class LabelledRows(NamedTuple):
     times: Any = None
     #: One code for the copies of a row, or a run of similar rows; None where each stands alone.
     units: Any = None
+    #: The classes numbered by content, which random draws follow. By default as they are coded.
+    strata: Any = None
+
+    @property
+    def drawn_classes(self) -> np.ndarray:
+        return np.asarray(self.classes if self.strata is None else self.strata)
 
     def take(self, positions: np.ndarray) -> "LabelledRows":
         parts: list[Any] = [None if part is None else part[positions] for part in self]
@@ -79,13 +86,47 @@ def folds_of_new_contexts(
             trained = trained[~np.isin(rows.units[trained], rows.units[tested])]
         if not len(trained):
             continue
-        train, held = rows.take(trained).renumbered(), rows.take(tested)
-        kept = [np.arange(len(held.X)), *(_copies(held, random) if skew else [])]
-        copies = np.repeat(np.arange(len(kept)), [len(each) for each in kept])
-        test = held.take(np.concatenate(kept))
-        codes = train.contexts.max() + 1 + compact(copies * n_contexts + test.contexts)
-        folds.append(Fold(train, test._replace(contexts=codes), copies, np.bincount(codes)[codes]))
+        folds.append(_with_copies(rows.take(trained).renumbered(), rows.take(tested), random, skew))
     return folds
+
+
+def folds_of_made_up_contexts(
+    known: list[Fold], random: np.random.RandomState, *, skew: bool
+) -> list[Fold]:
+    """Where too few contexts can be held out: held-out rows, shifted and stretched at random."""
+    folds, distances = [], np.array(constants.MADE_UP_DISTANCES)[:, None]
+    for train, test, *_ in known[-constants.MADE_UP_FOLDS :]:
+        drawn = random.permutation(len(test.X))[: constants.MOST_MADE_UP_ROWS]
+        held = test.take(np.tile(drawn, len(distances)))
+        contexts = np.repeat(np.arange(len(distances)), len(drawn))
+        # Part of each change is common to all features, as a sensor's drift is.
+        shape = (2, len(distances), train.X.shape[1])
+        places = np.argsort(np.argsort(content_marks(train.X)[1], kind="stable"))
+        own, common = random.normal(size=shape)[:, :, places], random.normal(size=(*shape[:2], 1))
+        stretches = np.exp(distances * (0.4 * own[0] + 0.3 * common[0]))
+        center, width = train.X.mean(axis=0), np.ptp(train.X, axis=0)
+        # In two steps, so that the squares of huge units stay finite.
+        deviation = width * ((train.X - center) / np.where(width > 0, width, 1)).std(axis=0)
+        shifts = deviation * distances * (own[1] + 0.5 * common[1])
+        held = held._replace(
+            X=center + (held.X - center) * stretches[contexts] + shifts[contexts],
+            contexts=contexts,
+            groups=contexts + len(folds) * len(distances),
+            # They are no rows of the user's, and each differs from the others.
+            origins=np.arange(len(contexts)),
+        )
+        folds.append(_with_copies(train, held, random, skew))
+    return folds
+
+
+def _with_copies(
+    train: LabelledRows, held: LabelledRows, random: np.random.RandomState, skew: bool
+) -> Fold:
+    kept = [np.arange(len(held.X)), *(_copies(held, random) if skew else [])]
+    copies = np.repeat(np.arange(len(kept)), [len(each) for each in kept])
+    test = held.take(np.concatenate(kept))
+    codes = train.contexts.max() + 1 + compact(copies * (held.contexts.max() + 1) + test.contexts)
+    return Fold(train, test._replace(contexts=codes), copies, np.bincount(codes)[codes])
 
 
 def folds_of_known_contexts(
@@ -131,7 +172,7 @@ def _splits(assigned: np.ndarray) -> list[Split]:
 
 def _copies(held: LabelledRows, random: np.random.RandomState) -> list[np.ndarray]:
     """The thinned copy is as small as a skewed one, so that size tells nothing of the mix."""
-    codes = held.contexts, held.classes
+    codes = held.contexts, held.drawn_classes
     return [
         with_fewer_rows(*codes, constants.THINNED_SHARE, random),
         with_random_shares(*codes, random),
@@ -146,5 +187,5 @@ def compact(codes: np.ndarray) -> np.ndarray:
 def _assigned(rows: LabelledRows, n_folds: int, random: np.random.RandomState) -> np.ndarray:
     """Each row's fold. Groups are dealt out by their mean class, so folds hold similar mixes."""
     groups = compact(rows.groups)
-    strata = (np.bincount(groups, rows.classes) / np.bincount(groups)).round()
+    strata = (np.bincount(groups, rows.drawn_classes) / np.bincount(groups)).round()
     return deal(np.argsort(random.permutation(len(strata))), strata, n_folds)[groups]

@@ -1,26 +1,21 @@
-"""Scoring the candidates' answers, and preferring the simpler where the difference is noise."""
+"""Scoring the answers for held-out rows, and deciding whether the context gains more than noise."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from ctxnorm.auto.candidates import Entrant
-from ctxnorm.auto.constants import (
-    DISSENT,
-    FEWEST_ROWS,
-    FIRST_STEP,
-    FURTHER_STEP,
-    LEVEL_TO_LEAVE_STEADY,
-    TOLERATED_HARM,
-)
+from ctxnorm.auto.constants import DISSENT, FEWEST_ROWS, STEP, TOLERATED_HARM
 from ctxnorm.auto.folds import RANDOM_SHARES, THINNED, WHOLE, Fold, compact
 from ctxnorm.statistics.measures import MEASURES, Answers, Measure, balanced
 from ctxnorm.statistics.paired_tests import error_by_group
 from ctxnorm.statistics.scorers import jackknife_terms
 
 _JACKKNIFE_BLOCKS = 10
+# So that one answer of 0 does not make a log loss infinite.
+_RAREST = 1e-15
 COLUMNS = [
     "pipeline",
     "context_steps",
@@ -31,6 +26,9 @@ COLUMNS = [
     "chosen",
     "score",
     "thinned",
+    "log_loss",
+    "weight",
+    "bold_weight",
 ]
 
 
@@ -40,8 +38,7 @@ class Performance(NamedTuple):
     is_right: np.ndarray
     #: Each row's term of the measure, signed so that more is better.
     merits: np.ndarray
-    sharpness: float = 1.0
-    probabilities: Any = None
+    probabilities: np.ndarray
 
 
 class HeldOut(NamedTuple):
@@ -75,13 +72,11 @@ class Judge:
         self.kinds = [rows for rows in kinds if rows.any()]
         self.measure = measure if np.ptp(self.truth) else MEASURES["accuracy"]
 
-    def performance(self, probabilities: np.ndarray, sharpness: float = 1.0) -> Performance:
+    def performance(self, probabilities: np.ndarray) -> Performance:
         merits = np.zeros(len(self.truth))
         for rows in filter(np.any, (self.whole, self.thinned, self.skewed)):
             merits[rows] = self.merits(probabilities[rows], rows)
-        return Performance(
-            probabilities.argmax(axis=1) == self.truth, merits, sharpness, probabilities
-        )
+        return Performance(probabilities.argmax(axis=1) == self.truth, merits, probabilities)
 
     def merits(self, probabilities: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Of the marked rows, to which the probabilities belong."""
@@ -104,35 +99,35 @@ class Judge:
 
 
 class Leaderboard:
-    """`chosen` is the candidate to use, and `blind` the one to use without a context.
+    """`chosen` is what answers, and `blind` what answers without a context.
 
-    The first candidate is the simplest. Gains are measured from `bar`, the best context-blind
-    candidate, which is as flattered by selection as its rivals are.
+    Those are the two blends, unless the context gains nothing, or one of the user's `guests` is
+    shown to be better. Gains are measured from `bar`, the best context-blind entrant.
     """
 
-    def __init__(self, results: dict[Entrant, Performance], judge: Judge) -> None:
+    def __init__(
+        self,
+        results: dict[Entrant, Performance],
+        judge: Judge,
+        blends: tuple[Any, Any],
+        guests: Sequence[Entrant] = (),
+    ) -> None:
         self.results, self.judge = dict(results), judge
         self.settings = list(filter(np.any, (judge.whole, judge.skewed)))
+        self.bar = max((each for each in results if not each.context_steps), key=self._merit)
+        self.blind, contextual = blends
+        for guest in (each for each in guests if not each.context_steps):
+            # Removing classes changes no context-blind answer, so it would only add noise here.
+            if self._beats(guest, self.blind, [judge.whole]):
+                self.blind = guest
+        for entrant in results:
+            self._fall_back(entrant)
 
-        # Removing classes changes no context-blind answer, so it would only add noise here.
-        blind, whole = [each for each in results if not each.context_steps], self.settings[:1]
-        self.bar = max(blind, key=lambda each: self._merits(each)[0])
-        gain, error = self._gain(self.bar, blind[0], whole)
-        step = FURTHER_STEP
-        if judge.folds[0].train.times is not None:
-            step = -stdtrit(max(judge.groups.max(), 1), LEVEL_TO_LEAVE_STEADY)
-        self.blind = self.bar if gain > step * error else blind[0]
-
-        fallback = results[self.blind]
-        for candidate, own in results.items():
-            # A skewed context may have many rows, so a copy's few must not excuse a pipeline.
-            needed = candidate.fewest_rows(judge.n_classes)
-            too_few = judge.context_rows < np.where(judge.whole, needed, min(needed, FEWEST_ROWS))
-            self.results[candidate] = own._replace(
-                is_right=np.where(too_few, fallback.is_right, own.is_right),
-                merits=np.where(too_few, fallback.merits, own.merits),
-            )
-        self.chosen = self._choose()
+        is_better = self._is_truer(contextual) or self._beats(contextual, self.blind, self.settings)
+        self.chosen = contextual if is_better and contextual.context_steps else self.blind
+        for guest in (each for each in guests if each.context_steps):
+            if self._is_harmless(guest) and self._beats(guest, self.chosen, self.settings):
+                self.chosen = guest
 
     def held_out(self) -> HeldOut:
         judge, answers = self.judge, self.results[self.chosen].probabilities
@@ -141,55 +136,71 @@ class Leaderboard:
     def table(self) -> pd.DataFrame:
         judge = self.judge
         rows = [
-            (
-                str(candidate),
-                candidate.context_steps,
-                _mean(own.is_right[judge.whole]),
-                _mean(own.is_right[judge.skewed]),
-                *self._gain(candidate, self.bar, self.settings),
-                candidate == self.chosen,
-                judge.measure.sign * _mean(own.merits[judge.whole]),
-                _mean(own.is_right[judge.thinned]),
-            )
-            for candidate, own in self.results.items()
+            {
+                "pipeline": str(entrant),
+                "context_steps": entrant.context_steps,
+                "accuracy": _mean(own.is_right[judge.whole]),
+                "skewed": _mean(own.is_right[judge.skewed]),
+                "chosen": entrant == self.chosen,
+                "score": judge.measure.sign * _mean(own.merits[judge.whole]),
+                "thinned": _mean(own.is_right[judge.thinned]),
+                "log_loss": _mean(self._losses(entrant)[judge.whole]),
+            }
+            for entrant, own in self.results.items()
         ]
-        table = pd.DataFrame(rows, columns=COLUMNS)
-        return table.sort_values("gain", ascending=False, kind="stable")
+        table = pd.DataFrame(rows)
+        table[["gain", "error"]] = [
+            self._gain(each, self.bar, self.settings) for each in self.results
+        ]
+        for column, shares in self.chosen.shares().items():
+            table[column] = table["pipeline"].map(shares)
+        return table.reindex(columns=COLUMNS).sort_values("gain", ascending=False, kind="stable")
 
-    def _choose(self) -> Entrant:
-        leader, harmless = self.bar, list(filter(self._is_harmless, self.results))
-        for count in sorted({each.context_steps for each in harmless} - {0}):
-            rivals = [each for each in harmless if each.context_steps == count]
-            best = max(rivals, key=lambda each: self._merits(each).sum())
-            if self._beats(best, leader, FURTHER_STEP) and self._beats(
-                best, self.blind, FIRST_STEP
-            ):
-                leader = best
-        return leader if leader.context_steps else self.blind
+    def _fall_back(self, entrant: Entrant) -> None:
+        """Give it the context-blind answers where a context has too few rows for it."""
+        judge, own, blind = self.judge, self.results[entrant], self.results[self.blind]
+        # A skewed context may have many rows, so a copy's few must not excuse a pipeline.
+        needed = entrant.fewest_rows(judge.n_classes)
+        too_few = judge.context_rows < np.where(judge.whole, needed, min(needed, FEWEST_ROWS))
+        self.results[entrant] = Performance(
+            np.where(too_few, blind.is_right, own.is_right),
+            np.where(too_few, blind.merits, own.merits),
+            np.where(too_few[:, None], blind.probabilities, own.probabilities),
+        )
+
+    def _losses(self, entrant: Entrant) -> np.ndarray:
+        answers, truth = self.results[entrant].probabilities, self.judge.truth
+        return np.asarray(-np.log(np.maximum(answers[np.arange(len(truth)), truth], _RAREST)))
+
+    def _is_truer(self, entrant: Entrant) -> bool:
+        """Whether its log loss is surely under the blind one's. That shows before accuracy."""
+        gain, error = self._mean_of(self._losses(self.blind) - self._losses(entrant), self.settings)
+        return gain > STEP * error
 
     def _is_harmless(self, candidate: Entrant) -> bool:
         whole, *skewed = (self._gain(candidate, self.bar, [rows]) for rows in self.judge.kinds)
         return whole[0] >= 0 and all(gain >= -TOLERATED_HARM * error for gain, error in skewed)
 
-    def _beats(self, candidate: Entrant, other: Entrant, errors: float) -> bool:
-        gain, error = self._gain(candidate, other, self.settings)
-        return gain > errors * error
+    def _beats(self, entrant: Entrant, other: Entrant, settings: list[np.ndarray]) -> bool:
+        gain, error = self._gain(entrant, other, settings)
+        return gain > STEP * error
 
-    def _merits(self, candidate: Entrant) -> np.ndarray:
-        return np.array([self.results[candidate].merits[rows].mean() for rows in self.settings])
+    def _merit(self, entrant: Entrant) -> float:
+        return float(self.results[entrant].merits[self.judge.whole].mean())
 
     def _gain(
-        self, candidate: Entrant, over: Entrant, settings: list[np.ndarray]
+        self, entrant: Entrant, over: Entrant, settings: list[np.ndarray]
     ) -> tuple[float, float]:
-        """The mean gain over the settings, and the larger of its errors by group and by row."""
+        return self._mean_of(self.results[entrant].merits - self.results[over].merits, settings)
+
+    def _mean_of(self, differences: np.ndarray, settings: list[np.ndarray]) -> tuple[float, float]:
+        """The mean over the settings, and the larger of its errors by group and by row."""
         weights = np.mean([rows / rows.sum() for rows in settings], axis=0)
-        differences = self.results[candidate].merits - self.results[over].merits
         gain = float(weights @ differences)
         by_row = weights * (differences - gain)
         count = self.judge.groups.max() + 1
-        variance = error_by_group(by_row, self.judge.groups) ** 2 + DISSENT**2 / (
-            max(count * (count - 1), 1)
-        )
+        dissent = DISSENT**2 / max(count * (count - 1), 1)
+        variance = error_by_group(by_row, self.judge.groups) ** 2 + dissent
         return gain, float(np.sqrt(max(variance, by_row @ by_row)))
 
 

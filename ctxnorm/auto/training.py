@@ -11,30 +11,33 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
-from ctxnorm.auto.candidates import Candidate, Entrant, Preparation, blind_candidates
-from ctxnorm.auto.constants import BUDGETS, FEWEST_CONTEXTS_TO_VALIDATE
+from ctxnorm.auto.blending import Blend, Blender, Gated, Member
+from ctxnorm.auto.candidates import Preparation, blind_candidates
+from ctxnorm.auto.constants import BUDGETS, FEWEST_CONTEXTS_TO_VALIDATE, UNVALIDATED_DOUBT
 from ctxnorm.auto.folds import (
     LabelledRows,
     compact,
     folds_of_known_contexts,
+    folds_of_made_up_contexts,
     folds_of_new_contexts,
     validation_sample,
 )
 from ctxnorm.auto.leaderboard import Judge, Leaderboard
-from ctxnorm.auto.search import Gated, Search, unvalidated_gate
+from ctxnorm.auto.search import Search
 from ctxnorm.auto.validation import Guest, UsersTable
 from ctxnorm.core.containers import familiar
 from ctxnorm.core.dependence import find_dependence
 from ctxnorm.core.estimator_text import seeded
+from ctxnorm.core.marks import by_content, content_marks
 from ctxnorm.core.out_of_fold import cause_of
 from ctxnorm.core.rows import content_order
 from ctxnorm.core.times import ordinal_times
+from ctxnorm.core.workers import one_thread
 from ctxnorm.statistics.measures import CLASSIFY, Measure
 from ctxnorm.statistics.scorers import check_scoring, choose_measure
 from ctxnorm.strategies.accumulator import take_rows
 
-#: An entrant, and the sharpness that validation found for it.
-Pick = tuple[Entrant, float]
+Pick = tuple[Blend | Gated]
 
 
 class Training:
@@ -42,6 +45,8 @@ class Training:
 
     def __init__(self, auto: Any, X: Any, y: Any, groups: Any, times: Any) -> None:
         self.auto, self.budget, self.notes = auto, BUDGETS[auto.budget], list[str]()
+        # What answers where no leaderboard could choose.
+        self._stand_ins: dict[str, Blend | Gated] = {}
         frame, contexts, classes = auto._read_training(X, y)
         self.table = UsersTable(frame, auto._as_fitted, auto.classes_)
         self.preparation = Preparation(auto)
@@ -69,49 +74,66 @@ class Training:
                 model = seeded(given, auto.random_state)
                 guests.append(Guest(name, model, self.table, rows, auto._encoder.positions))
         for kind in filter(folds.get, ("new", "known")):
-            judge, is_known = Judge(folds[kind], measure, len(auto.classes_)), kind == "known"
-            search = Search(
-                rows, judge, budget, is_known=is_known, same_class_mix=auto.same_class_mix
-            )
+            search = self._search(rows, Judge(folds[kind], measure, len(auto.classes_)), kind)
+            if kind == "new" and not folds["known"]:
+                # The groups are the contexts. What suits new ones is the best evidence there is.
+                self._stand_ins["known"] = search.blend_of_stems()
+            entered = []
             for guest in guests:
                 with self._noting_failure(guest.name, f"the leaderboard of {kind} contexts"):
-                    search.results[guest] = guest.validate(judge, is_known=is_known)
-            boards[kind] = Leaderboard(search.results, judge)
+                    answers = guest.validate(search.judge, is_known=kind == "known")
+                    # A blend of one has true probabilities too.
+                    entered.append(search.blended(guest.name, [Member(guest, 1.0, answers)]))
+            blends = search.blind, search.contextual
+            boards[kind] = Leaderboard(search.results, search.judge, blends, entered)
+        if "new" not in boards and folds["known"] and self._can_be_new():
+            made_up = folds_of_made_up_contexts(
+                folds["known"], random, skew=not auto.same_class_mix
+            )
+            search = self._search(rows, Judge(made_up, measure, len(auto.classes_)), "made up")
+            self._stand_ins |= {"new": search.contextual, "fallback": search.blind}
         return boards
 
     def picks(self, boards: dict[str, Leaderboard]) -> dict[str, Pick]:
-        picks: dict[str, Pick] = {"fallback": (blind_candidates(self.rows, self.budget)[0], 1.0)}
+        """What answers in each kind of context."""
+        simplest = Member(blind_candidates(self.rows, self.budget)[0], 1.0, np.empty(0))
+        picks: dict[str, Any] = {
+            "fallback": Blend("blind blend", [simplest], np.ones(1), 1.0, 1.0, UNVALIDATED_DOUBT)
+        }
         for kind, board in reversed(boards.items()):
-            picks[kind] = (board.chosen, board.results[board.chosen].sharpness)
-            picks["fallback"] = (board.blind, board.results[board.blind].sharpness)
-        if "new" in boards and "known" not in boards:
-            # The groups are the contexts. What suits new ones is the best evidence that there is.
-            best, sharpness = picks["new"]
-            if isinstance(best, Gated):
-                sharpness, best = best.sharpness[0], best.safe
-            picks["known"] = (best.stem if isinstance(best, Candidate) else best, sharpness)
-        if "new" not in boards and "known" in boards and self._can_be_new():
-            gate = unvalidated_gate(boards["known"], same_class_mix=self.auto.same_class_mix)
-            picks["new"] = (gate, 1.0)
-            if isinstance(picks["fallback"][0], Candidate):
-                picks["fallback"] = (gate.safe, gate.sharpness[0])
-        return {kind: picks.get(kind, picks["fallback"]) for kind in ("new", "known", "fallback")}
+            picks |= {kind: board.chosen, "fallback": board.blind}
+        # A user's candidate that has won stays, since made-up contexts cannot judge it.
+        kept = {"fallback": picks["fallback"]} if _is_guest(picks["fallback"]) else {}
+        picks |= self._stand_ins | kept
+        return {
+            kind: (picks.get(kind, picks["fallback"]),) for kind in ("new", "known", "fallback")
+        }
 
-    def fitted(self, chosen: Any, sharpness: float) -> Pipeline:
-        rows = self.rows
-        if isinstance(chosen, Guest):
-            model = chosen.table.fitted(chosen.model, rows)
-            return model if isinstance(model, Pipeline) else Pipeline([("classify", model)])
+    def fitted(self, chosen: Blend | Gated) -> Pipeline:
+        rows, model = self.rows, chosen.estimator(self.preparation, self.rows)
+        if _is_guest(chosen):
+            return Pipeline([("blend", self.table.fitted(model, rows))])
         # The gaps are filled already, which in a large table takes long.
-        rest = chosen.pipeline(self.preparation, rows, sharpness)[1:]
-        rest.fit(take_rows(self.filled, rows.origins), self.auto.classes_[rows.classes])
+        model.fit(take_rows(self.filled, rows.origins), self.auto.classes_[rows.classes])
         first = [(name, copy(step)) for name, step in self.preparation.steps]
-        return Pipeline([*first, *rest.steps])
+        return Pipeline([*first, ("gate" if isinstance(chosen, Gated) else "blend", model)])
+
+    def _search(self, rows: LabelledRows, judge: Judge, kind: str) -> Search:
+        is_real = kind != "made up"
+        blender = Blender(
+            judge,
+            np.bincount(self.rows.classes) / len(self.rows.X),
+            n_real=int(judge.groups.max()) + 1 if is_real else 1,
+            least_doubt=0.0 if is_real else UNVALIDATED_DOUBT,
+        )
+        settings = {"is_known": kind == "known", "same_class_mix": self.auto.same_class_mix}
+        with one_thread():
+            return Search(rows, blender, self.budget, **settings)
 
     def _in_order_of_content(
         self, X: np.ndarray, contexts: np.ndarray, classes: np.ndarray, groups: Any, times: Any
     ) -> LabelledRows:
-        """So that nothing depends on the order in which the rows came."""
+        """So that nothing depends on names, or on the order of the rows or of the columns."""
         if groups is not None:
             check_consistent_length(X, groups)
             groups = pd.factorize(column_or_1d(groups), sort=True, use_na_sentinel=False)[0]
@@ -120,13 +142,20 @@ class Training:
             times = _places_in_time(times)
         units = self._units(X, contexts, classes, groups)
         groups = units if groups is None else groups
+        marks = content_marks(X)[0]
+        strata = by_content(classes, marks)
+        marks += strata.astype(np.uint64)
+        contexts = by_content(contexts, marks)
+        groups = None if groups is None else by_content(groups, marks)
         # The user's candidates also see the gaps, and the numbers behind an interval.
-        cells = self.table.frame.iloc[:, ::-1] if self.auto.candidates else None
-        order = content_order(contexts, classes, X[:, ::-1], groups, times, cells)
-        groups = np.arange(len(X)) if groups is None else groups[order]
-        units = None if units is None else units[order]
-        times = times[order] if times is not None and times.any() else None
-        return LabelledRows(X[order], contexts[order], classes[order], groups, order, times, units)
+        cells = self.table.frame if self.auto.candidates else None
+        order = content_order(contexts, strata, marks, groups, times, cells)
+        if groups is None:
+            groups = np.argsort(order)
+        times = times if times is not None and times.any() else None
+        positions = np.arange(len(X))
+        rows = LabelledRows(X, contexts, classes, groups, positions, times, units, strata)
+        return rows.take(order)
 
     def _units(
         self, X: np.ndarray, contexts: np.ndarray, classes: np.ndarray, groups: np.ndarray | None
@@ -159,6 +188,10 @@ class Training:
             yield
         except Exception as error:
             self.notes.append(f"The candidate {name!r} is left off {board}: {cause_of(error)}")
+
+
+def _is_guest(chosen: Blend | Gated) -> bool:
+    return isinstance(chosen, Blend) and isinstance(chosen.members[0].entrant, Guest)
 
 
 def _places_in_time(times: Any) -> np.ndarray:

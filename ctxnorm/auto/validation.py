@@ -7,16 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone, is_classifier
 
-from ctxnorm.auto.candidates import LEARNERS, Candidate, Entrant
+from ctxnorm.auto.candidates import LEARNERS, Candidate
 from ctxnorm.auto.constants import FEWEST_ROWS
-from ctxnorm.auto.folds import WHOLE, Fold, LabelledRows, compact
-from ctxnorm.auto.leaderboard import Judge, Performance
+from ctxnorm.auto.folds import Fold, LabelledRows, compact
+from ctxnorm.auto.leaderboard import Judge
 from ctxnorm.classifiers.scores import (
-    SMALLEST_PROBABILITY,
     fit_sharpness,
     graded_scores,
     probabilities_of,
@@ -79,36 +77,30 @@ class Validator:
         self._scores: dict[Candidate, list[np.ndarray]] = {}
         self._reached: dict[tuple[str, ...], list[_Reached]] = {}
 
-    def validate(self, candidates: list[Candidate]) -> dict[Entrant, Performance]:
-        """In the order of the candidates."""
+    def validate(self, candidates: list[Candidate]) -> dict[Candidate, tuple[float, np.ndarray]]:
+        """Each one's sharpness, and its probabilities for the test rows of all folds."""
         self._score(each.stem for each in candidates)
-        return {
-            each: self.judge.performance(self.probabilities(each), self.sharpness[each.stem])
-            for each in candidates
-        }
+        return {each: (self.sharpness[each.stem], self._probabilities(each)) for each in candidates}
 
-    def probabilities(self, candidate: Candidate, *, only_whole: bool = False) -> np.ndarray:
-        """For the test rows of all folds. Its stem must have been validated."""
+    def _probabilities(self, candidate: Candidate) -> np.ndarray:
         parts = []
         for number, fold in enumerate(self.judge.folds):
-            rows = (fold.copies == WHOLE) | (not only_whole)
-            scores, features = self._scores[candidate.stem][number][rows], None
+            scores, features = self._scores[candidate.stem][number], None
             adjuster = candidate.adjuster(fold.train, self.sharpness[candidate.stem])
             present, classes = np.unique(fold.train.classes, return_inverse=True)
             adjuster._fit_corrections(fold.train.contexts, classes)
             if adjuster.smoothing or adjuster.shifts:
                 reached = self._reached[candidate.before][number]
-                features = reached.test[reached.places[rows]]
+                features = reached.test[reached.places]
                 adjuster._shifts = reached.shifts if adjuster.shifts else None
             parts.append(np.zeros_like(scores))
             parts[-1][:, present] = adjuster._corrected(
-                scores[:, present], features, fold.test.contexts[rows]
+                scores[:, present], features, fold.test.contexts
             )
         return np.vstack(parts)
 
     def _score(self, wanted: Iterable[Candidate]) -> None:
         stems = [stem for stem in dict.fromkeys(wanted) if stem not in self._scores]
-        plain = [stem for stem in stems if not stem.blend]
         with (
             # The settings are ours and the rows are checked; on a small table checks cost the most.
             config_context(skip_parameter_validation=True, assume_finite=True),
@@ -116,25 +108,14 @@ class Validator:
             one_thread("openmp"),
         ):
             # Context-blind steps treat all copies of a held-out context alike, so one is enough.
-            alike = [stem for stem in plain if not self.is_known and not stem.context_steps]
+            alike = [stem for stem in stems if not self.is_known and not stem.context_steps]
             self._fit(alike, without_copies=True)
-            self._fit([stem for stem in plain if stem not in alike], without_copies=False)
+            self._fit([stem for stem in stems if stem not in alike], without_copies=False)
         for stem in stems:
-            if stem.blend:
-                self._scores[stem] = self._blended(stem)
             whole = self.judge.whole
             self.sharpness[stem] = fit_sharpness(
                 np.vstack(self._scores[stem])[whole], self.judge.truth[whole]
             )
-
-    def _blended(self, stem: Candidate) -> list[np.ndarray]:
-        members = [self._scores[Candidate(stem.before, name)] for name in stem.learner.split("+")]
-        blends = []
-        for scores in zip(*members, strict=True):
-            shares = softmax(np.array(stem.blend)[:, None, None] * scores, axis=2).mean(axis=0)
-            logs = np.log(np.maximum(shares, SMALLEST_PROBABILITY))
-            blends.append(np.where(np.isinf(scores[0]), -np.inf, logs))
-        return blends
 
     def _fit(self, stems: list[Candidate], *, without_copies: bool) -> None:
         """Keep the scores of these stems, and what their steps make of new contexts."""
@@ -184,7 +165,7 @@ def check_candidates(candidates: Any) -> None:
             f"got {candidates!r}."
         )
     for name, model in candidates.items():
-        if not isinstance(name, str) or any(f" > {each} > " in f"{name} > " for each in LEARNERS):
+        if not isinstance(name, str) or _is_built_in(name):
             raise ValueError(
                 f"A candidate's name must be text, and unlike a built-in pipeline's; got {name!r}."
             )
@@ -193,6 +174,11 @@ def check_candidates(candidates: Any) -> None:
                 f"The candidate {name!r} must be a scikit-learn classifier, or a Pipeline that "
                 f"ends in one; got {model!r}."
             )
+
+
+def _is_built_in(name: str) -> bool:
+    is_blend = name in ("blend", "blind blend", "blend without corrections")
+    return is_blend or any(f" > {each} > " in f"{name} > " for each in LEARNERS)
 
 
 @dataclass(frozen=True)
@@ -231,8 +217,12 @@ class Guest:
     def fewest_rows(self, n_classes: int) -> int:
         return FEWEST_ROWS if self.context_steps else 0
 
-    def validate(self, judge: Judge, *, is_known: bool) -> Performance:
-        """Raises a ValueError if the pipeline cannot serve that kind of context."""
+    def pipeline(self, *_: Any) -> Any:
+        """Unfitted. It takes the user's table, and needs no settings."""
+        return self.model
+
+    def validate(self, judge: Judge, *, is_known: bool) -> np.ndarray:
+        """Its probabilities for all test rows, or a ValueError if it cannot serve such contexts."""
         fewest_rows, table = self.fewest_rows(judge.n_classes), self.table
 
         def take(fold: Fold) -> Sides:
@@ -257,7 +247,7 @@ class Guest:
         if folds:
             (found,) = out_of_fold([Recipe(self.model, ask=ask)], folds, take)
             answers[judge.context_rows >= fewest_rows] = np.vstack(found)
-        return judge.performance(answers)
+        return answers
 
     def _is_blind(self, rows: LabelledRows, context: list[int]) -> bool:
         """Whether some rows score the same without the rest, and in the contexts of other rows."""

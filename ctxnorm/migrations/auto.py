@@ -12,6 +12,7 @@ from ctxnorm.auto.folds import LabelledRows
 from ctxnorm.core.messages import collect_warnings
 from ctxnorm.migrations.strategies import upgrade_strategy
 from ctxnorm.strategies.accumulator import KeptRows, RowMemory
+from ctxnorm.strategies.imputer import NearestNeighborImputer
 
 
 class Model:
@@ -55,7 +56,6 @@ def upgraded_auto(state: dict[str, Any]) -> dict[str, Any]:
     state = arguments | state
     if "_training_rows" not in state or "_kept" in state:
         return state
-    state["_held_out"] = {}
     sizes = dict(enumerate(state["_training_rows"]))
     streams = state.pop("_streams", {})
     memories = {code: stream.upgraded(sizes.get(code, 0)) for code, stream in streams.items()}
@@ -82,6 +82,7 @@ def _pipeline(auto: Any, model: Any, imputer: Any, adapted: list[Any]) -> Any:
     table, rows = _made_up_rows(auto)
     before, learner, after = (tuple(filter(None, part.split("+"))) for part in model.candidate[:3])
     pipeline = Candidate(before, learner[0], after).pipeline(Columns(auto), rows, 1.0)
+    pipeline.steps.insert(0, ("impute", NearestNeighborImputer(auto.context)))
     old, trained = model.preparation, copy(auto._encoder)
     trained.known = trained.known[: len(auto._training_rows)]
     encoder = auto._encoder if adapted else trained

@@ -35,3 +35,8 @@ def upgraded_adjuster(state: dict[str, Any]) -> dict[str, Any]:
     if "_factors" not in state:
         return state
     return {"_shifts": None, "_placements": {}, "_adapted": (), "_stated": ()} | state
+
+
+def upgraded_gate(state: dict[str, Any]) -> dict[str, Any]:
+    """The state of a pickled `ContextualGate`, with the argument that its release lacked."""
+    return {"soft": False} | state

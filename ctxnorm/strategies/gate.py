@@ -17,6 +17,7 @@ from ctxnorm.classifiers.scores import probabilities_of
 from ctxnorm.core.columns import Columns, feature_matrix
 from ctxnorm.core.contexts import Bins, membership
 from ctxnorm.core.messages import listed
+from ctxnorm.migrations.wrappers import upgraded_gate
 from ctxnorm.strategies.accumulator import Rows
 from ctxnorm.strategies.disclosure import (
     USES_ALL_ROWS,
@@ -68,6 +69,8 @@ class ContextualGate(ContextualWrapper):
         The log-odds that the bold answer is the better are "bias" plus these weights times the
         signs that `signs` describes. `AutoContextClassifier` learns them on held-out contexts.
         By default the bold answer is taken where `distance` exceeds 0.5.
+    soft : bool
+        Mix the two answers in proportion to the trust, in place of giving one of them.
 
     Attributes
     ----------
@@ -102,12 +105,14 @@ class ContextualGate(ContextualWrapper):
         context: Columns = None,
         bins: Bins = None,
         weights: Mapping[str, float] | None = None,
+        soft: bool = False,
     ) -> None:
         self.safe = safe
         self.bold = bold
         self.context = context
         self.bins = bins
         self.weights = weights
+        self.soft = soft
 
     @takes_context
     @whole_or_unfitted
@@ -233,7 +238,7 @@ class ContextualGate(ContextualWrapper):
         Returns
         -------
         Series
-            By context. The bold answer is given from 0.5.
+            By context. Unless the gate is `soft`, the bold answer is given from 0.5.
         """
         signs, present, *_ = self._looked_at(X, self._weights())
         return pd.Series(self._trust(signs, present), signs.index, name="trust")
@@ -258,13 +263,17 @@ class ContextualGate(ContextualWrapper):
         if np.isnan(self._fixed_trust(present)).any():
             disclose(USES_ALL_ROWS if present[0] < len(self._training_rows) else USES_NEW_ROWS)
             disclose(WEIGHS_MIX)
-        return gated(self._trust(signs, present)[inner], safe, bold)
+        trust = self._trust(signs, present)[inner]
+        return mixed(trust if self.soft else trust >= 0.5, safe, bold)
 
     @takes_context
     def predict(self, X: Any, *, context: Any = None) -> np.ndarray:
         """The class with the largest of `predict_proba`, for each row of X."""
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_[winners]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgraded_gate(state))
 
     def _unfitted(self, model: Any) -> Any:
         """A copy, which sees a context that was passed beside X only if it names a context."""
@@ -361,9 +370,9 @@ def trust_of(signs: pd.DataFrame, weights: Mapping[str, float]) -> np.ndarray:
     return np.asarray(expit(terms @ np.array(list(weights.values()), dtype=np.float64)))
 
 
-def gated(trust: np.ndarray, safe: np.ndarray, bold: np.ndarray) -> np.ndarray:
+def mixed(trust: np.ndarray, safe: np.ndarray, bold: np.ndarray) -> np.ndarray:
     """`trust` is by row."""
-    return np.where(trust[:, None] >= 0.5, bold, safe)
+    return np.asarray(trust[:, None] * bold + (1 - trust[:, None]) * safe)
 
 
 class MixSigns:
