@@ -25,6 +25,7 @@ from ctxnorm.jobs.ablate.verdict import (
     contested,
     context_suffices,
     corrected,
+    must_beat_guesses,
     p_of_gain,
 )
 from ctxnorm.statistics.paired_tests import ALPHA
@@ -68,6 +69,8 @@ class _Weighing:
         self.alpha = ALPHA / max(len(self.rivals), 1)
         self.context = " / ".join(grid.roles.context)
         self.blind = [key for key in scores.terms if grid.is_blind(*key)]
+        if not must_beat_guesses(self.measure):
+            self.blind = [key for key in self.blind if key[1] != MAJORITY]
 
     def answer(self) -> Answer:
         context, p_overall = self.context, corrected(self.cases)
@@ -147,8 +150,8 @@ class _Weighing:
 
     def _without_context(self, verdict: str, found: str) -> Answer:
         best = max(self.blind, key=self._merit)
-        majority = next(key for key in self.blind if key[1] == MAJORITY)
-        if p_of_gain(self.scores.compare(best, majority)) > ALPHA / len(self.blind):
+        majority = next((key for key in self.blind if key[1] == MAJORITY), None)
+        if majority and p_of_gain(self.scores.compare(best, majority)) > ALPHA / len(self.blind):
             advice = f"Without it, nothing here is shown to beat {self._scored(majority)}."
             return Answer(f"{found} {advice}", verdict, *majority)
         return Answer(f"{found} Use {self._scored(best)}.", verdict, *best)

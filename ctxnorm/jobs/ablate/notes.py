@@ -8,6 +8,7 @@ from ctxnorm.engine.controls import AUTO, AUTO_BLIND, NONE
 from ctxnorm.engine.running import Outcome
 from ctxnorm.engine.strategies import idle_note
 from ctxnorm.jobs.ablate.grid import Grid
+from ctxnorm.jobs.ablate.verdict import must_beat_guesses
 from ctxnorm.statistics.measures import RANKS, REGRESS
 from ctxnorm.statistics.paired_tests import (
     BY_GROUP,
@@ -83,6 +84,12 @@ def of_target(grid: Grid) -> list[str]:
         return [
             f"The target {target!r} is taken as a measurement, so it is regressed and judged by "
             f"{measure.label}; task='classify' (--task classify) would make classes of its values."
+        ]
+    if not must_beat_guesses(measure):
+        return [
+            "Calibration error says whether probabilities are true, not whether answers are right. "
+            "A guess from the shares of the classes has almost none, so no variant need beat "
+            "control:majority or control:context. Read the accuracy beside it."
         ]
     if measure.notes:
         return list(measure.notes)

@@ -10,6 +10,7 @@ from ctxnorm.engine.plan import Key
 from ctxnorm.engine.scoring import Scoreboard
 from ctxnorm.jobs.ablate.grid import Grid
 from ctxnorm.jobs.ablate.summary import TEST_COLUMNS, name_of
+from ctxnorm.statistics.measures import Measure
 from ctxnorm.statistics.paired_tests import ALPHA, Estimate, holm
 
 HELPED = "helped"
@@ -49,14 +50,22 @@ def p_of_gain(estimate: Estimate, sign: int = 1) -> float:
     return estimate.p_value if sign * estimate.value > 0 else 1.0
 
 
+def must_beat_guesses(measure: Measure) -> bool:
+    """Whether rows that use no feature are rivals. Shares of classes are calibrated by nature."""
+    return measure.name != "calibration_error"
+
+
 def make_case(scores: Scoreboard, key: Key, twin: str) -> Case:
     # Auto has no controls of its own, and must beat those of every classifier.
     rows = [over for over in scores.terms if over != key and key[0] in (over[0], AUTO)]
     starts = [over for over in rows if over[1] in (NONE, GLOBAL) and key[1] != NONE]
-    floors = [next(over for over in rows if over[1] == name) for name in (MAJORITY, CONTEXT_ALONE)]
-    gains = {over: scores.compare(key, over) for over in [(key[0], twin), *starts, *floors]}
-    p_values = [p_of_gain(gains[key[0], twin]), p_of_gain(gains[floors[0]])]
-    p_values.append(_p_over_context(gains[floors[1]]))
+    gains = {over: scores.compare(key, over) for over in [(key[0], twin), *starts]}
+    p_values = [p_of_gain(gains[key[0], twin])]
+    if must_beat_guesses(scores.measure):
+        for name, p_of in ((MAJORITY, p_of_gain), (CONTEXT_ALONE, _p_over_context)):
+            floor = next(over for over in rows if over[1] == name)
+            gains[floor] = scores.compare(key, floor)
+            p_values.append(p_of(gains[floor]))
     # These only confirm the gain over the twin, so they are asked one-sidedly.
     p_values += [gains[over].p_value / 2 if gains[over].value > 0 else 1.0 for over in starts]
     return Case(key, (key[0], twin), gains, max(p_values))
@@ -117,6 +126,8 @@ def judge(cases: list[Case], scores: Scoreboard, grid: Grid) -> pd.DataFrame:
 
 def context_suffices(case: Case, scores: Scoreboard, alpha: float = ALPHA) -> bool:
     """Whether it beats its twin only by what the context alone already tells."""
+    if not must_beat_guesses(scores.measure):
+        return False
     alone, majority = case.row(CONTEXT_ALONE), case.row(MAJORITY)
     return (
         p_of_gain(case.gains[case.twin]) <= alpha

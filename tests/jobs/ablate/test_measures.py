@@ -161,3 +161,19 @@ def test_the_reliability_diagram_has_the_calibration_error_of_the_table(mae):
     assert error == pytest.approx(100 * scores["calibration_error"])
     with pytest.raises(ValueError, match="nothing to show"):
         mae.plot("reliability")
+
+
+def test_a_constant_guess_does_not_win_by_being_calibrated():
+    # The new site is shifted, which leaves a blind model sure and wrong.
+    y, site = np.arange(600) % 2, np.arange(600) // 200
+    x = 2 * y + 6 * (site == 2) + np.random.default_rng(0).normal(size=600)
+    frame = pd.DataFrame({"x": x, "site": site, "y": y, "part": 1 * (site == 2)})
+    options = {"split": "part", "classifier": "logistic", "strategy": "normalize"}
+    with collect_warnings():
+        result = ctxnorm.ablate(
+            frame, target="y", context="site", scoring="calibration_error", **options
+        )
+    errors = result.table.set_index("variant")["calibration_error"]
+    assert errors["control:majority"] < errors["normalize"] < 0.1 < 0.4 < errors["none"]
+    assert result.verdicts["verdict"].tolist() == ["helped"]
+    assert result.run["answer"]["variant"] == "normalize"
