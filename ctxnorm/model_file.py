@@ -1,26 +1,25 @@
-"""A fitted correction as a file of data: JSON that names only our own, listed kinds of object."""
+"""A fitted correction or classifier as a file of data: JSON that names only known kinds of object."""
 
-import base64
 import hashlib
 import json
 import os
 from copy import copy
-from datetime import date
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import ctxnorm
 from ctxnorm.core.contexts import ContextEncoder
-from ctxnorm.core.messages import quoted
+from ctxnorm.core.messages import warn
+from ctxnorm.core.plain_data import Reader, Writer
 from ctxnorm.core.ranges import Ranges
 from ctxnorm.core.staging import staged
 from ctxnorm.kernels.moments import Moments
 from ctxnorm.migrations.strategies import upgrade_strategy
-from ctxnorm.strategies.accumulator import KeptMoments, KeptRows
+from ctxnorm.strategies.accumulator import KeptMoments, KeptRows, Rows
 from ctxnorm.strategies.aligner import ContextualAligner, Covariance
 from ctxnorm.strategies.harmonizer import ContextualHarmonizer
 from ctxnorm.strategies.harmonizing.corrections import Corrections, Standard
@@ -41,9 +40,9 @@ __all__ = ["load_model", "save_model"]
 
 FORMAT = "ctxnorm model"
 FORMAT_VERSION = 2
-Model = ContextualAligner | ContextualHarmonizer | ContextualNormalizer
+_CLASSIFIER = "classifier"
 _MODELS = (ContextualAligner, ContextualHarmonizer, ContextualNormalizer)
-# All that a file can make. These names, and the attributes of these classes, are the format.
+# All that a correction's file can make. These names, and the attributes of these classes, are the format.
 _KINDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
@@ -62,20 +61,35 @@ _KINDS: dict[str, Any] = {
         ),
     )
 }
-_ARRAY_KINDS = "biufMm"
+# By the attribute in which it keeps them, what a part of a classifier holds of the training rows.
+_HELD_ROWS = {
+    "support_vectors_": "the support vectors of an SVM",
+    "_fit_X": "nearest neighbours",
+    "X_fit_": "a kernel method",
+    "X_train_": "a kernel method",
+}
+_KEEPERS_OF_ROWS = {
+    "NearestNeighborClassifier": "nearest neighbours",
+    "NearestNeighborImputer": "filling gaps",
+    "Quantile": "quantiles",
+}
 
 
-def save_model(model: Model, path: str | os.PathLike[str]) -> Path:
-    """Write a fitted aligner, harmonizer or normalizer to a file, whole or not at all.
+def save_model(model: Any, path: str | os.PathLike[str]) -> Path:
+    """Write a fitted correction or classifier to a file, whole or not at all.
 
-    The file is versioned JSON, never code or a pickle. It holds the columns' roles, the settings
-    and the statistics, but no baseline rows, and none of the rows that are kept for `update`.
-    Where that needs them, a loaded model can update only contexts that are new to it.
+    The file is versioned JSON, never code or a pickle. That of a correction holds the columns'
+    roles, the settings and the statistics, but no baseline rows, and none of the rows that are kept
+    for `update`. Where that needs them, a loaded one can update only contexts that are new to it.
+
+    A classifier may need training rows to answer, as nearest neighbours and SVMs do. Its file then
+    holds them, and a warning says so.
 
     Parameters
     ----------
-    model : ContextualAligner, ContextualHarmonizer or ContextualNormalizer
-        A subclass, or a normalizer with a `regressor`, is refused, since it is not data.
+    model : ContextualAligner, ContextualHarmonizer, ContextualNormalizer, Predictor or classifier
+        A classifier or pipeline may be made of ctxnorm's and scikit-learn's estimators. A class or
+        function of your own is refused, since it is not data; so is a correction with a regressor.
     path : path
 
     Returns
@@ -92,7 +106,7 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> Path:
     return Path(path)
 
 
-def load_model(path: str | os.PathLike[str]) -> Model:
+def load_model(path: str | os.PathLike[str]) -> Any:
     """Read a model file. Nothing in it is run.
 
     Parameters
@@ -102,7 +116,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
     Returns
     -------
-    ContextualAligner, ContextualHarmonizer or ContextualNormalizer
+    correction, Predictor or classifier
         Fitted, and giving the numbers of the one that was saved.
 
     Raises
@@ -118,11 +132,14 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         if not (is_newer := record["version"] > FORMAT_VERSION):
             if record.pop("sha256") != _digest(record):
                 raise ValueError
-            if isinstance(model := _decoded(record["model"]), _MODELS):
+            if record.get("kind") == _CLASSIFIER:
+                if classifies(model := Reader({}, takes_models=True).value(record["model"])):
+                    return model
+            elif isinstance(model := Reader(_KINDS).value(record["model"]), _MODELS):
                 if record["version"] < FORMAT_VERSION:
                     upgrade_strategy(model)
                 return model
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, ImportError, RecursionError):
         is_newer = False
     if is_newer:
         raise ValueError(
@@ -132,11 +149,16 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     raise ValueError(f"{str(path)!r} is damaged, or is not a model file of ctxnorm.")
 
 
+def classifies(model: Any) -> bool:
+    """Whether a model gives classes, and not a corrected table."""
+    return hasattr(model, "predict")
+
+
 def check_storable(model: Any) -> None:
     """Refuse what no file can hold. The model need not be fitted yet."""
     if type(model) not in _MODELS:
         raise ValueError(
-            "A model file holds a ContextualAligner, a ContextualHarmonizer or a "
+            "A model file holds a classifier, a ContextualAligner, a ContextualHarmonizer or a "
             f"ContextualNormalizer as data, and {type(model).__name__} would need its code: save "
             "it with joblib instead."
         )
@@ -149,6 +171,8 @@ def check_storable(model: Any) -> None:
 
 def model_bytes(model: Any) -> bytes:
     """The content of a fitted model's file."""
+    if classifies(model):
+        return _classifier_bytes(model)
     check_storable(model)
     check_is_fitted(model)
     if isinstance(model, ContextualNormalizer):
@@ -160,12 +184,37 @@ def model_bytes(model: Any) -> bytes:
     if isinstance(model._accumulator, KeptRows):
         model = copy(model)
         model._accumulator = None
+    return _sealed({"roles": column_roles(model), "model": Writer(_KINDS).data(model)})
+
+
+def _classifier_bytes(model: Any) -> bytes:
+    if isinstance(model, BaseEstimator):
+        check_is_fitted(model)
+    writer = Writer({}, takes_models=True)
+    data = writer.data(model)
+    uses = sorted({use for part in writer.written for use in _uses_of_rows(part)})
+    if uses:
+        warn(
+            f"The model file holds rows of your data, for {' and for '.join(uses)}: share it only "
+            "with those who may see them.",
+            topic="rows in a model file",
+        )
+    return _sealed({"kind": _CLASSIFIER, "holds_rows_for": uses, "model": data})
+
+
+def _uses_of_rows(part: Any) -> list[str]:
+    names = [kind.__name__ for kind in type(part).__mro__]
+    uses = [use for name, use in _KEEPERS_OF_ROWS.items() if name in names]
+    uses += [use for name, use in _HELD_ROWS.items() if name in getattr(part, "__dict__", ())]
+    return uses + ["update"] * (isinstance(part, Rows) and len(part.codes) > 0)
+
+
+def _sealed(content: dict[str, Any]) -> bytes:
     record = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
         "written_by": f"ctxnorm {ctxnorm.__version__}",
-        "roles": column_roles(model),
-        "model": _encoded(model, "model"),
+        **content,
     }
     return json.dumps(record | {"sha256": _digest(record)}).encode() + b"\n"
 
@@ -184,90 +233,3 @@ def column_roles(model: Any) -> dict[str, list[Any]]:
 
 def _digest(record: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
-
-
-def _encoded(value: Any, place: str) -> Any:
-    """Plain values stand for themselves. Anything else is an object with one key, its kind."""
-
-    def each(values: Any) -> list[Any]:
-        return [_encoded(item, place) for item in values]
-
-    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
-        value = value.item()
-    if value is None or type(value) in (bool, int, str):
-        return value
-    if type(value) is float:
-        return value if np.isfinite(value) else {"float": repr(value)}
-    if type(value) is date:
-        return {"date": value.isoformat()}
-    if isinstance(value, pd.Timestamp) and value.tz is not None:
-        return {"zoned time": [value.isoformat(), str(value.tz)]}
-    if _KINDS.get(name := type(value).__name__) is type(value):
-        if isinstance(value, tuple):
-            return {name: each(value)}
-        return {name: {key: _encoded(item, key.strip("_")) for key, item in vars(value).items()}}
-    if type(value) in (list, range):
-        return each(value)
-    if type(value) is tuple:
-        return {"tuple": each(value)}
-    if type(value) is dict:
-        return {"dict": [each(pair) for pair in value.items()]}
-    if isinstance(value, pd.MultiIndex):
-        return {"levels": each(map(value.get_level_values, range(value.nlevels)))}
-    if isinstance(value, pd.Index):
-        return {"index": each([np.asarray(value), value.name])}
-    if isinstance(value, np.ndarray) and value.dtype.kind in _ARRAY_KINDS:
-        little = value.astype(value.dtype.newbyteorder("<"))
-        return {
-            "array": [
-                little.dtype.str,
-                list(value.shape),
-                base64.b64encode(little.tobytes()).decode(),
-            ]
-        }
-    if isinstance(value, np.ndarray) and value.ndim == 1:
-        return {"objects": each(value.tolist())}
-    if isinstance(value, pd.DataFrame) and value.empty:
-        return {"no rows": None}
-    subject = "a context's label" if place == "known" else quoted(place)
-    raise ValueError(
-        f"A model file cannot hold {subject}, which is a {type(value).__name__}: "
-        "make it text or a number."
-    )
-
-
-def _decoded(stored: Any) -> Any:
-    if isinstance(stored, list):
-        return list(map(_decoded, stored))
-    if not isinstance(stored, dict):
-        return stored
-    [(name, content)] = stored.items()
-    if isinstance(content, dict):
-        made = object.__new__(_KINDS[name])
-        vars(made).update({key: _decoded(item) for key, item in content.items()})
-        return made
-    content = _decoded(content)
-    match name:
-        case "float":
-            return float(content)
-        case "date":
-            return date.fromisoformat(content)
-        case "zoned time":
-            return pd.Timestamp(content[0]).tz_convert(content[1])
-        case "tuple":
-            return tuple(content)
-        case "dict":
-            return dict(content)
-        case "levels":
-            return pd.MultiIndex.from_arrays(content)
-        case "index":
-            return pd.Index(content[0], name=content[1])
-        case "array" if np.dtype(content[0]).kind in _ARRAY_KINDS:
-            return (
-                np.frombuffer(base64.b64decode(content[2]), content[0]).reshape(content[1]).copy()
-            )
-        case "objects":
-            return np.array(content, dtype=object)
-        case "no rows":
-            return pd.DataFrame()
-    return tuple.__new__(_KINDS[name], content)

@@ -5,7 +5,7 @@ from typing import Any
 
 from ctxnorm.cli import flags
 from ctxnorm.cli.arguments import check_outputs, pop_reading, takes
-from ctxnorm.cli.terminal import say_corrected, stages
+from ctxnorm.cli.terminal import say, say_corrected, stages
 
 
 @takes(
@@ -34,11 +34,21 @@ from ctxnorm.cli.terminal import say_corrected, stages
     *flags.READING,
 )
 def apply(file: Path, out: Path, **given: Any) -> None:
-    """Write the table again, with a saved correction."""
-    from ctxnorm.jobs.correct.apply import apply_file
+    """Write the table again, with a saved correction or a saved classifier's answers."""
+    from ctxnorm.model_file import classifies, load_model
 
     check_outputs(file, out, given)
-    reading = pop_reading(given)
-    with stages() as progress:
-        model = apply_file(given.pop("model"), file, out, reading, progress=progress, **given)
-    say_corrected(model, out)
+    reading, model_file = pop_reading(given), given.pop("model")
+    if classifies(model := load_model(model_file)):
+        from ctxnorm.jobs.predict.files import classify_file
+
+        with stages() as progress:
+            result = classify_file(model, file, out, reading, progress=progress, **given)
+        say(f"Saved {out}")
+        print(result)
+    else:
+        from ctxnorm.jobs.correct.apply import apply_file
+
+        with stages() as progress:
+            model = apply_file(model_file, file, out, reading, progress=progress, **given)
+        say_corrected(model, out)

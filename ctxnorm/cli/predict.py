@@ -14,6 +14,7 @@ from ctxnorm.cli.terminal import say, stages
     flags.flag("target", "COL", "The class.", str, flags.REQUIRED),
     flags.CONTEXT,
     flags.OUT_FILE,
+    flags.flag("save_model", "FILE", "Keep the fitted model, for ctxnorm apply.", Path | None),
     flags.flag(
         "classifier",
         "NAME",
@@ -59,5 +60,6 @@ def predict(train: Path, new: Path, out: Path, **given: Any) -> None:
     reading = pop_reading(given)
     with stages() as progress:
         result = predict_file(train, new, out, reading, progress=progress, **given)
-    say(f"Saved {out}")
+    for path in filter(None, (out, given.get("save_model"))):
+        say(f"Saved {path}")
     print(result)

@@ -1,9 +1,7 @@
 """`predict`: from a table with classes and a new one, to the new rows' classes."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import compress, count
 from typing import Any
 
 import numpy as np
@@ -11,31 +9,26 @@ import pandas as pd
 
 from ctxnorm.auto.classifier import AutoContextClassifier
 from ctxnorm.core.cautions import warn_of_pitfalls
+from ctxnorm.core.column_kinds import text_columns
 from ctxnorm.core.columns import Columns, as_list, named_by_text
-from ctxnorm.core.contexts import Bins, ContextEncoder, bin_counts
-from ctxnorm.core.labels import plain_text, spellings_of, warn_of_letter_case
+from ctxnorm.core.contexts import Bins, bin_counts
+from ctxnorm.core.labels import plain_text, spellings_of
 from ctxnorm.core.matching import FEATURE, Template
 from ctxnorm.core.messages import Stages, check_choice, collect_warnings, listed, warn
-from ctxnorm.core.names import folded
-from ctxnorm.core.ranges import Ranges, trusted_ranges
 from ctxnorm.core.roles import Problem, column_name, define_problem
-from ctxnorm.core.screening import refuse_sentinels
 from ctxnorm.core.target import refuse_measurement
 from ctxnorm.core.units import units_of
-from ctxnorm.engine.classifiers import ask, columns_read
+from ctxnorm.engine.classifiers import columns_read
 from ctxnorm.engine.methods import Method, MethodPlan
 from ctxnorm.engine.options import Options, Running
 from ctxnorm.engine.running import check_size, describe_data, fit_pipeline
 from ctxnorm.engine.task import with_task
-from ctxnorm.jobs.predict.decisions import decisions_for
+from ctxnorm.jobs.predict.intake import Intake, Rules, about
+from ctxnorm.jobs.predict.predictor import Predictor, with_warnings
 from ctxnorm.jobs.predict.result import PredictionResult
-from ctxnorm.report import words
-from ctxnorm.report.folder import new_run
-from ctxnorm.statistics.measures import CLASSIFY, Answers
+from ctxnorm.jobs.predict.validation import Validation
+from ctxnorm.statistics.measures import CLASSIFY
 from ctxnorm.statistics.splitters import Split
-from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclosures
-
-_FEW_ROWS = 8
 
 
 def predict(
@@ -122,7 +115,8 @@ def predict(
     Returns
     -------
     result : PredictionResult
-        Each new row's class and probabilities, what was chosen, and how well it validated.
+        Each new row's class and probabilities, what was chosen, and how well it validated. Its
+        `model` classifies further tables, and can be kept with `save_model`.
 
     See Also
     --------
@@ -144,7 +138,7 @@ def predict(
     40%
     """
     with collect_warnings() as warnings:
-        predictor = Predictor(
+        learner = Learner(
             classifier,
             strategy,
             target=target,
@@ -165,19 +159,15 @@ def predict(
             extrapolate=extrapolate,
         )
         with about("the training table"):
-            predictor.read_training(train)
+            learner.read_training(train)
         with about("the new table"):
             new = named_by_text(new)
-        rows = predictor.match(new, "the new table")
-        result = predictor.classify(rows, new.columns.tolist(), progress)
-    for message in warnings.values():
-        warn(message)
-    result.run["warnings"] = list(warnings.values())
-    return result
+        result = learner.predict(new, "the new table", progress=progress)
+    return with_warnings(result, warnings)
 
 
-class Predictor:
-    """The steps of one prediction: `read_training`, `match`, then `classify`.
+class Learner:
+    """The steps of one prediction: `read_training`, then `predict`.
 
     They stand apart because a new file can only be read once the columns' roles are known.
     """
@@ -211,117 +201,76 @@ class Predictor:
                 "(--task classify)",
             )
         self._options = with_task(frame, replace(options, task=CLASSIFY))
-        self.problem = define_problem(frame, self._options)
+        self.problem = _with_text(define_problem(frame, self._options), spellings_of(frame))
         rows = np.arange(len(self.problem.y))
         warn_of_pitfalls(self.problem, [Split(rows, rows[:0])], trusts_mix=False)
         self.template = replace(
             _template(self.problem),
-            units={} if self._extrapolate else units_of(frame),
+            units=units_of(frame),
             spellings=spellings_of(frame),
         )
 
-    def match(self, new: pd.DataFrame, subject: str, unit: str = "row") -> pd.DataFrame:
-        """The new rows in the terms of training. Messages call their table `subject`."""
-        if new.empty:
-            raise ValueError(f"There is nothing to classify, since {subject} is empty.")
-        rows = self.template.select(new, subject)
-        template, as_text = self.template.beside(rows, subject)
-        train = self.problem.frame.copy(deep=False)
-        train.attrs = {}
-        for name in as_text:
-            train[name] = plain_text(train[name], template.spellings.get(name))
-        with about(subject):
-            rows = template.conform(rows, unit)
-            roles = replace(self.problem.roles, features=_telling_features(template, rows))
-        self.problem = replace(self.problem, frame=train, roles=roles)
-        with about(subject):
-            self._refuse_other_numbers(rows)
-        return rows
-
-    def classify(
-        self, rows: pd.DataFrame, header: Sequence[str], progress: Stages | None
+    def predict(
+        self,
+        new: pd.DataFrame,
+        subject: str,
+        unit: str = "row",
+        header: Sequence[str] | None = None,
+        progress: Stages | None = None,
     ) -> PredictionResult:
-        """Train, validate, and answer for the matched rows of a table with this `header`."""
-        plan = MethodPlan(self._method, self.problem, self._options, needs_probabilities=True)
+        """Train on the features that the new rows can use, and answer for them.
+
+        Messages call their table `subject`, and a row a `unit`. `header` has all its columns.
+        """
+        progress = progress or (lambda stage, done, total: None)
+        intake = Intake.of(self.problem, self.template)
+        rules = Rules(self._options.real, self._extrapolate)
+        matched = intake.matched(new, subject, unit, rules)
+        if matched.lacking:
+            warn(
+                f"In {subject}: Column {listed(matched.lacking)} has no value, or none that "
+                "training had, so the model is trained and validated without it."
+            )
+            features = [name for name in self.problem.roles.features if name not in matched.lacking]
+            self.problem = replace(
+                self.problem, roles=replace(self.problem.roles, features=features)
+            )
+            template = self.template
+            roles = {
+                name: own for name, own in template.roles.items() if name not in matched.lacking
+            }
+            labels = {name: own for name, own in template.labels.items() if name in roles}
+            intake = Intake.of(self.problem, replace(template, roles=roles, labels=labels))
+            matched = matched._replace(rows=matched.rows[list(roles)], lacking=[])
+        progress("training", 0, None)
+        model = self._fitted(intake)
+        progress("validating", 0, None)
+        return model._answer(matched, new.columns.tolist() if header is None else header, rules)
+
+    def _fitted(self, intake: Intake) -> Predictor:
+        problem = self.problem
+        plan = MethodPlan(self._method, problem, self._options, needs_probabilities=True)
         if plan.auto is not None and plan.strategies:
             raise ValueError(
                 "auto chooses its own steps: leave strategy (--strategy) out, or name a classifier."
             )
-        check_size(self.problem, plan.strategies, 1, Running())
-        progress = progress or (lambda stage, done, total: None)
-
-        progress("training", 0, None)
-        pipeline = fit_pipeline(self.problem, plan)
-        index, rows = rows.index, rows[self.problem.inputs.columns].reset_index(drop=True)
-        with disclosures() as statements, trusted_ranges():
-            answers = ask(pipeline, rows, self.problem.classes, with_scores=True)
-        if not self._extrapolate and statements.isdisjoint([USES_NEW_ROWS, USES_ALL_ROWS]):
-            # Nothing has corrected the rows of new contexts.
-            self._refuse_rescaled(rows[~self._contexts(rows)[1]], is_new=True)
-
-        progress("validating", 0, None)
-        with trusted_ranges():
-            decisions = decisions_for(rows, plan, pipeline, self._name)
-        predictions = _predictions(self.problem, answers, header).set_axis(index)
-        # The column's name and the classes' type are needed to read the predictions again.
-        stored = {"predicted": predictions.columns[0], "classes": _classes(self.problem).tolist()}
-        run = new_run(PredictionResult.kind) | {
-            "data": describe_data(self.problem) | stored,
+        check_size(problem, plan.strategies, 1, Running())
+        record = {
+            "data": describe_data(problem) | {"classes": _classes(problem).tolist()},
             "options": self._options.as_json(),
-            "notes": _notes(plan, decisions, sorted(statements), header),
-            "warnings": [],
+            "notes": _notes(plan),
         }
-        return PredictionResult(predictions, decisions, run)
-
-    def _contexts(self, rows: pd.DataFrame) -> tuple[ContextEncoder, np.ndarray]:
-        """The training contexts among the carried columns, and which rows are in one of them."""
-        roles = self.problem.roles
-        train = self.problem.frame[roles.carried]
-        encoder = ContextEncoder(train, range(len(roles.context)), roles.bins)
-        encoder.learn(train)
-        return encoder, encoder.encode(rows[roles.carried]).codes < len(encoder)
-
-    def _refuse_other_numbers(self, rows: pd.DataFrame) -> None:
-        roles = self.problem.roles
-        self._refuse_sentinels(rows)
-        if self._extrapolate:
-            return
-        encoder, is_known = self._contexts(rows)
-        covariates = range(len(roles.context), len(roles.carried))
-        ranges = Ranges.of_conditions(self.problem.frame[roles.carried], encoder, covariates)
-        if ranges is not None:
-            ranges.refuse_far(rows[roles.carried])
-        self._refuse_rescaled(rows[is_known])
-
-    def _refuse_sentinels(self, rows: pd.DataFrame) -> None:
-        """A value within the range of training is as real here as it was there."""
-        roles, labels = self.problem.roles, self.template.labels
-        numbers = [name for name in [*roles.features, *roles.covariates] if name not in labels]
-        train, rows = self.problem.frame[numbers], rows[numbers]
-        names = list(compress(numbers, Ranges.of(train, range(len(numbers))).are_exceeded(rows)))
-        if names:
-            # A few rows alone cannot show what is unusual.
-            shown = pd.concat([rows, train]) if len(rows) < _FEW_ROWS else rows
-            refuse_sentinels(shown, names, self._options.real)
-
-    def _refuse_rescaled(self, rows: pd.DataFrame, *, is_new: bool = False) -> None:
-        numbers = [name for name in self.problem.roles.features if name not in self.template.labels]
-        if numbers and len(rows):
-            ranges = Ranges.of(self.problem.frame[numbers], range(len(numbers)))
-            ranges.refuse_rescaled(rows[numbers], is_new=is_new)
+        validation = Validation(plan) if plan.auto is None else None
+        return Predictor(fit_pipeline(problem, plan), intake, record, self._name, validation)
 
 
-@contextmanager
-def about(subject: str, *, silenced: Collection[str] = ()) -> Iterator[None]:
-    """Say which of the two tables an error or a warning is about. Some topics may be `silenced`."""
-    try:
-        with collect_warnings() as warnings:
-            yield
-    except ValueError as error:
-        raise ValueError(f"In {subject}: {error}") from error
-    for topic, message in warnings.items():
-        if topic not in silenced:
-            warn(f"In {subject}: {message}")
+def _with_text(problem: Problem, spellings: Mapping[str, Mapping[str, str]]) -> Problem:
+    """With each feature of categories as text, whatever type a later table gives it."""
+    train = problem.frame.copy(deep=False)
+    train.attrs = {}
+    for name in text_columns(train, problem.roles.features):
+        train[name] = plain_text(train[name], spellings.get(name))
+    return replace(problem, frame=train)
 
 
 def _template(problem: Problem) -> Template:
@@ -333,30 +282,6 @@ def _template(problem: Problem) -> Template:
     return Template.of(train, "training", needed, binned)
 
 
-def _telling_features(template: Template, rows: pd.DataFrame) -> list[str]:
-    """The features of which the new rows have a value that training can make something of.
-
-    Filling in the others would give answers of which the validated accuracy says nothing.
-    """
-    features = [name for name, role in template.roles.items() if role == FEATURE]
-    lacking = {name for name, is_empty in rows[features].isna().all().items() if is_empty}
-    for name, strangers in template.strangers(rows).items():
-        warn_of_letter_case(pd.concat([template.labels[name], strangers]))
-        if template.roles[name] == FEATURE and len(strangers) == rows[name].nunique():
-            lacking.add(name)
-        elif template.roles[name] != "context":
-            warn(f"Column {name!r} holds {listed(strangers)}, which training did not have.")
-    names = listed([name for name in features if name in lacking])
-    if len(lacking) == len(features):
-        raise ValueError(f"No feature has a value that training knows: look at {names}.")
-    if lacking:
-        warn(
-            f"Column {names} has no value, or none that training had, so the model is trained and "
-            "validated without it."
-        )
-    return [name for name in features if name not in lacking]
-
-
 def _classes(problem: Problem) -> np.ndarray:
     """The classes, with fractions as numbers again, as the training table has them."""
     classes = np.asarray(problem.classes)
@@ -364,48 +289,16 @@ def _classes(problem: Problem) -> np.ndarray:
     return classes.astype(float) if is_fractional else classes
 
 
-def _predictions(problem: Problem, answers: Answers, header: Sequence[str]) -> pd.DataFrame:
-    predicted, *probabilities = _answer_names(problem, header)
-    table = pd.DataFrame(answers.scores, columns=probabilities)
-    table.insert(0, predicted, _classes(problem)[answers.predicted])
-    return table
-
-
-def _answer_names(problem: Problem, header: Sequence[str]) -> list[str]:
-    """The names of the answers' columns, all with one number if the new table has any of them."""
-    usual = ["predicted", *(f"probability_{label}" for label in np.asarray(problem.classes))]
-    taken = set(map(folded, header))
-    if not (clashing := [name for name in usual if folded(name) in taken]):
-        return usual
-    numbered = ([f"{name}_{number}" for name in usual] for number in count(2))
-    names = next(each for each in numbered if taken.isdisjoint(map(folded, each)))
-    warn(f"Column {listed(clashing)} is there already, so the classes are put in {names[0]!r}.")
-    return names
-
-
-def _notes(
-    plan: MethodPlan, decisions: pd.DataFrame, statements: list[str], header: Sequence[str]
-) -> list[str]:
-    """What qualifies the answers. `statements` are what the pipeline disclosed as it gave them."""
+def _notes(plan: MethodPlan) -> list[str]:
+    """What qualifies the answers, whichever rows they are for."""
     notes = [*plan.measure.notes]
     if plan.problem.dependence is not None:
         notes.append(plan.problem.dependence.note)
-    for statement in statements:
-        effect = ", so a row's answer depends on the other rows of the new table"
-        notes.append(f"The model {statement}{effect * (statement != ASSUMES_MIX)}.")
-    if plan.auto is None and not plan.strategies:
-        if not any(map(columns_read, plan.classifiers.values())):
-            notes.append(
-                "The context is not used: give strategy='normalize' (--strategy normalize), or "
-                "use auto."
-            )
-    elif plan.auto is not None and decisions["validated"].any():
+    is_blind = plan.auto is None and not plan.strategies
+    if is_blind and not any(map(columns_read, plan.classifiers.values())):
         notes.append(
-            f"auto chose by {words.short_name(plan.measure)} on the same folds that gave its "
-            "accuracy, which may therefore be a little high."
+            "The context is not used: give strategy='normalize' (--strategy normalize), or use auto."
         )
     share = np.bincount(plan.problem.strata).max() / len(plan.problem.y)
     notes.append(f"Always answering the commonest class is right on {share:.1%} of training rows.")
-    if folded(plan.roles.target) in map(folded, header):
-        notes.append(f"The new table's own {plan.roles.target!r} is kept, and was not used.")
     return notes

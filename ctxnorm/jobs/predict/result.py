@@ -50,6 +50,8 @@ class PredictionResult(Result):
     run : dict
         The options, the training table's roles and size, the library versions, and the notes and
         warnings.
+    model : Predictor or None
+        What was learned, for further tables and for `save_model`. A result folder does not keep it.
 
     See Also
     --------
@@ -64,6 +66,7 @@ class PredictionResult(Result):
     predictions: pd.DataFrame
     decisions: pd.DataFrame
     run: dict[str, Any]
+    model: Any = None
 
     @property
     def predicted(self) -> pd.Series:

@@ -1,14 +1,12 @@
-"""What answers in each context of the new rows, and how accurate it is in that kind of context."""
+"""How accurate a named classifier is in each kind of context. auto validates itself."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
 
 from ctxnorm.core.contexts import ContextEncoder
-from ctxnorm.core.labels import plain_text
 from ctxnorm.core.messages import collect_warnings, warn
 from ctxnorm.core.out_of_fold import FoldError
 from ctxnorm.core.roles import Problem, define_problem
@@ -20,47 +18,37 @@ from ctxnorm.engine.splits import make_splits
 from ctxnorm.report import words
 from ctxnorm.statistics.splitters import Split
 
-_ORDER = (
-    "context",
-    "rows",
-    "kind",
-    "choice",
-    "pipeline",
-    "validated",
-    "accuracy",
-    "trust",
-    "reason",
-)
 
+class Validation:
+    """How a named classifier does on held-out training rows, in each kind of context.
 
-def decisions_for(new: pd.DataFrame, plan: MethodPlan, fitted: Pipeline, name: str) -> pd.DataFrame:
-    """A row for each context of the new rows. `name` is the method's, unless auto chose one."""
-    if plan.auto is None:
-        decisions = _validated_decisions(plan, new).assign(pipeline=name, choice=name)
-    else:
-        decisions = fitted[-1].decisions(fitted[:-1].transform(new))
-        decisions["choice"] = decisions["kind"].map(fitted[-1].choice_)
-    decisions["context"] = [_context_name(each) for each in decisions["context"]]
-    return decisions[list(_ORDER)]
+    A kind is validated when it is first asked for. A stored copy has both, and no training rows.
+    """
 
+    def __init__(self, plan: MethodPlan) -> None:
+        self._plan: MethodPlan | None = plan
+        self._found: dict[str, dict[str, Any]] = {}
 
-def _context_name(context: Any) -> str:
-    values = context if isinstance(context, tuple) else (context,)
-    return " / ".join(plain_text(pd.Series(values, dtype=object)))
+    def of(self, kind: str) -> dict[str, Any]:
+        """The part of a line of `decisions` that all "known" or all "new" contexts share."""
+        if kind not in self._found and self._plan is not None:
+            self._found[kind] = _validate(self._plan, kind)
+        return self._found[kind]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_plan": None, "_found": {kind: self.of(kind) for kind in ("known", "new")}}
 
-def _validated_decisions(plan: MethodPlan, new: pd.DataFrame) -> pd.DataFrame:
-    """As `AutoContextClassifier.decisions`, for a method that has not validated itself."""
-    train, roles = plan.problem.frame[plan.roles.context], plan.roles
-    encoder = ContextEncoder(train, range(train.shape[1]), roles.bins)
-    encoder.learn(train)
-    n_known = len(encoder)
-    codes, counts = np.unique(encoder.learn(new[roles.context]), return_counts=True)
-    kinds = np.where(codes < n_known, "known", "new").tolist()
-    found = {kind: _validate(plan, kind) for kind in sorted(set(kinds))}
-    return pd.DataFrame([found[kind] for kind in kinds]).assign(
-        context=encoder.labels()[codes].tolist(), rows=counts, kind=kinds, trust=np.nan
-    )
+    def decisions(self, encoder: ContextEncoder, rows: pd.DataFrame) -> pd.DataFrame:
+        """As `AutoContextClassifier.decisions`, for the carried columns of some rows."""
+        codes, new = encoder.encode(rows)
+        present, counts = np.unique(codes, return_counts=True)
+        kinds = np.where(present < len(encoder), "known", "new").tolist()
+        for kind in sorted(set(kinds)):
+            if not (found := self.of(kind))["validated"]:
+                warn(f"The accuracy in {kind} contexts was not validated. {found['reason']}")
+        names = encoder.labels(encoder.keys(present, new)).tolist()
+        lines = pd.DataFrame([self.of(kind) for kind in kinds])
+        return lines.assign(context=names, rows=counts, kind=kinds)
 
 
 def _validate(plan: MethodPlan, kind: str) -> dict[str, Any]:
@@ -70,7 +58,6 @@ def _validate(plan: MethodPlan, kind: str) -> dict[str, Any]:
             return _scored(plan, kind) | {"validated": True}
     except ValueError as error:
         cause = error.reason if isinstance(error, FoldError) else error
-        warn(f"The accuracy in {kind} contexts was not validated. {cause}")
         return {"validated": False, "accuracy": np.nan, "reason": str(cause)}
 
 
