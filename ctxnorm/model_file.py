@@ -1,4 +1,4 @@
-"""A fitted correction or classifier as a file of data: JSON that names only known kinds of object."""
+"""A fitted correction or classifier as a file of data: JSON that names only known classes."""
 
 import hashlib
 import json
@@ -42,7 +42,7 @@ FORMAT = "ctxnorm model"
 FORMAT_VERSION = 2
 _CLASSIFIER = "classifier"
 _MODELS = (ContextualAligner, ContextualHarmonizer, ContextualNormalizer)
-# All that a correction's file can make. These names, and the attributes of these classes, are the format.
+# All that a correction's file can make. These names and their classes' attributes are the format.
 _KINDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (

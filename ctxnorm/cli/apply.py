@@ -5,6 +5,7 @@ from typing import Any
 
 from ctxnorm.cli import flags
 from ctxnorm.cli.arguments import check_outputs, pop_reading, takes
+from ctxnorm.cli.predict import COVERAGE
 from ctxnorm.cli.terminal import say, say_corrected, stages
 
 
@@ -26,6 +27,7 @@ from ctxnorm.cli.terminal import say, say_corrected, stages
         "default the column that it was fitted with.",
     ),
     flags.flag("baseline_file", "FILE", "The baseline rows of new contexts.", Path | None),
+    COVERAGE,
     flags.REAL,
     flags.EXTRAPOLATE,
     flags.flag(
@@ -49,6 +51,8 @@ def apply(file: Path, out: Path, **given: Any) -> None:
     else:
         from ctxnorm.jobs.correct.apply import apply_file
 
+        if "coverage" in given:
+            raise ValueError("--coverage is for a saved classifier, and this model corrects.")
         with stages() as progress:
             model = apply_file(model_file, file, out, reading, progress=progress, **given)
         say_corrected(model, out)

@@ -7,6 +7,13 @@ from ctxnorm.cli import flags
 from ctxnorm.cli.arguments import check_outputs, pop_reading, takes
 from ctxnorm.cli.terminal import say, stages
 
+COVERAGE = flags.flag(
+    "coverage",
+    "P",
+    "Also write prediction sets, which should hold the true class for this share of rows, as 0.9.",
+    float | None,
+)
+
 
 @takes(
     flags.argument("train", "The table whose rows have their classes."),
@@ -29,6 +36,7 @@ from ctxnorm.cli.terminal import say, stages
         "A step before a classifier other than auto, such as normalize. May repeat, in order.",
         flags.Texts,
     ),
+    COVERAGE,
     flags.BINS,
     flags.FEATURES,
     flags.IGNORE,

@@ -43,7 +43,8 @@ def model_class(name: str) -> type:
         # A module also has the names that it imports.
         home = _OUR_MODULES if is_ours else _SKLEARN_MODULES
         if isinstance(kind, type) and home.fullmatch(_module_of(kind)):
-            if is_ours or issubclass(kind, BaseEstimator) or _SKLEARN_PARTS.fullmatch(own):
+            is_part = issubclass(kind, BaseEstimator) or _SKLEARN_PARTS.fullmatch(own)
+            if is_ours or is_part:
                 return kind
     raise KeyError(name)
 

@@ -88,8 +88,10 @@ def test_a_zero_that_is_ordinary_in_training_is_real_in_the_second_table(run, li
     assert run(line, old, NEW.assign(u=NEW["u"].mask(NEW.index == 0, 0))).code == 0
 
 
-def test_predict_refuses_one_rescaled_feature_in_a_new_site_that_nothing_corrects(run):
-    assert "'age' runs from" in run(PREDICT, new=people("c").eval("age = 12 * age")).err
+def test_predict_marks_a_new_site_with_one_rescaled_feature(run):
+    done = run(PREDICT, new=people("c").eval("age = 12 * age"))
+    assert "'age' is on another scale" in done.out
+    assert not pd.read_csv("out.csv")["familiar"].any()
 
 
 def test_predict_refuses_a_binned_context_in_another_unit(run):

@@ -72,6 +72,7 @@ def classify_file(
     ignore: Sequence[str] = (),
     real: Any = None,
     extrapolate: bool = False,
+    coverage: float | None = None,
     **others: Any,
 ) -> PredictionResult:
     """The same with a saved classifier. Any `others` are flags that only a correction takes."""
@@ -80,7 +81,8 @@ def classify_file(
         raise ValueError(f"--{flag} is for a saved correction, and this model classifies.")
     output_format(out)
     predictor = model if isinstance(model, Predictor) else Predictor._of_auto(model)
-    intake, subject, rules = predictor._intake, repr(str(new)), Rules(real, extrapolate)
+    intake, subject = predictor._intake, repr(str(new))
+    rules = Rules(real, extrapolate, coverage)
     intake = replace(intake, template=replace(intake.template, can_ignore=False))
     with about(subject, silenced=[SPARE_SAMPLES]):
         table = _read(new, reading, intake.template, ignore, progress)

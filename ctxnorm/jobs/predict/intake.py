@@ -16,15 +16,17 @@ from ctxnorm.core.messages import collect_warnings, listed, warn
 from ctxnorm.core.ranges import Ranges
 from ctxnorm.core.roles import Problem
 from ctxnorm.core.screening import refuse_sentinels
+from ctxnorm.statistics.assurance import check_coverage
 
 _FEW_ROWS = 8
 
 
 class Rules(NamedTuple):
-    """What the user has said of the new numbers, as the arguments of `predict` do."""
+    """The arguments of `predict` that concern only the new rows."""
 
     real: Any = None
     extrapolate: bool = False
+    coverage: float | None = None
 
 
 class Matched(NamedTuple):
@@ -72,6 +74,8 @@ class Intake:
         """Messages call the table `subject`, and one of its rows a `unit`."""
         if new.empty:
             raise ValueError(f"There is nothing to classify, since {subject} is empty.")
+        if rules.coverage is not None:
+            check_coverage(rules.coverage)
         template = replace(self.template, units={}) if rules.extrapolate else self.template
         rows = template.select(new, subject)
         template, as_text = template.beside(rows, subject)
@@ -95,6 +99,8 @@ class Intake:
 
     def refuse_rescaled(self, rows: pd.DataFrame, *, is_new: bool) -> None:
         """Refuse a feature that seems to be in another unit, in the new or the known contexts."""
+        if rows.empty:
+            return
         rows = rows[(self.context_codes(rows) >= len(self.encoder)) == is_new]
         if self.ranges is not None and len(rows):
             self.ranges.refuse_rescaled(rows[list(self.numbers)], is_new=is_new)

@@ -39,6 +39,7 @@ def predict(
     context: Columns,
     classifier: Any = "auto",
     strategy: Any = None,
+    coverage: float | None = None,
     bins: Bins = None,
     features: Columns = None,
     ignore: Columns = None,
@@ -80,6 +81,9 @@ def predict(
     strategy : str, transformer or list of these, optional
         The steps before a classifier other than "auto", in order, such as "normalize". Without
         one, that classifier ignores the context.
+    coverage : float, optional
+        A share such as 0.9. Each row then gets a prediction set: the classes among which the true
+        one should lie that often.
     bins : int or dict, optional
         Cuts a context of numbers or dates into so many intervals of equal count.
     features, ignore : column or list of columns, optional
@@ -157,6 +161,7 @@ def predict(
             independent_rows=independent_rows,
             real=real,
             extrapolate=extrapolate,
+            coverage=coverage,
         )
         with about("the training table"):
             learner.read_training(train)
@@ -180,10 +185,11 @@ class Learner:
         classifier: Any = "auto",
         strategy: Any = None,
         extrapolate: bool = False,
+        coverage: float | None = None,
         **given: Any,
     ) -> None:
         """`given` holds the other keywords of `predict`."""
-        self._extrapolate = extrapolate
+        self._rules = Rules(given.get("real"), extrapolate, coverage)
         check_choice("task (--task)", given.get("task") or CLASSIFY, [CLASSIFY])
         keys = {"classifier": classifier, "strategy": strategy}
         self._method = Method.load(keys, AutoContextClassifier)
@@ -224,7 +230,7 @@ class Learner:
         """
         progress = progress or (lambda stage, done, total: None)
         intake = Intake.of(self.problem, self.template)
-        rules = Rules(self._options.real, self._extrapolate)
+        rules = self._rules
         matched = intake.matched(new, subject, unit, rules)
         if matched.lacking:
             warn(
@@ -260,7 +266,7 @@ class Learner:
             "options": self._options.as_json(),
             "notes": _notes(plan),
         }
-        validation = Validation(plan) if plan.auto is None else None
+        validation = Validation(plan, intake) if plan.auto is None else None
         return Predictor(fit_pipeline(problem, plan), intake, record, self._name, validation)
 
 
@@ -297,7 +303,8 @@ def _notes(plan: MethodPlan) -> list[str]:
     is_blind = plan.auto is None and not plan.strategies
     if is_blind and not any(map(columns_read, plan.classifiers.values())):
         notes.append(
-            "The context is not used: give strategy='normalize' (--strategy normalize), or use auto."
+            "The context is not used: give strategy='normalize' (--strategy normalize), or "
+            "use auto."
         )
     share = np.bincount(plan.problem.strata).max() / len(plan.problem.y)
     notes.append(f"Always answering the commonest class is right on {share:.1%} of training rows.")

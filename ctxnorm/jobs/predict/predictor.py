@@ -20,11 +20,13 @@ from ctxnorm.core.ranges import trusted_ranges
 from ctxnorm.engine.classifiers import ask
 from ctxnorm.jobs.predict.intake import Intake, Matched, Rules, about
 from ctxnorm.jobs.predict.result import PredictionResult
-from ctxnorm.jobs.predict.validation import Validation
+from ctxnorm.jobs.predict.validation import Assessment, Validation
 from ctxnorm.report.folder import new_run
 from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclosures
 
-_FIRST_COLUMNS = ["context", "rows", "kind", "choice", "pipeline", "validated", "accuracy"]
+_FIRST_COLUMNS = ["context", "rows", "kind", "choice", "pipeline"]
+#: Between the classes of a prediction set.
+_OR = "|"
 
 
 class Predictor:
@@ -55,14 +57,21 @@ class Predictor:
         self.pipeline, self._intake, self._validation = pipeline, intake, validation
         self._record, self._name = record, name
 
-    def predict(self, new: Any, *, real: Any = None, extrapolate: bool = False) -> PredictionResult:
+    def predict(
+        self,
+        new: Any,
+        *,
+        coverage: float | None = None,
+        real: Any = None,
+        extrapolate: bool = False,
+    ) -> PredictionResult:
         """Classify the rows of a table, as `ctxnorm.predict` would with the training table.
 
         Parameters
         ----------
         new : DataFrame of shape (n_new, n_new_columns)
             The features and the context, found by name in any order and letter case.
-        real, extrapolate
+        coverage, real, extrapolate
             As in `ctxnorm.predict`.
 
         Returns
@@ -72,7 +81,7 @@ class Predictor:
         with collect_warnings() as warnings:
             with about("the new table"):
                 new = named_by_text(new)
-            rules = Rules(real, extrapolate)
+            rules = Rules(real, extrapolate, coverage)
             matched = self._intake.matched(new, "the new table", "row", rules)
             result = self._answer(matched, new.columns.tolist(), rules)
         return with_warnings(result, warnings)
@@ -114,33 +123,50 @@ class Predictor:
         rows, data = matched.rows.reset_index(drop=True), self._record["data"]
         classes = np.asarray(self.pipeline[-1].classes_)
         with disclosures() as statements, trusted_ranges():
-            inputs = self.pipeline[:-1].transform(rows) if len(self.pipeline) > 1 else rows
-            answers = ask(self.pipeline[-1], inputs, classes, with_scores=True)
+            answers, decisions, sets = self._assess(rows, classes, rules.coverage)
+        encoder = self._intake.encoder
+        contexts = encoder.labels(encoder.keys(*encoder.encode(rows[self._intake.carried])))
+        marks = dict(zip(decisions["context"], decisions["familiar"], strict=True))
+        is_familiar = np.array([marks[context] for context in contexts], dtype=bool)
         if not rules.extrapolate and statements.isdisjoint([USES_NEW_ROWS, USES_ALL_ROWS]):
-            # Nothing has corrected the rows of new contexts.
-            self._intake.refuse_rescaled(rows, is_new=True)
-        with trusted_ranges():
-            decisions = self._decisions(rows, inputs, matched)
-        predicted, *probabilities = _answer_names(classes, header)
-        predictions = pd.DataFrame(answers.scores, matched.rows.index, probabilities)
-        predictions.insert(0, predicted, np.asarray(data["classes"])[answers.predicted])
+            # Nothing has corrected or marked these rows of new contexts.
+            self._intake.refuse_rescaled(rows[is_familiar], is_new=True)
+        labels = np.asarray(data["classes"])
+        columns = [labels[answers.predicted], *np.transpose(answers.scores), is_familiar]
+        if sets is not None:
+            columns.append([_OR.join(map(str, classes[own])) for own in sets])
+        names = _answer_names(classes, header, has_sets=sets is not None)
+        predictions = pd.DataFrame(dict(zip(names, columns, strict=True)), matched.rows.index)
+        predicted, decisions = names[0], self._reported(decisions, matched)
         run = new_run(PredictionResult.kind) | self._record
         run |= {
             # The column's name is needed to read the predictions again.
             "data": data | {"predicted": predicted},
-            "notes": self._notes(sorted(statements), header),
+            "notes": [*_of_sets(sets, rules.coverage), *self._notes(sorted(statements), header)],
+            "coverage": rules.coverage,
             "warnings": [],
         }
         return PredictionResult(predictions, decisions, run, self)
 
-    def _decisions(self, rows: pd.DataFrame, inputs: Any, matched: Matched) -> pd.DataFrame:
-        """A line for each context of the rows, in the order of their codes."""
-        if self._validation is None:
-            decisions = self.pipeline[-1].decisions(inputs)
-            decisions["choice"] = decisions["kind"].map(self.pipeline[-1].choice_)
-        else:
-            decisions = self._validation.decisions(self._intake.encoder, rows[self._intake.carried])
-            decisions = decisions.assign(pipeline=self._name, choice=self._name)
+    def _assess(
+        self, rows: pd.DataFrame, classes: np.ndarray, coverage: float | None
+    ) -> Assessment:
+        model = self.pipeline[-1]
+        inputs = self.pipeline[:-1].transform(rows) if len(self.pipeline) > 1 else rows
+        answers = ask(model, inputs, classes, with_scores=True)
+        if self._validation is not None:
+            # What its folds disclose is not about the new rows.
+            with disclosures():
+                found = self._validation.assess(rows, answers, coverage)
+            named = found.decisions.assign(pipeline=self._name, choice=self._name)
+            return found._replace(decisions=named)
+        decisions = model.decisions(inputs)
+        decisions["choice"] = decisions["kind"].map(model.choice_)
+        sets = None if coverage is None else model.predict_set(inputs, coverage)
+        return Assessment(answers, decisions, sets)
+
+    def _reported(self, decisions: pd.DataFrame, matched: Matched) -> pd.DataFrame:
+        """With the contexts named as the new table does, and no claim that it has spoiled."""
         stand_ins = [matched.stand_ins.get(name, {}) for name in self._intake.encoder.names]
         decisions["context"] = [_context_name(each, stand_ins) for each in decisions["context"]]
         if matched.lacking:
@@ -149,7 +175,8 @@ class Predictor:
                 "validated accuracy does not hold. predict can train without it."
             )
             warn(reason)
-            decisions = decisions.assign(validated=False, accuracy=np.nan, reason=reason)
+            unknown = dict.fromkeys(["accuracy", "ci_low", "ci_high"], np.nan)
+            decisions = decisions.assign(validated=False, reason=reason, **unknown)
         others = decisions.columns.drop([*_FIRST_COLUMNS, "reason"])
         return decisions[[*_FIRST_COLUMNS, *others, "reason"]]
 
@@ -172,15 +199,26 @@ def with_warnings(result: PredictionResult, warnings: dict[str, str]) -> Predict
     return result
 
 
+def _of_sets(sets: np.ndarray | None, coverage: float | None) -> list[str]:
+    if sets is None or coverage is None:
+        return []
+    return [
+        f"The prediction sets aim to hold the true class for {100 * coverage:g}% of rows, and have "
+        f"{sets.sum(axis=1).mean():.1f} classes on average. One context may fall short of that, "
+        "above all if it is unfamiliar or not validated."
+    ]
+
+
 def _context_name(context: Any, stand_ins: list[dict[Any, str]]) -> str:
     values = context if isinstance(context, tuple) else (context,)
     labels = [own.get(value, value) for value, own in zip(values, stand_ins or [{}], strict=True)]
     return " / ".join(plain_text(pd.Series(labels, dtype=object)))
 
 
-def _answer_names(classes: np.ndarray, header: Sequence[str]) -> list[str]:
+def _answer_names(classes: np.ndarray, header: Sequence[str], *, has_sets: bool) -> list[str]:
     """The names of the answers' columns, all with one number if the new table has any of them."""
-    usual = ["predicted", *(f"probability_{label}" for label in classes)]
+    usual = ["predicted", *(f"probability_{label}" for label in classes), "familiar"]
+    usual += ["prediction_set"] * has_sets
     taken = set(map(folded, header))
     if not (clashing := [name for name in usual if folded(name) in taken]):
         return usual

@@ -40,10 +40,11 @@ class PredictionResult(Result):
 
     Attributes
     ----------
-    predictions : DataFrame of shape (n_new, 1 + n_classes)
+    predictions : DataFrame
         With the new table's index: the column `predicted`, then `probability_CLASS` for each
-        class. If the new table has one of those names, all get a number, as in `predicted_2`, so
-        the two tables can always be joined.
+        class, then whether the row's context is `familiar`, and with a coverage the
+        `prediction_set`, as classes with ``|`` between them. If the new table has one of those
+        names, all get a number, as in `predicted_2`, so the two tables can always be joined.
     decisions : DataFrame
         A row for each `context` of the new table, with the columns of
         `AutoContextClassifier.decisions`, and the `choice` of which its `pipeline` is a part.
@@ -76,17 +77,24 @@ class PredictionResult(Result):
     @property
     def probabilities(self) -> pd.DataFrame:
         """Each new row's probabilities, in columns that are named by the classes themselves."""
-        return self.predictions.iloc[:, 1:].set_axis(self.run["data"]["classes"], axis=1)
+        classes = self.run["data"]["classes"]
+        return self.predictions.iloc[:, 1 : 1 + len(classes)].set_axis(classes, axis=1)
 
     @property
     def answer(self) -> str:
-        """What was classified, and where the answers are."""
+        """What was classified, where the answers are, and which contexts are unfamiliar."""
         data = self.run["data"]
-        return (
+        answer = (
             f"Classified {counted(len(self.predictions), 'row')}, from {data['rows']:,} training "
             f"rows and {counted(len(data['features']), 'feature')}. The answers are in the "
             f"columns {listed(self.predictions.columns, 3)}."
         )
+        if len(strange := self.decisions["context"][~self.decisions["familiar"]]):
+            answer += (
+                f" Context {listed(strange)} is unlike those of training, so no accuracy is "
+                "claimed for it, and its probabilities lean toward the training shares."
+            )
+        return answer
 
     def _question(self) -> str:
         return f"Which {self.run['data']['target']} does each new row have?"
@@ -145,18 +153,22 @@ class PredictionResult(Result):
         return cls(predictions, frames["decisions"], run)
 
 
-def _accuracy(row: Any) -> str:
-    return f"{row.accuracy:.1%}" if row.validated and not np.isnan(row.accuracy) else ""
-
-
 def _choices(decisions: pd.DataFrame) -> list[str]:
-    """A sentence for each kind of context."""
+    """A sentence for each kind of context that has a familiar one."""
     sentences = []
-    for row in decisions.itertuples():
-        accuracy = _accuracy(row)
-        validation = f"Validated accuracy: {accuracy}." if accuracy else "Not validated."
+    for row in decisions[decisions["familiar"]].itertuples():
+        validation = "Not validated."
+        if not np.isnan(row.accuracy):
+            interval = f"95% interval {row.ci_low:.1%} to {row.ci_high:.1%}"
+            validation = f"Validated accuracy: {row.accuracy:.1%} ({interval})."
         sentences.append(f"{_KINDS[row.kind]}: {row.choice}. {validation}")
     return list(dict.fromkeys(sentences))
+
+
+def _accuracy(row: Any) -> str:
+    if not row.familiar:
+        return "unfamiliar"
+    return "not validated" if np.isnan(row.accuracy) else f"{row.accuracy:.1%}"
 
 
 def _table(decisions: pd.DataFrame) -> TextTable:
@@ -164,11 +176,9 @@ def _table(decisions: pd.DataFrame) -> TextTable:
         TextColumn("kind", decisions["kind"].tolist()),
         TextColumn("context", [printable(name) for name in decisions["context"]]),
         TextColumn("rows", [f"{count:,}" for count in decisions["rows"]]),
-        TextColumn(
-            "accuracy", [_accuracy(row) or "not validated" for row in decisions.itertuples()]
-        ),
+        TextColumn("accuracy", [_accuracy(row) for row in decisions.itertuples()]),
     ]
-    if decisions["trust"].notna().any():
+    if "trust" in decisions and decisions["trust"].notna().any():
         trust = ["" if np.isnan(share) else f"{share:.2f}" for share in decisions["trust"]]
         columns.append(TextColumn("trust in the training mix", trust))
     side = (" The answers come from " + decisions["pipeline"] + ".").where(

@@ -1,12 +1,13 @@
 """How accurate a named classifier is in each kind of context. auto validates itself."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ctxnorm.core.contexts import ContextEncoder
+from ctxnorm.auto.familiarity import Familiarity, Judgement
+from ctxnorm.core.contexts import rows_by_context
 from ctxnorm.core.messages import collect_warnings, warn
 from ctxnorm.core.out_of_fold import FoldError
 from ctxnorm.core.roles import Problem, define_problem
@@ -15,53 +16,110 @@ from ctxnorm.engine.options import Options, Running
 from ctxnorm.engine.running import run_plan
 from ctxnorm.engine.scoring import Scoreboard, paired_design
 from ctxnorm.engine.splits import make_splits
+from ctxnorm.jobs.predict.intake import Intake
 from ctxnorm.report import words
+from ctxnorm.statistics.assurance import Assurance, prediction_sets
+from ctxnorm.statistics.measures import Answers
 from ctxnorm.statistics.splitters import Split
 
 
-class Validation:
-    """How a named classifier does on held-out training rows, in each kind of context.
+class Assessment(NamedTuple):
+    """A classifier's answers for some rows, and what they are worth."""
 
-    A kind is validated when it is first asked for. A stored copy has both, and no training rows.
+    answers: Answers
+    #: As from `AutoContextClassifier.decisions`.
+    decisions: pd.DataFrame
+    #: As from `AutoContextClassifier.predict_set`, if a coverage was asked for.
+    sets: np.ndarray | None
+
+
+class _Found(NamedTuple):
+    """Of one kind of context. Without an assurance, `reason` says why it was not validated."""
+
+    assurance: Assurance | None
+    reason: str
+
+
+class Validation:
+    """How a named classifier does on held-out training rows, and which contexts are like those.
+
+    A kind of context is validated when it is first met. A stored copy has both kinds, and no rows.
     """
 
-    def __init__(self, plan: MethodPlan) -> None:
+    def __init__(self, plan: MethodPlan, intake: Intake) -> None:
         self._plan: MethodPlan | None = plan
-        self._found: dict[str, dict[str, Any]] = {}
+        self._intake, self._found = intake, dict[str, _Found]()
+        problem, self._familiarity = plan.problem, None
+        if intake.numbers:
+            self._familiarity = Familiarity(
+                self._measured(problem.frame),
+                intake.context_codes(problem.frame),
+                problem.strata,
+                intake.numbers,
+            )
 
-    def of(self, kind: str) -> dict[str, Any]:
-        """The part of a line of `decisions` that all "known" or all "new" contexts share."""
+    def __getstate__(self) -> dict[str, Any]:
+        found = {kind: self._of(kind) for kind in ("known", "new")}
+        return vars(self) | {"_plan": None, "_found": found}
+
+    def assess(self, rows: pd.DataFrame, answers: Answers, coverage: float | None) -> Assessment:
+        """In an unfamiliar context, the probabilities are drawn toward the training shares."""
+        encoder, measured = self._intake.encoder, self._measured(rows)
+        codes, new = encoder.encode(rows[self._intake.carried])
+        predicted, scores = answers.predicted.copy(), np.array(answers.scores)
+        sets, lines = np.zeros(scores.shape, dtype=bool), []
+        by_context = rows_by_context(codes)
+        for code, own in by_context.items():
+            kind = "known" if code < len(encoder) else "new"
+            assurance, reason = self._of(kind)
+            if assurance is None:
+                warn(f"The accuracy in {kind} contexts was not validated. {reason}")
+            judgement = Judgement(1.0)
+            if self._familiarity is not None:
+                judgement = self._familiarity.judge(measured[own])
+                if not judgement.is_familiar:
+                    scores[own] = self._familiarity.tempered(scores[own], judgement.weight)
+                    predicted[own] = scores[own].argmax(axis=1)
+                    assurance, reason = None, judgement.reason
+            if coverage is not None:
+                sets[own] = prediction_sets(scores[own], coverage, assurance)
+            accuracy, low, high = (np.nan,) * 3 if assurance is None else assurance[:3]
+            lines.append(
+                {
+                    "rows": len(own),
+                    "kind": kind,
+                    "validated": assurance is not None,
+                    "accuracy": accuracy,
+                    "ci_low": low,
+                    "ci_high": high,
+                    "familiar": judgement.is_familiar,
+                    "reason": reason,
+                }
+            )
+        names = encoder.labels(encoder.keys(np.array(list(by_context)), new)).tolist()
+        decisions = pd.DataFrame(lines).assign(context=names)
+        return Assessment(Answers(predicted, scores), decisions, None if coverage is None else sets)
+
+    def _of(self, kind: str) -> _Found:
         if kind not in self._found and self._plan is not None:
             self._found[kind] = _validate(self._plan, kind)
         return self._found[kind]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"_plan": None, "_found": {kind: self.of(kind) for kind in ("known", "new")}}
-
-    def decisions(self, encoder: ContextEncoder, rows: pd.DataFrame) -> pd.DataFrame:
-        """As `AutoContextClassifier.decisions`, for the carried columns of some rows."""
-        codes, new = encoder.encode(rows)
-        present, counts = np.unique(codes, return_counts=True)
-        kinds = np.where(present < len(encoder), "known", "new").tolist()
-        for kind in sorted(set(kinds)):
-            if not (found := self.of(kind))["validated"]:
-                warn(f"The accuracy in {kind} contexts was not validated. {found['reason']}")
-        names = encoder.labels(encoder.keys(present, new)).tolist()
-        lines = pd.DataFrame([self.of(kind) for kind in kinds])
-        return lines.assign(context=names, rows=counts, kind=kinds)
+    def _measured(self, rows: pd.DataFrame) -> np.ndarray:
+        return np.asarray(rows[list(self._intake.numbers)].to_numpy(np.float64, na_value=np.nan))
 
 
-def _validate(plan: MethodPlan, kind: str) -> dict[str, Any]:
+def _validate(plan: MethodPlan, kind: str) -> _Found:
     try:
         # The fit on all rows has given its warnings.
         with collect_warnings():
-            return _scored(plan, kind) | {"validated": True}
+            return _scored(plan, kind)
     except ValueError as error:
         cause = error.reason if isinstance(error, FoldError) else error
-        return {"validated": False, "accuracy": np.nan, "reason": str(cause)}
+        return _Found(None, str(cause))
 
 
-def _scored(plan: MethodPlan, kind: str) -> dict[str, Any]:
+def _scored(plan: MethodPlan, kind: str) -> _Found:
     problem, options, measure = plan.problem, plan.options, plan.measure
     if kind == "new":
         problem, splits = _contexts_held_out(problem, options)
@@ -76,10 +134,12 @@ def _scored(plan: MethodPlan, kind: str) -> dict[str, Any]:
     held = "contexts" if kind == "new" else "groups" if has_groups else "rows"
     later = "" if problem.timeline is None else "later "
     reason = (
-        f"With {later}{held} of the training table held out, in {len(splits)} folds, "
-        f"{words.short_name(measure)} is {score} (95% interval {low} to {high})."
+        f"It was validated on held-out {later}{held} of the training table, in {len(splits)} folds"
     )
-    return {"accuracy": np.mean(answers.predicted == truth), "reason": reason}
+    if measure.name != "accuracy":
+        reason += f", where {words.short_name(measure)} is {score} (95% interval {low} to {high})"
+    assurance = Assurance.of(np.asarray(answers.scores), truth, design.units)
+    return _Found(assurance, f"{reason}.")
 
 
 def _contexts_held_out(problem: Problem, options: Options) -> tuple[Problem, list[Split]]:

@@ -77,8 +77,8 @@ def test_every_cell_stays_and_no_column_is_replaced(predict):
     assert "'predicted_2'" in predict(ONE, new).err
     lines = zip(*(Path(f).read_text().splitlines() for f in ("new.csv", "out.csv")), strict=True)
     added = [after.removeprefix(before) for before, after in lines]
-    assert added[0] == ",predicted_2,probability_no_2,probability_yes_2"
-    assert all(each.count(",") == 3 for each in added)
+    assert added[0] == ",predicted_2,probability_no_2,probability_yes_2,familiar_2"
+    assert all(each.count(",") == 4 for each in added)
 
     predict(ONE, new, out="out.parquet")
     pd.testing.assert_frame_equal(
@@ -146,6 +146,7 @@ def test_samples_in_columns_share_one_sheet(predict, command):
         ({"new": NEW.assign(b="high")}, "holds text such as 'high', where training has numbers"),
         ({"new": NEW.assign(site=NEW["site"].mask(NEW.index == 2))}, "Line 4 has no value"),
         ({"train": TRAIN.assign(y=TRAIN["a"])}, "predict gives only classes"),
+        ({"flags": "--coverage 90"}, "a share above 0 and below 1"),
         ({"flags": "--strategy normalize"}, "auto chooses its own steps"),
         ({"out": "new.csv"}, "it is the input file"),
         ({"out": "train.csv"}, "it is the input file"),
@@ -191,7 +192,7 @@ def test_the_function_gives_the_commands_answers_under_the_tables_own_index(pred
     result = in_python(new=new, strategy="normalize")
     predict(ONE, OTHER, f"{QUICK} --strategy normalize")
     written = pd.read_csv("out.csv").set_axis(new.index)
-    pd.testing.assert_frame_equal(result.predictions, written.iloc[:, -3:], check_dtype=False)
+    pd.testing.assert_frame_equal(result.predictions, written.iloc[:, -4:], check_dtype=False)
     assert result.probabilities.idxmax(axis=1).tolist() == result.predicted.tolist()
     assert result.decisions[["context", "kind", "choice", "validated"]].to_numpy().tolist() == [
         ["9", "new", "normalize, then LogisticRegression()", False]
@@ -251,3 +252,17 @@ def test_copies_never_vouch_for_each_other_even_across_sites():
     assert result.decisions["kind"].tolist() == ["known", "new"]
     assert (result.decisions["accuracy"] < 0.65).all()
     assert "--independent-rows" in " ".join(result.run["notes"])
+
+
+@pytest.mark.parametrize("flags", [QUICK, AUTO])
+def test_a_dead_sensor_is_marked_and_sets_are_written(predict, flags):
+    new = pd.concat([TRAIN.query("site == 4"), OTHER.assign(a=0.0, b=0.0)])
+    done = predict(new=new, flags=f"{flags} --coverage 0.9")
+    written = pd.read_csv("out.csv")
+    assert written["familiar"].tolist() == (new["site"] == 4).tolist()
+    assert "Context '9' is unlike those of training" in done.out
+    assert done.out.count("Validated accuracy") == done.out.count("(95% interval") == 1
+    dead = written.query("site == 9")
+    assert np.allclose(dead["probability_yes"], 0.5, atol=0.05)
+    assert set(dead["prediction_set"]) == {"no|yes"}
+    assert all(row.predicted in row.prediction_set.split("|") for row in written.itertuples())
