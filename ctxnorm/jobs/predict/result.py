@@ -154,9 +154,10 @@ class PredictionResult(Result):
 
 
 def _choices(decisions: pd.DataFrame) -> list[str]:
-    """A sentence for each kind of context that has a familiar one."""
-    sentences = []
-    for row in decisions[decisions["familiar"]].itertuples():
+    """A sentence for each kind of context, which holds for its familiar ones if it has any."""
+    sentences, is_familiar = [], decisions["familiar"]
+    has_familiar = is_familiar.groupby(decisions["kind"]).transform("any")
+    for row in decisions[is_familiar | ~has_familiar].itertuples():
         validation = "Not validated."
         if not np.isnan(row.accuracy):
             interval = f"95% interval {row.ci_low:.1%} to {row.ci_high:.1%}"

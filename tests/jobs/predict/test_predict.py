@@ -238,8 +238,8 @@ def test_a_saved_result_opens_whole(classes, tmp_path):
 
 
 def test_the_figure_counts_each_class_also_one_that_no_row_got():
-    result = in_python(new=OTHER.assign(a=99, b=99))
-    assert [bar.get_width() for bar in result.plot().axes[0].patches] == [0, 20]
+    result = in_python(new=ONE.query("y == 'yes'").assign(site=9))
+    assert [bar.get_width() for bar in result.plot().axes[0].patches] == [0, 10]
 
 
 def test_copies_never_vouch_for_each_other_even_across_sites():
