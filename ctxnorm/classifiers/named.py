@@ -10,6 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from ctxnorm.classifiers.cascade import CascadeCorrelationClassifier
 from ctxnorm.classifiers.discriminant import Discriminant
+from ctxnorm.classifiers.forest import Forest
 from ctxnorm.classifiers.linear import LinearRegressionClassifier
 from ctxnorm.classifiers.logistic import logistic
 from ctxnorm.classifiers.neighbors import NearestNeighborClassifier
@@ -24,6 +25,7 @@ CLASSIFIERS: dict[str, Callable[..., Any]] = {
     "qda": partial(Discriminant, own_share=0.5),
     "svm": SVC,
     "svm10": partial(SVC, C=10),
+    "forest": Forest,
     "tree": partial(DecisionTreeClassifier, max_depth=8, min_samples_leaf=5, random_state=0),
     "boosting": partial(
         HistGradientBoostingClassifier,

@@ -107,7 +107,7 @@ def takes_arrays(estimator: BaseEstimator) -> bool:
 def model_from_text(text: str, names: Mapping[str, Any]) -> Any:
     """By short name or import path, or as FILE.py:NAME: an estimator, or what makes one.
 
-    Short names joined by + are a blend, as in auto: the mean of their probabilities.
+    Short names joined by + are a blend: the mean of their probabilities.
     """
     name, parts = split_call(text)[0], [part.strip().casefold() for part in text.split("+")]
     if len(parts) > 1 and CLASSIFIERS.keys() >= set(parts):
