@@ -13,6 +13,7 @@ _LATER_ARGUMENTS_OF_THE_ADJUSTER = {
     "max_training_rows": None,
     "shifts": False,
     "independent_rows": False,
+    "calibrate": True,
 }
 
 
@@ -34,7 +35,8 @@ def upgraded_adjuster(state: dict[str, Any]) -> dict[str, Any]:
     state = _LATER_ARGUMENTS_OF_THE_ADJUSTER | state
     if "_factors" not in state:
         return state
-    return {"_shifts": None, "_placements": {}, "_adapted": (), "_stated": ()} | state
+    lacking: dict[str, Any] = {"_shifts": None, "_placements": {}, "_adapted": (), "_stated": ()}
+    return lacking | {"_confidence": None, "_signs": {}} | state
 
 
 def upgraded_gate(state: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Strategy 4: contextual classification adjustment."""
 
 from collections.abc import Mapping
+from copy import copy
 from functools import partial
 from numbers import Real
 from typing import Any, Self
@@ -20,7 +21,7 @@ from ctxnorm.classifiers.scores import (
 from ctxnorm.core.columns import Columns, feature_matrix, locate
 from ctxnorm.core.contexts import UNSEEN, Bins
 from ctxnorm.core.dependence import find_dependence
-from ctxnorm.core.messages import check_choice, check_count, listed, quoted, warn
+from ctxnorm.core.messages import check_choice, check_count, collect_warnings, listed, quoted, warn
 from ctxnorm.core.out_of_fold import Recipe, Sides, out_of_fold
 from ctxnorm.core.rows import content_order
 from ctxnorm.kernels.moments import Moments
@@ -42,8 +43,15 @@ from ctxnorm.strategies.adjusting.class_shares import (
     shrunk_shares,
 )
 from ctxnorm.strategies.adjusting.class_shifts import ClassShifts, Placement
+from ctxnorm.strategies.adjusting.confidence import N_SIGNS, Answers, Confidence, context_signs
 from ctxnorm.strategies.adjusting.smoothing import neighbors_by_mix, smoothed
-from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclose
+from ctxnorm.strategies.disclosure import (
+    ASSUMES_MIX,
+    USES_ALL_ROWS,
+    USES_NEW_ROWS,
+    disclose,
+    disclosures,
+)
 from ctxnorm.strategies.routing import takes_context
 from ctxnorm.strategies.wrapper import FitArguments, RoutingWrapper, adapt_steps
 
@@ -52,6 +60,8 @@ _CALIBRATION_FOLDS = 3
 _MOST_CALIBRATION_ROWS = 2000
 # With fewer, a fold without some contexts is too unlike the whole.
 _FEWEST_CONTEXTS_TO_HOLD_OUT = 6
+# With fewer, the held-out answers say too little of how sure they may be.
+_FEWEST_ROWS_FOR_CONFIDENCE = 60
 _LOWEST_LOG = -230.0
 
 
@@ -66,6 +76,10 @@ class ContextualAdjuster(RoutingWrapper):
     A classifier without graded probabilities is given some: from the distance to each class's
     nearest row, the regression outputs or the decision function, through a softmax whose
     sharpness is fitted on three held-out folds of the training rows.
+
+    In a new context, the probabilities are made as sure as the answers proved right in held-out
+    training contexts, whole and with half of their classes. That never changes which class is
+    likeliest.
 
     Parameters
     ----------
@@ -95,7 +109,8 @@ class ContextualAdjuster(RoutingWrapper):
     passthrough : str, int or list of these, optional
         Columns for `estimator` that take no part in smoothing and shifts.
     sharpness : float, optional
-        The factor of the classifier's scores in the softmax. Giving it saves the three fits.
+        The factor of the classifier's scores in the softmax. Giving it saves the held-out fits, and
+        so also turns `calibrate` off.
     smooth_known : bool
         Whether `smoothing` also acts in the contexts of training and of `adapt`.
     min_rows : int, optional
@@ -108,6 +123,9 @@ class ContextualAdjuster(RoutingWrapper):
     independent_rows : bool
         Copies of a row and runs of similar consecutive rows stay in one of the folds on which the
         sharpness is fitted. True states that every row stands alone.
+    calibrate : bool
+        Whether to learn how sure the answers may be in new contexts, and with `shifts` in all.
+        It takes up to three more fits, a context and 60 training rows.
 
     Attributes
     ----------
@@ -144,6 +162,9 @@ class ContextualAdjuster(RoutingWrapper):
     _placements: dict[int, Placement]
     #: The codes of the contexts that `shares` names.
     _stated: tuple[int, ...]
+    _confidence: Confidence | None
+    #: What `context_signs` found in the rows that fixed a context's correction.
+    _signs: dict[int, np.ndarray]
 
     def __init__(
         self,
@@ -164,6 +185,7 @@ class ContextualAdjuster(RoutingWrapper):
         max_training_rows: int | None = None,
         shifts: bool = False,
         independent_rows: bool = False,
+        calibrate: bool = True,
     ) -> None:
         self.estimator = estimator
         self.context = context
@@ -181,6 +203,7 @@ class ContextualAdjuster(RoutingWrapper):
         self.max_training_rows = max_training_rows
         self.shifts = shifts
         self.independent_rows = independent_rows
+        self.calibrate = calibrate
 
     @property
     def needs_known_contexts(self) -> bool:
@@ -227,7 +250,7 @@ class ContextualAdjuster(RoutingWrapper):
         self._fit_corrections(contexts, classes, arguments.weights)
         if self.shifts:
             self._shifts = ClassShifts(self._measurements(frame), contexts, classes)
-        if self.sharpness is None and not gives_probabilities(self.estimator_):
+        if self.sharpness is None:
             self._calibrate(frame.iloc[rows], contexts[rows], classes[rows], arguments.taken(rows))
         if self.shares is not None:
             self._add_given_shares()
@@ -262,7 +285,9 @@ class ContextualAdjuster(RoutingWrapper):
         was_open = np.isnan(factors[:, 0])
         self._factors, placements = self._estimated(factors, probabilities, features, codes)
         self._placements = {**self._placements, **placements}
-        self._adapted += tuple(np.flatnonzero(was_open & ~np.isnan(self._factors[:, 0])))
+        is_fixed = was_open & ~np.isnan(self._factors[:, 0])
+        self._fix_signs(probabilities, features, codes, is_fixed)
+        self._adapted += tuple(np.flatnonzero(is_fixed))
         self._encoder.add(new)
         if self.method != "none":
             self._remember_adapted(Rows.of(frame, codes).taken(was_open[codes]))
@@ -397,6 +422,7 @@ class ContextualAdjuster(RoutingWrapper):
             )
         self._sharpness, self._prior = self.sharpness or 1.0, self.mix_
         self._shifts, self._adapted, self._placements, self._stated = None, (), {}, ()
+        self._confidence, self._signs = None, {}
         self._factors = np.full(counts.shape, np.nan)
         if self.method == "known":
             # A context whose rows have no weight stays uncorrected.
@@ -439,25 +465,66 @@ class ContextualAdjuster(RoutingWrapper):
         factors[present] = np.nan
         self._factors, placements = self._estimated(factors, probabilities, features, codes, labels)
         self._placements = self._placements | placements
+        self._fix_signs(probabilities, features, codes, np.isin(np.arange(len(factors)), present))
         self._adapted = tuple({*self._adapted, *present.tolist()})
 
     def _fewest_rows(self) -> int:
         return self.min_rows or len(self.mix_)
 
     def _corrected(self, scores: np.ndarray, features: Any, codes: np.ndarray) -> np.ndarray:
-        probabilities = self._probabilities(scores, features, codes, len(self._factors))
+        answers = self._answers(scores, features, codes, with_signs=self._confidence is not None)
+        if self._confidence is not None:
+            # Shifts saturate in any context. Other corrections are at home in those of training.
+            rows = (codes >= len(self._training_rows)) | self.shifts
+            rows &= ~np.isin(codes, self._stated)
+            answers.corrected[rows] = self._confidence.probabilities(answers)[rows]
+        return answers.corrected
+
+    def _answers(
+        self, scores: np.ndarray, features: Any, codes: np.ndarray, *, with_signs: bool
+    ) -> Answers:
+        plain = self._probabilities(scores, features, codes, len(self._factors))
         n_new = max(codes.max() + 1 - len(self._factors), 0)
         factors = self._with_new(n_new, np.nan if self._unseen() == "estimate" else 1.0)
-        factors, placements = self._estimated(factors, probabilities, features, codes)
-        answers = corrected(probabilities, np.nan_to_num(factors, nan=1.0)[codes])
-        placements |= self._placements
+        was_open = np.isnan(factors[:, 0])
+        factors, placements = self._estimated(factors, plain, features, codes)
+        answers = self._applied(factors, placements | self._placements, plain, features, codes)
+        signs = np.zeros((len(factors), N_SIGNS))
+        if with_signs:
+            present, inner = np.unique(codes, return_inverse=True)
+            signs[present] = context_signs(answers, plain, inner, self.mix_)
+            # Only a correction that came from the call's rows may be judged by them.
+            signs[~was_open | np.isnan(factors[:, 0])] = 0
+            for code in self._signs.keys() & set(present.tolist()):
+                signs[code] = self._signs[code]
+        return Answers(answers, plain, signs[codes])
+
+    def _applied(
+        self,
+        factors: np.ndarray,
+        placements: dict[int, Placement],
+        plain: np.ndarray,
+        features: Any,
+        codes: np.ndarray,
+    ) -> np.ndarray:
+        answers = corrected(plain, np.nan_to_num(factors, nan=1.0)[codes])
         if self._shifts is not None and (rows := np.isin(codes, list(placements))).any():
             present, inner = np.unique(codes[rows], return_inverse=True)
             placement = Placement.joined([placements[code] for code in present])
-            answers[rows] = self._shifts.refined(
-                placement, features[rows], probabilities[rows], inner
-            )
+            answers[rows] = self._shifts.refined(placement, features[rows], plain[rows], inner)
         return answers
+
+    def _fix_signs(
+        self, plain: np.ndarray, features: Any, codes: np.ndarray, is_fixed: np.ndarray
+    ) -> None:
+        """Keep the signs of the contexts whose corrections these rows have just fixed."""
+        if self._confidence is not None:
+            answers = self._applied(self._factors, self._placements, plain, features, codes)
+            present, inner = np.unique(codes, return_inverse=True)
+            found = zip(
+                present.tolist(), context_signs(answers, plain, inner, self.mix_), strict=True
+            )
+            self._signs = self._signs | {code: signs for code, signs in found if is_fixed[code]}
 
     def _calibrate(
         self,
@@ -466,32 +533,61 @@ class ContextualAdjuster(RoutingWrapper):
         classes: np.ndarray,
         arguments: FitArguments,
     ) -> None:
-        features, labels = self._handed_on(frame), self.classes_[classes]
+        """Learn the sharpness of the classifier's scores, and the confidence in new contexts."""
+        needs_sharpness = not gives_probabilities(self.estimator_)
+        is_enough = len(frame) >= _FEWEST_ROWS_FOR_CONFIDENCE and len(self.mix_) > 1
+        needs_confidence = self.calibrate and is_enough and bool(self._encoder.names)
+        if not (needs_sharpness or needs_confidence):
+            return
         # Ordered by content, so that the folds do not follow the order of the rows.
         order = content_order(frame.iloc[:, ::-1], classes)
-        folds = self._calibration_folds(frame, contexts, classes, order)[order]
-        has_weight = arguments.weights[order] > 0
-        order, folds = order[has_weight], folds[has_weight]
-        splits = []
-        for fold in range(_CALIBRATION_FOLDS):
-            train, test = order[folds != fold], order[folds == fold]
-            if len(test) and len(np.unique(classes[train])) > 1:
-                splits.append(Split(train, test[:: 1 + len(test) // _MOST_CALIBRATION_ROWS]))
-        if not splits:
-            return
+        folds = self._calibration_folds(frame, contexts, classes, order)
+        order = order[arguments.weights[order] > 0]
+        held = _HeldOut(self._wrapped(), self._handed_on(frame), self.classes_, classes, arguments)
+        if needs_sharpness and (splits := _splits(order, folds, classes)):
+            scores = np.vstack([held.scores(train, [test]) for train, test in splits])
+            tested = np.concatenate([split.test for split in splits])
+            self._sharpness = fit_sharpness(scores, classes[tested])
+            # EM must find no shift in rows like the training rows, however biased the scores.
+            shares = softmax(self._sharpness * scores, axis=1)
+            mean = np.average(shares, axis=0, weights=arguments.weights[tested])
+            self._prior = np.where(mean > 0, mean, self.mix_)
+        if needs_confidence:
+            if 1 < len(self._encoder) < _FEWEST_CONTEXTS_TO_HOLD_OUT:
+                folds = contexts % _CALIBRATION_FOLDS
+            self._learn_confidence(frame, contexts, held, _splits(order, folds, classes))
 
-        def take(split: Split) -> Sides:
-            train, test = (take_rows(features, rows) for rows in split)
-            return Sides(train, labels[split.train], [test], arguments.taken(split.train).given)
-
-        recipe = Recipe(self._wrapped(), ask=partial(scores_for_classes, classes=self.classes_))
-        scores = np.vstack(out_of_fold([recipe], splits, take)[0])
-        tested = np.concatenate([split.test for split in splits])
-        self._sharpness = fit_sharpness(scores, classes[tested])
-        # EM must find no shift in rows like the training rows, however biased the scores.
-        shares = softmax(self._sharpness * scores, axis=1)
-        mean = np.average(shares, axis=0, weights=arguments.weights[tested])
-        self._prior = np.where(mean > 0, mean, self.mix_)
+    def _learn_confidence(
+        self, frame: pd.DataFrame, contexts: np.ndarray, held: "_HeldOut", splits: list[Split]
+    ) -> None:
+        """Answer each fold's contexts as new ones: whole, and each half of their classes alone."""
+        classes, found, tested = held.classes, [], []
+        features = self._measurements(frame) if self.smoothing or self.shifts else None
+        for train, test in splits:
+            copies = [test, *_halves(test, contexts, classes)]
+            rows = np.concatenate(copies)
+            numbers = np.repeat(np.arange(len(copies)), list(map(len, copies)))
+            codes = np.unique(numbers * len(self._encoder) + contexts[rows], return_inverse=True)[1]
+            stranger = copy(self)
+            stranger._factors = self._factors[:0]
+            if features is not None and self.shifts and np.isin(classes, classes[train]).all():
+                trained = np.unique(contexts[train], return_inverse=True)[1]
+                stranger._shifts = ClassShifts(features[train], trained, classes[train])
+            with collect_warnings(), disclosures():
+                try:
+                    scores = held.scores(train, copies)
+                except ValueError:
+                    # The classifier took all rows, so it refuses new contexts, or so few rows.
+                    continue
+                own = None if features is None else features[rows]
+                answers = stranger._answers(scores, own, codes, with_signs=True)
+            is_learned = np.isin(classes[rows], classes[train])
+            found.append([part[is_learned] for part in answers])
+            tested.append(rows[is_learned])
+        if sum(map(len, tested)):
+            rows = np.concatenate(tested)
+            answers = Answers(*map(np.concatenate, zip(*found, strict=True)))
+            self._confidence = Confidence(answers, classes[rows], held.arguments.weights[rows])
 
     def _calibration_folds(
         self, frame: pd.DataFrame, contexts: np.ndarray, classes: np.ndarray, order: np.ndarray
@@ -603,6 +699,51 @@ class ContextualAdjuster(RoutingWrapper):
             k = neighbors_by_mix(codes[rows], self.mix_) if is_auto else self.smoothing
             logs[rows] = smoothed(logs[rows], features[rows], codes[rows], k)
         return np.asarray(softmax(logs, axis=1))
+
+
+class _HeldOut:
+    """The classifier's scores for some training rows, once it has been fitted on others."""
+
+    def __init__(
+        self,
+        model: Any,
+        features: Any,
+        names: np.ndarray,
+        classes: np.ndarray,
+        arguments: FitArguments,
+    ) -> None:
+        self.features, self.classes, self.arguments = features, classes, arguments
+        self._recipe = Recipe(model, ask=partial(scores_for_classes, classes=names))
+        self._labels = names[classes]
+
+    def scores(self, train: np.ndarray, tests: list[np.ndarray]) -> np.ndarray:
+        """Each set of test rows is asked in a call of its own."""
+        sides = Sides(
+            take_rows(self.features, train),
+            self._labels[train],
+            [take_rows(self.features, rows) for rows in tests],
+            self.arguments.taken(train).given,
+        )
+        return np.asarray(out_of_fold([self._recipe], [sides], lambda fold: fold)[0][0])
+
+
+def _splits(order: np.ndarray, folds: np.ndarray, classes: np.ndarray) -> list[Split]:
+    """Of the rows in `order`, for each fold that leaves two classes to learn from."""
+    splits = []
+    for fold in range(_CALIBRATION_FOLDS):
+        train, test = order[folds[order] != fold], order[folds[order] == fold]
+        if len(test) and len(np.unique(classes[train])) > 1:
+            splits.append(Split(train, test[:: 1 + len(test) // _MOST_CALIBRATION_ROWS]))
+    return splits
+
+
+def _halves(rows: np.ndarray, contexts: np.ndarray, classes: np.ndarray) -> list[np.ndarray]:
+    """The rows in two parts, each with half of every context's classes."""
+    # Numbered as they come, so that the halves do not depend on the classes' names.
+    own, kinds = pd.factorize(contexts[rows])[0], pd.factorize(classes[rows])[0]
+    draws = np.random.default_rng(0).random((own.max() + 1, kinds.max() + 1))
+    is_first = draws.argsort(axis=1)[own, kinds] % 2 == 0
+    return [half for half in (rows[is_first], rows[~is_first]) if len(half)]
 
 
 def _as_moments(counts: np.ndarray) -> KeptMoments:

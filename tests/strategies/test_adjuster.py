@@ -17,6 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from ctxnorm import (
     ContextualAdjuster,
+    ContextualNormalizer,
     ContextualSelector,
     ContextWarning,
     Discriminant,
@@ -24,11 +25,13 @@ from ctxnorm import (
     NearestNeighborClassifier,
 )
 from ctxnorm.classifiers.scores import fit_sharpness
+from ctxnorm.datasets import load_vowel
 from ctxnorm.strategies.adjusting.class_shares import (
     corrected,
     fitted_pseudo_rows,
     matching_factors,
 )
+from ctxnorm.strategies.adjusting.confidence import Answers, Confidence
 from ctxnorm.strategies.adjusting.smoothing import mutual_neighbors, neighbors_by_mix
 from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclosures
 from tests.dependent_rows import copied, windows
@@ -353,3 +356,45 @@ def test_an_svm_inside_a_search_is_scored_by_class_whatever_its_shape():
     )
     np.testing.assert_allclose(pairwise, usual)
     assert np.mean(pairwise.argmax(axis=1) == y) > 0.9
+
+
+@pytest.mark.parametrize("settings", [{"method": "em"}, {"method": "em", "shifts": True}], ids=str)
+def test_new_speakers_get_true_probabilities_and_the_same_answers(settings):
+    vowel = load_vowel()
+    X, y = vowel.drop(columns=["sex", "split", "vowel"]), vowel["vowel"]
+    is_new = pd.factorize(X["speaker"])[0] % 3 == 0
+    model, raw = (
+        ContextualAdjuster(SVC(), context="speaker", calibrate=calibrate, **settings).fit(
+            X[~is_new], y[~is_new]
+        )
+        for calibrate in (True, False)
+    )
+    for rows in (is_new, is_new & y.isin(model.classes_[::2])):
+        is_right = model.predict(X[rows]) == y[rows]
+        sure, too_sure = (each.predict_proba(X[rows]).max(axis=1) for each in (model, raw))
+        assert (model.predict(X[rows]) == raw.predict(X[rows])).all()
+        assert abs(sure.mean() - is_right.mean()) < abs(too_sure.mean() - is_right.mean())
+        assert np.mean((sure > 0.99) & ~is_right) < 0.005 < np.mean((too_sure > 0.99) & ~is_right)
+
+
+def test_confidence_undoes_a_known_exaggeration():
+    random = np.random.default_rng(0)
+    margin = random.normal(size=5000)
+    truth = (random.random(5000) < expit(margin)).astype(int)
+    told = np.column_stack([expit(-8 * margin), expit(8 * margin)])
+    answers = Answers(told, told, np.zeros((5000, 3)))
+    found = Confidence(answers, truth, np.ones(5000)).probabilities(answers)
+    np.testing.assert_allclose(found[:, 1], expit(margin), atol=0.04)
+
+
+def test_calibration_leaves_known_shares_alone_and_survives_a_step_that_refuses_new_contexts():
+    X, y = sample({"a": 0.2, "b": 0.5, "c": 0.8}, 150, seed=0)
+    settings = {"context": "site", "shares": {"d": {0: 0.1, 1: 0.9}}}
+    model, raw = (
+        ContextualAdjuster(Discriminant(), calibrate=calibrate, **settings).fit(X, y)
+        for calibrate in (True, False)
+    )
+    rows = pd.concat([X, X.assign(site="d")])
+    np.testing.assert_array_equal(model.predict_proba(rows), raw.predict_proba(rows))
+    inner = make_pipeline(ContextualNormalizer("site"), Discriminant())
+    assert ContextualAdjuster(inner, context="site", keep_context=True).fit(X, y).score(X, y) > 0.7

@@ -218,6 +218,7 @@ def test_row_order_does_not_matter(estimator, fitted):
     assert_allclose(found, expected, atol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:Context .* is unlike those of training")
 def test_nothing_is_learned_from_later_rows(fitted):
     queries, _ = sample(fitted, seed=1)
     alone = np.vstack([output(fitted, queries.iloc[[row]]) for row in range(6)])

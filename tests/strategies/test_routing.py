@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone, is_classifier
@@ -66,6 +67,7 @@ def test_chunks_updates_several_columns_and_the_inverse():
 @pytest.mark.parametrize(
     "last", [cn.NearestNeighborClassifier(), cn.ContextualAdjuster(method="em")]
 )
+@pytest.mark.skipif(sklearn.__version__.startswith("1.6."), reason="Pipeline.score routes less.")
 def test_pipelines_and_searches_route_it(last):
     def pipeline(context=None):
         final = clone(last)
