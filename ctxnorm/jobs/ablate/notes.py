@@ -32,6 +32,11 @@ TEST_NAMES = {
     PAIRED_T: "plain paired t-test",
 }
 _STATEMENTS = (USES_NEW_ROWS, USES_ALL_ROWS, ASSUMES_MIX, WEIGHS_MIX)
+# The words in the names of auto's choices.
+_AUTO_WORDS = {
+    "blend": "A blend combines the probabilities of several pipelines.",
+    "gate(": "A gate takes the bold side as far as a context seems to hold the training mix.",
+}
 _ENOUGH_GROUPS = 8
 
 
@@ -70,12 +75,19 @@ class Caveats:
 
     def _of_auto(self) -> list[str]:
         counts = Counter(choice for fold in self.choices for choice in fold).most_common()
-        chosen = [f"'{name}' ({count} of {len(self.choices)} splits)" for name, count in counts[:3]]
-        more = f" and {len(counts) - 3} more" if len(counts) > 3 else ""
-        return [
-            f"On the training rows, auto chose {', '.join(chosen)}{more}.",
-            f"Its blind twin is its own context-blind choice, {AUTO_BLIND}.",
+        n_splits = len(self.choices)
+        chosen = [
+            f"'{name}' ({count} of {n_splits} splits)" if n_splits > 1 else f"'{name}'"
+            for name, count in counts[:3]
         ]
+        more = f" and {len(counts) - 3} more" if len(counts) > 3 else ""
+        sentences = [f"On the training rows, auto chose {', '.join(chosen)}{more}."]
+        sentences += [
+            meaning
+            for word, meaning in _AUTO_WORDS.items()
+            if any(word in name for name, _ in counts)
+        ]
+        return [*sentences, f"Auto's blind twin, {AUTO_BLIND}, is its answer without the context."]
 
 
 def of_target(grid: Grid) -> list[str]:
