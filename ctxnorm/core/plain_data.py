@@ -206,7 +206,7 @@ def _module_of(kind: type) -> str:
 def _array(value: np.ndarray, each: Callable[[Iterable[Any]], list[Any]]) -> Any:
     if value.dtype.names:
         fields = [[name, *each([value[name]])] for name in value.dtype.names]
-        offsets = [value.dtype.fields[name][1] for name in value.dtype.names]
+        offsets = [(value.dtype.fields or {})[name][1] for name in value.dtype.names]
         return {"records": [fields, offsets, value.dtype.itemsize]}
     if value.dtype.kind not in _ARRAY_KINDS:
         if value.ndim == 1:

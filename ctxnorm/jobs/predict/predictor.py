@@ -22,9 +22,10 @@ from ctxnorm.jobs.predict.intake import Intake, Matched, Rules, about
 from ctxnorm.jobs.predict.result import PredictionResult
 from ctxnorm.jobs.predict.validation import Assessment, Validation
 from ctxnorm.report.folder import new_run
-from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclosures
+from ctxnorm.strategies.disclosure import USES_ALL_ROWS, USES_NEW_ROWS, disclosures
 
 _FIRST_COLUMNS = ["context", "rows", "kind", "choice", "pipeline"]
+_USES_ROWS = (USES_NEW_ROWS, USES_ALL_ROWS)
 #: Between the classes of a prediction set.
 _OR = "|"
 
@@ -128,7 +129,7 @@ class Predictor:
         contexts = encoder.labels(encoder.keys(*encoder.encode(rows[self._intake.carried])))
         marks = dict(zip(decisions["context"], decisions["familiar"], strict=True))
         is_familiar = np.array([marks[context] for context in contexts], dtype=bool)
-        if not rules.extrapolate and statements.isdisjoint([USES_NEW_ROWS, USES_ALL_ROWS]):
+        if not rules.extrapolate and statements.isdisjoint(_USES_ROWS):
             # Nothing has corrected or marked these rows of new contexts.
             self._intake.refuse_rescaled(rows[is_familiar], is_new=True)
         labels = np.asarray(data["classes"])
@@ -183,7 +184,7 @@ class Predictor:
     def _notes(self, statements: list[str], header: Sequence[str]) -> list[str]:
         """`statements` are what the pipeline disclosed as it answered."""
         effect = ", so a row's answer depends on the other rows of the new table"
-        notes = [f"The model {each}{effect * (each != ASSUMES_MIX)}." for each in statements]
+        notes = [f"The model {each}{effect * (each in _USES_ROWS)}." for each in statements]
         notes += self._record["notes"]
         target = self._record["data"]["target"]
         if folded(target) in map(folded, header):
