@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from ctxnorm.jobs.compare.result import ComparisonResult, compare
     from ctxnorm.jobs.diagnose.diagnose import diagnose
     from ctxnorm.jobs.predict.prediction import predict
+    from ctxnorm.jobs.predict.predictor import Predictor
     from ctxnorm.jobs.predict.result import PredictionResult
     from ctxnorm.jobs.results import load_result
     from ctxnorm.model_file import load_model, save_model
     from ctxnorm.strategies.adjuster import ContextualAdjuster
     from ctxnorm.strategies.aligner import ContextualAligner
     from ctxnorm.strategies.base import ContextualTransformer
+    from ctxnorm.strategies.blend import BlendClassifier
     from ctxnorm.strategies.expander import ContextualExpander
     from ctxnorm.strategies.gate import ContextualGate
     from ctxnorm.strategies.harmonizer import ContextualHarmonizer
@@ -42,6 +44,7 @@ __all__ = [
     "AblationResult",
     "AuditResult",
     "AutoContextClassifier",
+    "BlendClassifier",
     "CascadeCorrelationClassifier",
     "ComparisonResult",
     "ContextWarning",
@@ -59,6 +62,7 @@ __all__ = [
     "NearestNeighborClassifier",
     "NearestNeighborImputer",
     "PredictionResult",
+    "Predictor",
     "SkadaStrategy",
     "ablate",
     "audit",
@@ -79,6 +83,7 @@ _HOMES = {
     "AblationResult": "jobs.ablate.result",
     "AuditResult": "jobs.audit.result",
     "AutoContextClassifier": "auto.classifier",
+    "BlendClassifier": "strategies.blend",
     "CascadeCorrelationClassifier": "classifiers.cascade",
     "ComparisonResult": "jobs.compare.result",
     "ContextWarning": "core.messages",
@@ -96,6 +101,7 @@ _HOMES = {
     "NearestNeighborClassifier": "classifiers.neighbors",
     "NearestNeighborImputer": "strategies.imputer",
     "PredictionResult": "jobs.predict.result",
+    "Predictor": "jobs.predict.predictor",
     "SkadaStrategy": "strategies.skada_strategy",
     "ablate": "jobs.ablate.result",
     "audit": "jobs.audit.result",

@@ -85,12 +85,14 @@ def test_a_released_pickle_can_still_learn_more_rows(name):
     assert_allclose(pickle.loads(content).partial_fit(parts[1]).scale_, whole.scale_)
 
 
-# Auto may come to choose better, and the cascade's training differs between processors.
+# CHANGELOG.md says how new fits of auto and of the cascade differ.
 @pytest.mark.parametrize(
     "name", [name for name in cases.estimators() if not name.startswith(("auto", "cascade"))]
 )
 def test_a_fresh_fit_gives_the_released_answers(name):
     estimator, columns = cases.estimators()[name]
+    if name.startswith("adjuster"):
+        estimator.set_params(calibrate=False)
     estimator.fit(cases.training()[columns], cases.training()["y"])
     found = cases.answers(estimator, cases.later()[columns])
     assert_allclose(found, STORED[f"{CURRENT}/{name}"][2], rtol=1e-4, atol=1e-4)
