@@ -206,7 +206,8 @@ def _module_of(kind: type) -> str:
 def _array(value: np.ndarray, each: Callable[[Iterable[Any]], list[Any]]) -> Any:
     if value.dtype.names:
         fields = [[name, *each([value[name]])] for name in value.dtype.names]
-        offsets = [(value.dtype.fields or {})[name][1] for name in value.dtype.names]
+        layout: Any = value.dtype.fields
+        offsets = [layout[name][1] for name in value.dtype.names]
         return {"records": [fields, offsets, value.dtype.itemsize]}
     if value.dtype.kind not in _ARRAY_KINDS:
         if value.ndim == 1:
@@ -214,9 +215,9 @@ def _array(value: np.ndarray, each: Callable[[Iterable[Any]], list[Any]]) -> Any
         return {"objects": {"tuple": [each(value.ravel().tolist()), list(value.shape)]}}
     little = value.astype(value.dtype.newbyteorder("<"))
     # A product is summed in the order of the layout, and so rounds differently in another.
-    layout = ["F"] * (value.flags.f_contiguous and not value.flags.c_contiguous)
-    cells = base64.b64encode(little.tobytes("F" if layout else "C")).decode()
-    return {"array": [little.dtype.str, list(value.shape), cells, *layout]}
+    order = ["F"] * (value.flags.f_contiguous and not value.flags.c_contiguous)
+    cells = base64.b64encode(little.tobytes("F" if order else "C")).decode()
+    return {"array": [little.dtype.str, list(value.shape), cells, *order]}
 
 
 def _of_pandas(value: Any, each: Callable[[Iterable[Any]], list[Any]]) -> Any:
