@@ -19,6 +19,7 @@ from sklearn.utils import estimator_checks, get_tags
 import ctxnorm
 from ctxnorm import (
     AutoContextClassifier,
+    BlendClassifier,
     CascadeCorrelationClassifier,
     ContextualAdjuster,
     ContextualAligner,
@@ -74,6 +75,7 @@ CASES = {
         {"context": None},
     ),
     "auto": Case(AutoContextClassifier(0, budget="quick"), {"context": None}),
+    "blend": Case(BlendClassifier([("plain", Discriminant()), ("own", Discriminant(0.5))])),
     "imputer": Case(NearestNeighborImputer()),
     "neighbors": Case(NearestNeighborClassifier()),
     "discriminant": Case(Discriminant(own_share=0.5)),
