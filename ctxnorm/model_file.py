@@ -3,12 +3,15 @@
 import hashlib
 import json
 import os
+import warnings
 from copy import copy
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import sklearn
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.utils.validation import check_is_fitted
 
 import ctxnorm
@@ -41,6 +44,7 @@ __all__ = ["load_model", "save_model"]
 FORMAT = "ctxnorm model"
 FORMAT_VERSION = 2
 _CLASSIFIER = "classifier"
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ImportError, RecursionError)
 _MODELS = (ContextualAligner, ContextualHarmonizer, ContextualNormalizer)
 # All that a correction's file can make. These names and their classes' attributes are the format.
 _KINDS: dict[str, Any] = {
@@ -133,13 +137,14 @@ def load_model(path: str | os.PathLike[str]) -> Any:
             if record.pop("sha256") != _digest(record):
                 raise ValueError
             if record.get("kind") == _CLASSIFIER:
-                if classifies(model := Reader({}, takes_models=True).value(record["model"])):
-                    return model
-            elif isinstance(model := Reader(_KINDS).value(record["model"]), _MODELS):
+                return _loaded_classifier(record, path)
+            if isinstance(model := Reader(_KINDS).value(record["model"]), _MODELS):
                 if record["version"] < FORMAT_VERSION:
                     upgrade_strategy(model)
                 return model
-    except (ValueError, LookupError, TypeError, AttributeError, ImportError, RecursionError):
+    except _OtherVersionError:
+        raise
+    except _DAMAGE:
         is_newer = False
     if is_newer:
         raise ValueError(
@@ -147,6 +152,31 @@ def load_model(path: str | os.PathLike[str]) -> Any:
             f"up to version {FORMAT_VERSION}: upgrade it."
         )
     raise ValueError(f"{str(path)!r} is damaged, or is not a model file of ctxnorm.")
+
+
+class _OtherVersionError(ValueError):
+    """A whole file that the installed scikit-learn cannot read."""
+
+
+def _loaded_classifier(record: dict[str, Any], path: str | os.PathLike[str]) -> Any:
+    written, installed = record["scikit-learn"], sklearn.__version__
+    start = f"{str(path)!r} was written with scikit-learn {written}, and this is {installed}"
+    try:
+        with warnings.catch_warnings():
+            # It would be given for each estimator in turn.
+            warnings.simplefilter("ignore", InconsistentVersionWarning)
+            model = Reader({}, takes_models=True).value(record["model"])
+    except _DAMAGE as error:
+        if written == installed:
+            raise
+        raise _OtherVersionError(
+            f"{start}, which cannot read it: install {written}, or train the model again."
+        ) from error
+    if not classifies(model):
+        raise ValueError
+    if written != installed:
+        warn(f"{start}, so its answers may differ: install {written}, or train the model again.")
+    return model
 
 
 def classifies(model: Any) -> bool:
@@ -199,7 +229,14 @@ def _classifier_bytes(model: Any) -> bytes:
             "with those who may see them.",
             topic="rows in a model file",
         )
-    return _sealed({"kind": _CLASSIFIER, "holds_rows_for": uses, "model": data})
+    return _sealed(
+        {
+            "kind": _CLASSIFIER,
+            "scikit-learn": sklearn.__version__,
+            "holds_rows_for": uses,
+            "model": data,
+        }
+    )
 
 
 def _uses_of_rows(part: Any) -> list[str]:

@@ -20,7 +20,7 @@ from ctxnorm.jobs.predict.intake import Intake
 from ctxnorm.report import words
 from ctxnorm.statistics.assurance import Assurance, prediction_sets
 from ctxnorm.statistics.measures import Answers
-from ctxnorm.statistics.splitters import Split
+from ctxnorm.statistics.splitters import Split, with_fewer_classes
 
 
 class Assessment(NamedTuple):
@@ -126,7 +126,7 @@ def _scored(plan: MethodPlan, kind: str) -> _Found:
     else:
         splits = make_splits(problem, options)
     [key] = plan.keys
-    [answers] = run_plan(problem, plan, splits, Running()).answers[key]
+    answers, skewed, kept = _answers(problem, plan, splits, with_skewed=kind == "new")
     design, truth = paired_design(problem, splits, measure, options)
     terms = Scoreboard({key: [answers]}, truth, design).terms[key][0]
     score, low, high = map(measure.shown, (design.score(terms), *design.score_interval(terms)))
@@ -138,8 +138,38 @@ def _scored(plan: MethodPlan, kind: str) -> _Found:
     )
     if measure.name != "accuracy":
         reason += f", where {words.short_name(measure)} is {score} (95% interval {low} to {high})"
-    assurance = Assurance.of(np.asarray(answers.scores), truth, design.units)
+    rows = np.concatenate([np.arange(len(truth)), kept])
+    assurance = Assurance.of(
+        np.vstack([np.asarray(answers.scores), skewed]),
+        truth[rows],
+        (design.rows if design.groups is None else design.groups)[rows],
+        np.arange(len(rows)) < len(truth),
+    )
     return _Found(assurance, f"{reason}.")
+
+
+def _answers(
+    problem: Problem, plan: MethodPlan, splits: list[Split], *, with_skewed: bool
+) -> tuple[Answers, np.ndarray, np.ndarray]:
+    """The answers on all test rows. Then those for copies of their contexts with half the classes.
+
+    The copies come as probabilities, and as the positions of their rows among all test rows. One
+    fit answers both, in separate calls.
+    """
+    [key], random = plan.keys, np.random.default_rng(plan.options.seed)
+    whole, skewed, kept, start = [], [], [], 0
+    for train, test in splits:
+        own = np.arange(0)
+        if with_skewed:
+            contexts = problem.contexts.codes[test].astype(np.intp)
+            own = with_fewer_classes(contexts, problem.strata[test], 0.5, random)
+        both, cuts = Split(train, np.concatenate([test, test[own]])), [len(test)] * with_skewed
+        [answers] = run_plan(problem, plan, [both], Running(), cuts).answers[key]
+        whole.append(answers.take(np.arange(len(test))))
+        skewed.append(np.asarray(answers.scores)[len(test) :])
+        kept.append(start + own)
+        start += len(test)
+    return Answers.joined(whole), np.vstack(skewed), np.concatenate(kept)
 
 
 def _contexts_held_out(problem: Problem, options: Options) -> tuple[Problem, list[Split]]:

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -12,6 +13,7 @@ import ctxnorm
 from ctxnorm import AutoContextClassifier, ContextWarning, load_model, model_file, save_model
 from tests.jobs.predict.test_predict import AUTO, FEATURES, FLAGS, NEW, ONE, OTHER, ROLES, TRAIN
 
+STORED = Path(__file__).parents[2] / "released" / "model_file_2"
 pytestmark = pytest.mark.filterwarnings("ignore::ctxnorm.ContextWarning")
 
 
@@ -102,3 +104,36 @@ def test_a_file_can_make_only_the_parts_of_models(name, tmp_path):
     path.write_text(json.dumps(record | {"sha256": model_file._digest(record)}))
     with pytest.raises(ValueError, match="is damaged"):
         load_model(path)
+
+
+@pytest.mark.parametrize("name", [path.stem for path in sorted(STORED.glob("*.json"))])
+def test_a_stored_classifier_still_gives_its_answers(name):
+    result = load_model(STORED / f"{name}.json").predict(
+        pd.read_csv(STORED / "new.csv"), coverage=0.9
+    )
+    expected = pd.read_csv(STORED / f"{name}.csv")
+    pd.testing.assert_frame_equal(result.predictions, expected, check_dtype=False, atol=1e-6)
+    assert "Validated accuracy" in repr(result)
+
+
+def test_another_version_of_scikit_learn_is_named(tmp_path):
+    path = save_model(LogisticRegression().fit(ONE[FEATURES], ONE["y"]), tmp_path / "model.json")
+
+    def rewrite(old, new):
+        record = json.loads(path.read_text().replace(old, new))
+        del record["sha256"]
+        path.write_text(json.dumps(record | {"sha256": model_file._digest(record)}))
+
+    rewrite(f'"{sklearn.__version__}"', '"0.1"')
+    with pytest.warns(ContextWarning, match="scikit-learn 0.1, .* answers may differ"):
+        assert load_model(path).predict(ONE[FEATURES]).tolist() == ONE["y"].tolist()
+    rewrite(":LogisticRegression", ":Withdrawn")
+    with pytest.raises(ValueError, match=r"cannot read it: install 0\.1"):
+        load_model(path)
+
+
+def test_sets_cover_a_new_site_that_lacks_a_class():
+    model = ctxnorm.predict(TRAIN, OTHER, **ROLES, classifier="lda", strategy="normalize").model
+    one_class = OTHER.query("y == 'yes'")
+    sets = model.predict(one_class, coverage=0.9).predictions["prediction_set"]
+    assert sets.str.contains("yes").mean() >= 0.8
