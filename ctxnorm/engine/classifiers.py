@@ -122,8 +122,13 @@ def model_from_text(text: str, names: Mapping[str, Any]) -> Any:
     return found if is_made else construct(found, text, "classifier")
 
 
-def ask(model: Any, X: Any, classes: np.ndarray | None, *, with_scores: bool) -> Answers:
-    """`classes` are those of the whole table, or None for a numeric outcome."""
+def ask(
+    model: Any, X: Any, classes: np.ndarray | None, *, with_scores: bool, is_auto: bool = False
+) -> Answers:
+    """`classes` are those of the whole table, or None for a numeric outcome.
+
+    Auto and its pipelines predict their likeliest class, so `is_auto` saves asking them twice.
+    """
     if classes is None:
         predicted = np.asarray(model.predict(X), dtype=np.float64).ravel()
         if not np.isfinite(predicted).all():
@@ -131,7 +136,7 @@ def ask(model: Any, X: Any, classes: np.ndarray | None, *, with_scores: bool) ->
         return Answers(predicted)
     scores = _scores(model, X, classes) if with_scores else None
     is_argmax = type(model) in _ARGMAX_MODELS or (type(model) is ContextShares and not model.tilt_)
-    if scores is not None and is_argmax:
+    if scores is not None and (is_argmax or is_auto):
         return Answers(scores.argmax(axis=1).astype(np.int32), scores)
     return Answers(np.searchsorted(classes, np.ravel(model.predict(X))).astype(np.int32), scores)
 

@@ -210,9 +210,8 @@ class _Variant(Recipe):
         return _Reply(answers, sides.statements | said, sides.weights)
 
     def _answers(self, model: Any, tests: list[Any]) -> Answers:
-        return Answers.joined(
-            ask(model, test, self.classes, with_scores=self.with_scores) for test in tests
-        )
+        how = {"with_scores": self.with_scores, "is_auto": isinstance(self, _AutoVariant)}
+        return Answers.joined(ask(model, test, self.classes, **how) for test in tests)
 
 
 class _LinearVariant(_Variant):
