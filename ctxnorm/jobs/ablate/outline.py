@@ -23,6 +23,7 @@ from ctxnorm.jobs.ablate.verdict import (
     HURT,
     NO_EVIDENCE,
     SCALING_HELPED,
+    must_beat_guesses,
 )
 from ctxnorm.report import words
 from ctxnorm.report.outline import (
@@ -218,7 +219,13 @@ def _verdicts(findings: Findings, rule: Rule, form: str) -> Iterator[Part]:
             "What the context itself adds. To have helped, a variant needs an interval wholly "
             "above 0, and must beat the controls too.",
         )
-    yield Glossary(rule.meanings, _BADGES)
+    meanings = dict(rule.meanings)
+    if not must_beat_guesses(findings.measure):
+        del meanings[CONTEXT_SUFFICES]
+        meanings[HELPED] = Markup(
+            "Better than its blind twin, <code>none</code> and <code>control:global</code>."
+        )
+    yield Glossary(meanings, _BADGES)
 
 
 def _scores(findings: Findings, rule: Rule, form: str) -> Iterator[Part]:

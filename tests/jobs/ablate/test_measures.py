@@ -163,7 +163,7 @@ def test_the_reliability_diagram_has_the_calibration_error_of_the_table(mae):
         mae.plot("reliability")
 
 
-def test_a_constant_guess_does_not_win_by_being_calibrated():
+def test_a_constant_guess_does_not_win_by_being_calibrated(tmp_path, without_figures):
     # The new site is shifted, which leaves a blind model sure and wrong.
     y, site = np.arange(600) % 2, np.arange(600) // 200
     x = 2 * y + 6 * (site == 2) + np.random.default_rng(0).normal(size=600)
@@ -177,3 +177,5 @@ def test_a_constant_guess_does_not_win_by_being_calibrated():
     assert errors["control:majority"] < errors["normalize"] < 0.1 < 0.4 < errors["none"]
     assert result.verdicts["verdict"].tolist() == ["helped"]
     assert result.run["answer"]["variant"] == "normalize"
+    page = (result.save(tmp_path) / "report.html").read_text(encoding="utf-8")
+    assert "<code>none</code> and <code>control:global</code>.</dd>" in page
