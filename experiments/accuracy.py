@@ -34,6 +34,8 @@ BLIND = ["logistic", "LDA", "SVM", "SVM, C=10", "boosting"]
 SIMPLE = [*BLIND, "z, logistic", "z, SVM", "z, SVM, C=10", "z, boosting"]
 #: No method was designed on these, and they were scored once.
 SET_ASIDE = ["landmines", "MRI quality", "EEG", "wine"]
+#: Boosting takes many minutes on its 800 features and ten classes.
+LEFT_OUT = {"office": ["boosting", "z, boosting"]}
 COVERAGE, SURE = 0.9, 0.99
 _INNER_FOLDS, _LEAST_PROBABILITY = 3, 1e-15
 _TEST_SET = ["table", "class_mix"]
@@ -181,11 +183,11 @@ def score(table: LoadedTable, answers: dict[str, list[Answers]]) -> list[dict[st
         means = pd.DataFrame({name: each.mean() for name, each in own.items()}).T
         for name, row in means.iterrows():
             found.append({"table": table.name, "class_mix": mix, "method": name, **row})
-            if name != AUTO or not own.keys() >= set(SIMPLE):
+            if name != AUTO or own.keys().isdisjoint(BLIND):
                 continue
             rivals = {
-                "accuracy": means.loc[SIMPLE if mix == WHOLE else BLIND, "accuracy"].idxmax(),
-                "log_loss": means.loc[BLIND, "log_loss"].idxmin(),
+                "accuracy": means["accuracy"].reindex(SIMPLE if mix == WHOLE else BLIND).idxmax(),
+                "log_loss": means["log_loss"].reindex(BLIND).idxmin(),
             }
             for measure, rival in rivals.items():
                 differences = own[AUTO][measure] - own[rival][measure]
@@ -198,9 +200,9 @@ def score(table: LoadedTable, answers: dict[str, list[Answers]]) -> list[dict[st
 
 
 def mean_ranks(scores: pd.DataFrame) -> pd.Series:
-    """By accuracy among auto and the simple peers, over all tables and class mixes given."""
+    """By accuracy among auto and the simple peers, on the test sets that all of them have."""
     accuracy = scores.pivot(index=_TEST_SET, columns="method", values="accuracy")[[AUTO, *SIMPLE]]
-    return accuracy.round(10).rank(axis=1, ascending=False).mean().sort_values()
+    return accuracy.dropna().round(10).rank(axis=1, ascending=False).mean().sort_values()
 
 
 def main() -> None:
@@ -226,7 +228,7 @@ def main() -> None:
                 table, each, None if given.trial and each.name == AUTO else given.store
             )
             for each in suite.methods
-            if each.name in wanted
+            if each.name in wanted and each.name not in LEFT_OUT.get(entry.name, ())
         }
         rows += score(table, answers)
         print(f"{entry.name}: {time.process_time() - started:.0f} s", flush=True)
