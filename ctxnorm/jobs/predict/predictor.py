@@ -154,7 +154,7 @@ class Predictor:
     ) -> Assessment:
         model = self.pipeline[-1]
         inputs = self.pipeline[:-1].transform(rows) if len(self.pipeline) > 1 else rows
-        answers = ask(model, inputs, classes, with_scores=True)
+        answers = ask(model, inputs, classes, with_scores=True, is_auto=self._validation is None)
         if self._validation is not None:
             # What its folds disclose is not about the new rows.
             with disclosures():
