@@ -43,7 +43,7 @@ from ctxnorm.strategies.adjusting.class_shares import (
     shrunk_shares,
 )
 from ctxnorm.strategies.adjusting.class_shifts import ClassShifts, Placement
-from ctxnorm.strategies.adjusting.confidence import N_SIGNS, Answers, Confidence, context_signs
+from ctxnorm.strategies.adjusting.confidence import N_SIGNS, Adjusted, Confidence, context_signs
 from ctxnorm.strategies.adjusting.smoothing import neighbors_by_mix, smoothed
 from ctxnorm.strategies.disclosure import (
     ASSUMES_MIX,
@@ -482,7 +482,7 @@ class ContextualAdjuster(RoutingWrapper):
 
     def _answers(
         self, scores: np.ndarray, features: Any, codes: np.ndarray, *, with_signs: bool
-    ) -> Answers:
+    ) -> Adjusted:
         plain = self._probabilities(scores, features, codes, len(self._factors))
         n_new = max(codes.max() + 1 - len(self._factors), 0)
         factors = self._with_new(n_new, np.nan if self._unseen() == "estimate" else 1.0)
@@ -497,7 +497,7 @@ class ContextualAdjuster(RoutingWrapper):
             signs[~was_open | np.isnan(factors[:, 0])] = 0
             for code in self._signs.keys() & set(present.tolist()):
                 signs[code] = self._signs[code]
-        return Answers(answers, plain, signs[codes])
+        return Adjusted(answers, plain, signs[codes])
 
     def _applied(
         self,
@@ -545,7 +545,12 @@ class ContextualAdjuster(RoutingWrapper):
         order = order[arguments.weights[order] > 0]
         held = _HeldOut(self._wrapped(), self._handed_on(frame), self.classes_, classes, arguments)
         if needs_sharpness and (splits := _splits(order, folds, classes)):
-            scores = np.vstack([held.scores(train, [test]) for train, test in splits])
+            parts = []
+            for train, test in splits:
+                # The confidence will ask for these copies, and can then have the same fit.
+                copies = _copies(test, contexts, classes) if needs_confidence else [test]
+                parts.append(held.scores(train, copies)[: len(test)])
+            scores = np.vstack(parts)
             tested = np.concatenate([split.test for split in splits])
             self._sharpness = fit_sharpness(scores, classes[tested])
             # EM must find no shift in rows like the training rows, however biased the scores.
@@ -564,7 +569,7 @@ class ContextualAdjuster(RoutingWrapper):
         classes, found, tested = held.classes, [], []
         features = self._measurements(frame) if self.smoothing or self.shifts else None
         for train, test in splits:
-            copies = [test, *_halves(test, contexts, classes)]
+            copies = _copies(test, contexts, classes)
             rows = np.concatenate(copies)
             numbers = np.repeat(np.arange(len(copies)), list(map(len, copies)))
             codes = np.unique(numbers * len(self._encoder) + contexts[rows], return_inverse=True)[1]
@@ -586,7 +591,7 @@ class ContextualAdjuster(RoutingWrapper):
             tested.append(rows[is_learned])
         if sum(map(len, tested)):
             rows = np.concatenate(tested)
-            answers = Answers(*map(np.concatenate, zip(*found, strict=True)))
+            answers = Adjusted(*map(np.concatenate, zip(*found, strict=True)))
             self._confidence = Confidence(answers, classes[rows], held.arguments.weights[rows])
 
     def _calibration_folds(
@@ -715,16 +720,21 @@ class _HeldOut:
         self.features, self.classes, self.arguments = features, classes, arguments
         self._recipe = Recipe(model, ask=partial(scores_for_classes, classes=names))
         self._labels = names[classes]
+        self._found: dict[tuple[bytes, ...], np.ndarray] = {}
 
     def scores(self, train: np.ndarray, tests: list[np.ndarray]) -> np.ndarray:
-        """Each set of test rows is asked in a call of its own."""
+        """Each set of test rows is asked in a call of its own. No question is fitted twice."""
+        key = tuple(rows.tobytes() for rows in (train, *tests))
+        if key in self._found:
+            return self._found[key]
         sides = Sides(
             take_rows(self.features, train),
             self._labels[train],
             [take_rows(self.features, rows) for rows in tests],
             self.arguments.taken(train).given,
         )
-        return np.asarray(out_of_fold([self._recipe], [sides], lambda fold: fold)[0][0])
+        [[self._found[key]]] = out_of_fold([self._recipe], [sides], lambda fold: fold)
+        return self._found[key]
 
 
 def _splits(order: np.ndarray, folds: np.ndarray, classes: np.ndarray) -> list[Split]:
@@ -737,13 +747,13 @@ def _splits(order: np.ndarray, folds: np.ndarray, classes: np.ndarray) -> list[S
     return splits
 
 
-def _halves(rows: np.ndarray, contexts: np.ndarray, classes: np.ndarray) -> list[np.ndarray]:
-    """The rows in two parts, each with half of every context's classes."""
+def _copies(rows: np.ndarray, contexts: np.ndarray, classes: np.ndarray) -> list[np.ndarray]:
+    """The rows whole, and in two parts, each with half of every context's classes."""
     # Numbered as they come, so that the halves do not depend on the classes' names.
     own, kinds = pd.factorize(contexts[rows])[0], pd.factorize(classes[rows])[0]
     draws = np.random.default_rng(0).random((own.max() + 1, kinds.max() + 1))
     is_first = draws.argsort(axis=1)[own, kinds] % 2 == 0
-    return [half for half in (rows[is_first], rows[~is_first]) if len(half)]
+    return [part for part in (rows, rows[is_first], rows[~is_first]) if len(part)]
 
 
 def _as_moments(counts: np.ndarray) -> KeptMoments:

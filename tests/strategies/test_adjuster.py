@@ -31,7 +31,7 @@ from ctxnorm.strategies.adjusting.class_shares import (
     fitted_pseudo_rows,
     matching_factors,
 )
-from ctxnorm.strategies.adjusting.confidence import Answers, Confidence
+from ctxnorm.strategies.adjusting.confidence import Adjusted, Confidence
 from ctxnorm.strategies.adjusting.smoothing import mutual_neighbors, neighbors_by_mix
 from ctxnorm.strategies.disclosure import ASSUMES_MIX, USES_ALL_ROWS, USES_NEW_ROWS, disclosures
 from tests.dependent_rows import copied, windows
@@ -382,7 +382,7 @@ def test_confidence_undoes_a_known_exaggeration():
     margin = random.normal(size=5000)
     truth = (random.random(5000) < expit(margin)).astype(int)
     told = np.column_stack([expit(-8 * margin), expit(8 * margin)])
-    answers = Answers(told, told, np.zeros((5000, 3)))
+    answers = Adjusted(told, told, np.zeros((5000, 3)))
     found = Confidence(answers, truth, np.ones(5000)).probabilities(answers)
     np.testing.assert_allclose(found[:, 1], expit(margin), atol=0.04)
 
@@ -398,3 +398,10 @@ def test_calibration_leaves_known_shares_alone_and_survives_a_step_that_refuses_
     np.testing.assert_array_equal(model.predict_proba(rows), raw.predict_proba(rows))
     inner = make_pipeline(ContextualNormalizer("site"), Discriminant())
     assert ContextualAdjuster(inner, context="site", keep_context=True).fit(X, y).score(X, y) > 0.7
+
+
+def test_the_sharpness_and_the_confidence_share_their_fits(monkeypatch):
+    sizes, fit = [], SVC.fit
+    monkeypatch.setattr(SVC, "fit", lambda self, X, y: sizes.append(len(X)) or fit(self, X, y))
+    ContextualAdjuster(SVC(), context="site").fit(*sample(dict.fromkeys("abcdef", 0.5), 90, seed=0))
+    assert sizes == [90, 60, 60, 60]

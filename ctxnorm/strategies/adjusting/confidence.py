@@ -19,7 +19,7 @@ _PENALTY = 3.0
 _LARGEST_GAP = 230.0
 
 
-class Answers(NamedTuple):
+class Adjusted(NamedTuple):
     """Rows' probabilities after and before correction, and the signs of their contexts."""
 
     corrected: np.ndarray
@@ -49,7 +49,7 @@ class Confidence:
     context, and from whether the classifier agreed. Both are fitted by log loss.
     """
 
-    def __init__(self, answers: Answers, truth: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(self, answers: Adjusted, truth: np.ndarray, weights: np.ndarray) -> None:
         terms = _terms(answers)
         self.low, self.high = terms.min(axis=0), terms.max(axis=0)
         self.center, spread = terms.mean(axis=0), terms.std(axis=0)
@@ -76,7 +76,7 @@ class Confidence:
         found = minimize(loss, start, jac=True, bounds=bounds, tol=1e-12).x
         self.knee, self.slopes = float(np.exp(found[0])), found[1:]
 
-    def probabilities(self, answers: Answers) -> np.ndarray:
+    def probabilities(self, answers: Adjusted) -> np.ndarray:
         """In which the likeliest class of each row is still that of `answers.corrected`."""
         factors = np.exp(self._design(_terms(answers)) @ self.slopes)[:, None]
         squashed = self.knee * np.log1p(_gaps(answers.corrected) / self.knee)
@@ -98,7 +98,7 @@ def _gaps(probabilities: np.ndarray) -> np.ndarray:
     return np.asarray(logs.max(axis=1, keepdims=True) - logs)
 
 
-def _terms(answers: Answers) -> np.ndarray:
+def _terms(answers: Adjusted) -> np.ndarray:
     """The context's signs, and what the classifier gave the answer beside its own favourite."""
     chosen = answers.corrected.argmax(axis=1)
     support = answers.plain[np.arange(len(chosen)), chosen] / answers.plain.max(axis=1)
