@@ -33,10 +33,11 @@ from ctxnorm.strategies.wrapper import ContextualWrapper, adapt_steps
 
 NOT_VALIDATED = (
     f"The answers in new contexts are not validated, which takes {FEWEST_CONTEXTS_TO_VALIDATE} "
-    "training contexts. A context whose rows lie far from the training rows gets a z-score of its "
-    "own, which assumes that it holds about the training mix of classes."
+    "training contexts. They were learned on made-up shifts of the training rows."
 )
 UNFAMILIAR = "No accuracy is claimed, and its probabilities fall toward the training shares."
+# The ranges over which signs that `adapt` has seen a whole context go from nothing to enough.
+_SOME_BREADTH, _SOME_TRUST, _BEYOND_DOUBT = (0.25, 0.65), (0.2, 0.5), (0.65, 0.85)
 _REASONS = {
     "known": "It is a training context.",
     "new": "It is learned from its unlabelled rows.",
@@ -156,6 +157,8 @@ class AutoContextClassifier(ContextualWrapper):
 
     #: What the training contexts were like, unless they have no numeric feature.
     _familiarity: Familiarity | None = None
+    #: For each context that `adapt` learned: the share of its answers that is not context-blind.
+    _adapted_worth: Mapping[int, float] = MappingProxyType({})
     #: What validation assures, for the kinds of context that were validated.
     _assurances: Mapping[str, Assurance] = MappingProxyType({})
 
@@ -222,6 +225,7 @@ class AutoContextClassifier(ContextualWrapper):
             fitted = {pick: training.fitted(*pick) for pick in set(picks.values())}
             self._calibrator = Calibrator(training.rows, check_random_state(self.random_state))
         self._learn_what_is_familiar(training.table.frame, training.rows)
+        self._adapted_worth = {}
         held_out = {kind: board.held_out() for kind, board in boards.items()}
         self._assurances = {
             kind: Assurance.of(each.probabilities, each.truth, each.groups, each.is_whole)
@@ -246,7 +250,9 @@ class AutoContextClassifier(ContextualWrapper):
         """Learn the new contexts of unlabelled rows, so that single rows of them can follow.
 
         Those rows are then not smoothed. A context that is known, or has too few rows here,
-        stays as it is.
+        stays as it is. Rows that seem to lack classes, such as the first of a recording, would
+        teach a wrong offset: the less they show of their context, the nearer its later answers
+        stay to the context-blind ones.
 
         Parameters
         ----------
@@ -263,9 +269,12 @@ class AutoContextClassifier(ContextualWrapper):
         codes, new = self._encoder.encode(frame)
         warn_of_second_adapt(self._encoder, codes, len(self._training_rows))
         if (rows := self._can_be_learned(codes)).any():
+            worth = [self._worth(frame[codes == code]) for code in np.unique(codes[rows])]
             adapt_steps(self.pipelines_["new"], take_rows(self._as_fitted(frame), rows))
             self._encoder.add(new[np.unique(codes[rows]) - len(self._encoder)])
             self._remember_adapted(Rows.of(frame[rows], self._encoder.encode(frame[rows]).codes))
+            first = len(self._encoder) - len(worth)
+            self._adapted_worth = {**self._adapted_worth, **dict(enumerate(worth, first))}
         return self
 
     @takes_context
@@ -490,6 +499,11 @@ class AutoContextClassifier(ContextualWrapper):
             kinds[route.rows] = route.kind
         codes, new = self._encoder.encode(frame)
         is_adapted = (codes >= len(self._training_rows)) & (codes < len(self._encoder))
+        worth = np.array([self._adapted_worth.get(code, 1.0) for code in codes.tolist()])
+        if (rows := (worth < 1) & ~np.isin(codes, list(self._updated))).any():
+            table = take_rows(self._as_fitted(frame), rows)
+            blind = probabilities_of(self.pipelines_["fallback"], table, self.classes_)
+            answers[rows] = blind + worth[rows, None] * (answers[rows] - blind)
         weights = self._weights(frame, codes, new, is_pooled=(kinds == "new") & ~is_adapted)
         if self._familiarity is not None and (weights < 1).any():
             answers = self._familiarity.tempered(answers, weights)
@@ -503,6 +517,20 @@ class AutoContextClassifier(ContextualWrapper):
             features = feature_matrix(frame, self._numeric)[rows.origins]
             names = frame.columns[self._numeric]
             self._familiarity = Familiarity(features, rows.contexts, rows.classes, names)
+
+    def _worth(self, frame: pd.DataFrame) -> float:
+        """How well the rows of a new context stand for all of it, from 0 to 1."""
+        if self._familiarity is None:
+            return 1.0
+        breadth = self._familiarity.directions.breadth(feature_matrix(frame, self._numeric))
+        with collect_warnings(), disclosures():
+            trust = _trust(self.pipelines_["new"], self._as_fitted(frame))
+        worth = np.interp(breadth, _SOME_BREADTH, (0, 1))
+        if np.isnan(trust):
+            return float(worth)
+        # Each sign alone can mislead, so both must be fair, unless one of them is beyond doubt.
+        worth *= np.interp(trust, _SOME_TRUST, (0, 1))
+        return float(max(worth, np.interp(max(breadth, trust), _BEYOND_DOUBT, (0, 1))))
 
     def _judgements(self, frame: pd.DataFrame, codes: np.ndarray) -> dict[int, Judgement]:
         if self._familiarity is None:
@@ -565,10 +593,11 @@ def _decision(
     if validated and route.kind != "fallback" and not record["context_steps"].iloc[0]:
         reason = _REASONS["blind"]
     if isinstance(gate := pipeline[-1], ContextualGate):
-        rows = pipeline[:-1].transform(route.table) if len(pipeline) > 1 else route.table
-        trust = float(gate.trust(rows).iloc[0])
+        trust = _trust(pipeline, route.table)
         reason = _GATE_REASONS[validated, trust >= 0.5]
-        if name.startswith("gate(") and " | " in name:
+        if gate.soft and not validated:
+            reason = _GATE_REASONS[True, trust >= 0.5].replace("held-out", "made-up")
+        if not gate.soft and name.startswith("gate(") and " | " in name:
             name = name[len("gate(") : -1].split(" | ")[trust >= 0.5]
     if route.n_labelled:
         reason += f" Its labelled rows, {route.n_labelled} in all, correct that answer."
@@ -580,3 +609,10 @@ def _decision(
         "accuracy": record["accuracy"].iloc[0] if validated else np.nan,
         "reason": reason,
     }
+
+
+def _trust(pipeline: Pipeline, table: Any) -> float:
+    """That of the pipeline's gate in the table's one context; NaN without a gate."""
+    if not isinstance(gate := pipeline[-1], ContextualGate):
+        return np.nan
+    return float(gate.trust(pipeline[:-1].transform(table) if len(pipeline) > 1 else table).iloc[0])

@@ -24,8 +24,8 @@ _MOST_CODES = 10
 # One unit of strangeness: a median this share of training's range beyond it, or a spread so many
 # times that of all training rows, or so many times below that of one class in one context.
 _BEYOND, _WIDER, _NARROWER = 0.5, 4.0, 4.0
-# The least strangeness that marks a context: of its strangest feature, and of its median one.
-_LEAST_LIMITS, _BLIND_LIMITS = np.array([1.0, 0.4]), np.array([3.0, 1.5])
+# A context is marked from a strangeness of 1 in any feature, or of this in the median one of many.
+_LEAST_MEDIAN = 0.4
 # How much stranger than the held-out training contexts it must also be.
 _MARGIN = 1.5
 # A flat feature is dead where chance would make it flat this rarely.
@@ -67,10 +67,12 @@ class Familiarity:
         cells = contexts.astype(np.int64) * len(self.shares) + classes
         self.bounds = FeatureBounds.of(X, cells)
         self.flatness = _flatness(X, contexts, cells)
-        self.limits = np.maximum(_LEAST_LIMITS, _MARGIN * _held_out_strangeness(X, contexts, cells))
-        if len(np.unique(contexts)) < FEWEST_CONTEXTS_TO_VALIDATE:
-            # Nothing shows how much contexts may differ.
-            self.limits = np.maximum(self.limits, _BLIND_LIMITS)
+        # The fewer the contexts, the less they show of how much contexts may differ.
+        n_contexts = len(np.unique(contexts))
+        leeway = 3.0 if n_contexts < FEWEST_CONTEXTS_TO_VALIDATE else 1 + 4 / n_contexts
+        least = leeway * np.array([1.0, _LEAST_MEDIAN + (1 - _LEAST_MEDIAN) / X.shape[1]])
+        self.limits = np.maximum(least, _MARGIN * _held_out_strangeness(X, contexts, cells))
+        self.directions = ClassDirections.of(X, contexts, classes)
         varying = np.flatnonzero(self.bounds.widest > 0)
         # Chosen by their values, so that the order of the columns plays no part.
         varying = varying[np.argsort(self.bounds.widest[varying], kind="stable")]
@@ -124,6 +126,41 @@ class Familiarity:
         return listed([self.names[at] for at in np.flatnonzero(is_marked)], limit=3)
 
 
+class ClassDirections(NamedTuple):
+    """The directions in which the classes differ within a context, and the variances along them."""
+
+    axes: np.ndarray  # (features, directions)
+    within: np.ndarray  # of one class
+    total: np.ndarray  # of a whole context
+
+    @classmethod
+    def of(cls, X: np.ndarray, contexts: np.ndarray, classes: np.ndarray) -> "ClassDirections":
+        # In two steps, so that the squares of huge units stay finite.
+        units = np.nan_to_num(np.fmax.reduce(abs(X)))
+        table = pd.DataFrame(X / np.where(units > 0, units, np.inf))
+        centred = (table - table.groupby(contexts).transform("mean")).fillna(0)
+        deviations = centred.std(ddof=0).to_numpy()
+        scales = np.divide(1, deviations, out=np.zeros_like(deviations), where=deviations > 1e-12)
+        points = centred * scales
+        by_class = points.groupby(classes)
+        means = by_class.mean().to_numpy() * np.sqrt(by_class.size().to_numpy())[:, None]
+        _, sizes, axes = np.linalg.svd(means, full_matrices=False)
+        axes = axes[sizes > 1e-6 * max(sizes[0], 1)].T
+        within = (points - by_class.transform("mean")).to_numpy() @ axes
+        to_points = scales / np.where(units > 0, units, np.inf)
+        return cls(to_points[:, None] * axes, within.var(axis=0), (points.to_numpy() @ axes).var(0))
+
+    def breadth(self, X: np.ndarray) -> float:
+        """How far one context's rows spread over the classes: 0 as one class, and 1 as all do."""
+        between = self.total - self.within
+        if len(X) < 2 or not len(between):
+            return 0.0
+        table = pd.DataFrame(X)
+        variances = ((table - table.mean()).fillna(0).to_numpy() @ self.axes).var(axis=0, ddof=1)
+        shares = np.clip((variances - self.within) / between, 0, 1)
+        return float(np.average(shares, weights=between / self.total))
+
+
 class FeatureBounds(NamedTuple):
     """Where each feature's training values lie, and how far they spread."""
 
@@ -149,7 +186,7 @@ class FeatureBounds(NamedTuple):
             beyond = np.fmax(self.low - middle, middle - self.high) / (self.high - self.low)
             # A smaller unit cannot take positive values far below their range, except as a ratio.
             ratio = self.low / np.maximum(middle, self.low / 1000)
-            ratio = np.where(has_scale & (self.low > 0), ratio, 1)
+            ratio = np.where(has_scale & (self.low > 0) & (middle >= 0), ratio, 1)
             beyond = np.fmax(beyond, np.log(ratio) / np.log(self.high / self.low))
             # The median of a few rows may be one stray value.
             signs = [beyond / (_BEYOND + 2 / len(X))]

@@ -5,8 +5,11 @@ import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import PredefinedSplit
 
+from ctxnorm.core.dependence import copy_codes
+from ctxnorm.core.messages import warn
 from ctxnorm.core.roles import Problem
 from ctxnorm.engine.options import Options, lists_rows
 from ctxnorm.statistics.splitters import (
@@ -36,10 +39,30 @@ def make_splits(problem: Problem, options: Options) -> list[Split]:
         splits = outcome_folds(problem.y, options.folds, options.repeats, options.seed)
     else:
         splits = row_folds(problem.y, options.folds, options.repeats, options.seed)
+    is_given = problem.roles.split is not None or options.cv is not None
+    is_unsearched = problem.groups is not None and problem.dependence is None
+    if is_unsearched and not (is_given or options.independent_rows):
+        splits = _without_copies_in_training(problem, splits)
     # Splits that part the groups that were found, and not named, draw a warning instead.
     named_groups = problem.groups if problem.dependence is None else None
     check_splits(splits, problem.frame.index.to_numpy(), named_groups)
     return splits
+
+
+def _without_copies_in_training(problem: Problem, splits: list[Split]) -> list[Split]:
+    """A row may have a copy in another group, context or time, which would give its answer away."""
+    copies = copy_codes(problem.frame[problem.roles.features], pd.factorize(problem.y)[0])
+    if copies is None:
+        return splits
+    kept = [Split(train[~np.isin(copies[train], copies[test])], test) for train, test in splits]
+    remedy = "If the rows are independent, say so with independent_rows (--independent-rows)."
+    if not all(len(split.train) for split in kept):
+        raise ValueError(
+            f"Every training row of a split is a copy of one of its test rows. {remedy}"
+        )
+    if any(len(own.train) < len(split.train) for own, split in zip(kept, splits, strict=True)):
+        warn(f"Copies of a split's test rows are left out of its training rows. {remedy}")
+    return kept
 
 
 def _listed_splits(problem: Problem, cv: Any) -> list[Split]:

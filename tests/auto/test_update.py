@@ -107,6 +107,7 @@ def test_a_context_of_zeros_is_marked_and_gets_the_training_shares(model, name):
     assert_allclose(probabilities[40:], model.predict_proba(X[40:]))
 
 
+@pytest.mark.filterwarnings("ignore:Context 104 is unlike")
 def test_sets_cover_new_contexts_and_hold_every_class_of_an_unfamiliar_one(fitted):
     X, y = sites(20, shift=5, seed=3, first=100)
     assert fitted.predict_set(X)[np.arange(len(y)), y].mean() >= 0.87
@@ -114,3 +115,12 @@ def test_sets_cover_new_contexts_and_hold_every_class_of_an_unfamiliar_one(fitte
     assert found["ci_low"] <= found["accuracy"] <= found["ci_high"]
     with pytest.warns(ContextWarning, match="unlike those of training"):
         assert fitted.predict_set(X[:20].assign(a=0.0, b=0.0)).all()
+
+
+def test_adapt_on_rows_of_one_class_leaves_the_blind_answer_and_on_all_rows_gains(fitted):
+    X, y = stranger(rows=20, offset=1.0)
+    narrow = deepcopy(fitted).adapt(X[y == 0])
+    assert narrow.contexts_[-1] == 100
+    assert_array_equal(narrow.predict(X), fitted.predict_blind(X))
+    X, y = stranger(rows=20)
+    assert deepcopy(fitted).adapt(X).score(X, y) > 0.95 > np.mean(fitted.predict_blind(X) == y)

@@ -121,3 +121,11 @@ def test_without_a_target_a_table_that_is_sorted_by_a_covariate_has_no_runs():
     frame = windows().assign(trial=lambda frame: frame["trial"] % 8)
     request = Request(context="site", covariate="y", ignore="trial")
     assert resolve(frame, request, Use.AUDIT).dependence.codes.max() > 30
+
+
+def test_a_copy_under_another_site_does_not_train_for_its_original():
+    noise = independent(120, signal=0)
+    frame = pd.concat([noise, noise.assign(site=noise["site"] + 4)], ignore_index=True)
+    with pytest.warns(ContextWarning, match="Copies of a split's test rows are left out"):
+        result = ablate(frame, holdout_contexts=True, folds=4, **BRIEF)
+    assert result.table["accuracy"][0] < 0.62
