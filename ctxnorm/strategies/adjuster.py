@@ -21,6 +21,7 @@ from ctxnorm.classifiers.scores import (
 from ctxnorm.core.columns import Columns, feature_matrix, locate
 from ctxnorm.core.contexts import UNSEEN, Bins
 from ctxnorm.core.dependence import find_dependence
+from ctxnorm.core.marks import by_content, content_marks
 from ctxnorm.core.messages import check_choice, check_count, collect_warnings, listed, quoted, warn
 from ctxnorm.core.out_of_fold import Recipe, Sides, out_of_fold
 from ctxnorm.core.rows import content_order
@@ -125,7 +126,8 @@ class ContextualAdjuster(RoutingWrapper):
         sharpness is fitted. True states that every row stands alone.
     calibrate : bool
         Whether to learn how sure the answers may be in new contexts, and with `shifts` in all.
-        It takes up to three more fits, a context and 60 training rows.
+        It takes up to three more fits, a context and 60 training rows. It also deals the
+        held-out folds by content, where False follows the sorted names of contexts and classes.
 
     Attributes
     ----------
@@ -539,9 +541,8 @@ class ContextualAdjuster(RoutingWrapper):
         needs_confidence = self.calibrate and is_enough and bool(self._encoder.names)
         if not (needs_sharpness or needs_confidence):
             return
-        # Ordered by content, so that the folds do not follow the order of the rows.
-        order = content_order(frame.iloc[:, ::-1], classes)
-        folds = self._calibration_folds(frame, contexts, classes, order)
+        order, contexts, strata = self._by_content(frame, contexts, classes)
+        folds = self._calibration_folds(frame, contexts, strata, order)
         order = order[arguments.weights[order] > 0]
         held = _HeldOut(self._wrapped(), self._handed_on(frame), self.classes_, classes, arguments)
         if needs_sharpness and (splits := _splits(order, folds, classes)):
@@ -561,6 +562,22 @@ class ContextualAdjuster(RoutingWrapper):
             if 1 < len(self._encoder) < _FEWEST_CONTEXTS_TO_HOLD_OUT:
                 folds = contexts % _CALIBRATION_FOLDS
             self._learn_confidence(frame, contexts, held, _splits(order, folds, classes))
+
+    def _by_content(
+        self, frame: pd.DataFrame, contexts: np.ndarray, classes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """An order of the rows, and their contexts and classes, from which the folds are dealt.
+
+        None follows the rows' own order, and with `calibrate` and a context none follows a name.
+        """
+        if not (self.calibrate and self._encoder.names):
+            return content_order(frame.iloc[:, ::-1], classes), contexts, classes
+        columns = frame.iloc[:, self._features].items()
+        ranks = np.column_stack([pd.factorize(column, sort=True)[0] for _, column in columns])
+        marks = content_marks(ranks)[0]
+        strata = by_content(classes, marks)
+        contexts = by_content(contexts, marks + strata.astype(np.uint64))
+        return content_order(marks, strata, contexts), contexts, strata
 
     def _learn_confidence(
         self, frame: pd.DataFrame, contexts: np.ndarray, held: "_HeldOut", splits: list[Split]

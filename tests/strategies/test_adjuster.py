@@ -363,12 +363,10 @@ def test_new_speakers_get_true_probabilities_and_the_same_answers(settings):
     vowel = load_vowel()
     X, y = vowel.drop(columns=["sex", "split", "vowel"]), vowel["vowel"]
     is_new = pd.factorize(X["speaker"])[0] % 3 == 0
-    model, raw = (
-        ContextualAdjuster(SVC(), context="speaker", calibrate=calibrate, **settings).fit(
-            X[~is_new], y[~is_new]
-        )
-        for calibrate in (True, False)
-    )
+    model = ContextualAdjuster(SVC(), context="speaker", **settings).fit(X[~is_new], y[~is_new])
+    # With the same sharpness, which calibrate=False would fit on other folds.
+    raw = deepcopy(model)
+    raw._confidence = None
     for rows in (is_new, is_new & y.isin(model.classes_[::2])):
         is_right = model.predict(X[rows]) == y[rows]
         sure, too_sure = (each.predict_proba(X[rows]).max(axis=1) for each in (model, raw))
@@ -405,3 +403,15 @@ def test_the_sharpness_and_the_confidence_share_their_fits(monkeypatch):
     monkeypatch.setattr(SVC, "fit", lambda self, X, y: sizes.append(len(X)) or fit(self, X, y))
     ContextualAdjuster(SVC(), context="site").fit(*sample(dict.fromkeys("abcdef", 0.5), 90, seed=0))
     assert sizes == [90, 60, 60, 60]
+
+
+@pytest.mark.parametrize("sites", ["ab", "abcdefg"])
+def test_names_and_the_order_of_columns_change_no_probability(sites):
+    X, y = sample(dict.fromkeys(sites, 0.4), 140, seed=0)
+    X["z"] = np.random.default_rng(1).normal(y)
+    other = X.assign(site=X["site"].map(dict(zip(sites, "qzamkbx", strict=False))))
+    other = other[["z", "site", "x"]]
+    model = ContextualAdjuster(context="site", method="em")
+    expected = model.fit(X, y).predict_proba(X.assign(site="new"))
+    found = model.fit(other, 1 - y).predict_proba(other.assign(site="new"))
+    np.testing.assert_allclose(found[:, ::-1], expected, atol=1e-5)
