@@ -236,6 +236,13 @@ def _notes(by_measure: dict[str, list[LoadedTable]], ranking: Ranking) -> list[s
     for name, own in tables.items():
         if own.problem.dependence is not None:
             notes.append(f"Table {name!r}: {own.problem.dependence.note}")
+    measures = {table.measure.name for own in by_measure.values() for table in own}
+    if "calibration_error" in measures:
+        notes.append(
+            "Calibration error says whether probabilities are true, not whether answers are right. "
+            "A constant guess from the shares of the classes has almost none, and would rank "
+            "first: read accuracy or log loss beside it."
+        )
     if left_out := [name for name in tables if name not in ranking.complete]:
         notes.append(
             f"The ranks and the tests across tables leave out {listed(left_out)}, where a method "

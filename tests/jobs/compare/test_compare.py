@@ -340,6 +340,7 @@ def test_scored_probabilities_have_a_reliability_diagram(many, tmp_path, empty_f
     tables = {"t": table(folds=2, scoring=["accuracy", "calibration_error"], skew=[1, 0.5])}
     result = ctxnorm.load_result(ctxnorm.compare(tables, METHODS).save(tmp_path))
     assert (tmp_path / "reliability.png").exists()
+    assert "A constant guess" in " ".join(result.run["notes"])
     assert (
         sum(
             bool(axes.get_title()) or bool(axes.get_title("left"))
