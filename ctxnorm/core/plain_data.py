@@ -14,16 +14,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
 
 from ctxnorm.core.messages import quoted
 
 _ARRAY_KINDS = "biufMmU"
-# Where the parts of a fitted classifier are defined, less what loads a user's or another's code.
+# Where the parts of a fitted classifier are defined. Nothing there may turn text into an import,
+# as plug-ins, skada's adapters and the engine's plans and options do.
 _OUR_MODULES = re.compile(
-    r"ctxnorm\.(?!strategies\.(plugin|skada))"
-    r"(auto|classifiers|core|engine|jobs\.predict|kernels|statistics|strategies)(\.[a-z]\w*)+"
+    r"ctxnorm\.(?!strategies\.(plugin|skada|registry|checks))"
+    r"((auto|classifiers|kernels|strategies)(\.[a-z]\w*)+"
+    r"|core\.(contexts|matching|ranges)|statistics\.assurance"
+    r"|jobs\.predict\.(intake|predictor|validation))"
 )
+_BLIND_STEP = "ctxnorm.engine.methods:BlindStep"
 _SKLEARN_MODULES = re.compile(r"sklearn(\.(?!tests?\b|conftest|externals|_build)_?[a-z]\w*)+")
 # What its estimators hold besides arrays and other estimators.
 _SKLEARN_PARTS = re.compile(
@@ -37,6 +40,9 @@ _CONSTRUCTED = ("Tree", "NeighborIndex", "_ClassIndexes")
 def model_class(name: str) -> type:
     """The class "module:Name", if it is one of ours, or an estimator or part of scikit-learn."""
     module, _, own = name.partition(":")
+    if name == _BLIND_STEP:
+        step: type = import_module(module).BlindStep
+        return step
     is_ours = bool(_OUR_MODULES.fullmatch(module))
     if is_ours or _SKLEARN_MODULES.fullmatch(module):
         kind = getattr(import_module(module), own, None)
@@ -188,7 +194,7 @@ class Reader:
                 (made.update if isinstance(made, dict) else made.extend)(items)
         self._made.append(made)
         state = self.value(stored_state)
-        if isinstance(made, Pipeline):
+        if isinstance(made, BaseEstimator) and "memory" in (state or ()):
             # Its cache would be a folder of pickles.
             state["memory"] = None
         if state is not None and hasattr(kind, "__setstate__"):

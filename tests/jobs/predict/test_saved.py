@@ -1,4 +1,6 @@
 import json
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -94,6 +96,10 @@ def test_a_model_without_rows_says_nothing_and_code_is_refused(tmp_path):
         "ctxnorm.__main__:Anything",
         "ctxnorm.strategies.skada_strategy:SkadaStrategy",
         "sklearn.utils.parallel:Parallel",
+        "ctxnorm.engine.methods:MethodPlan",
+        "ctxnorm.engine.options:Options",
+        "ctxnorm.jobs.predict.prediction:Learner",
+        "ctxnorm.jobs.predict.validation:MethodPlan",
     ],
 )
 def test_a_file_can_make_only_the_parts_of_models(name, tmp_path):
@@ -137,3 +143,34 @@ def test_sets_cover_a_new_site_that_lacks_a_class():
     one_class = OTHER.query("y == 'yes'")
     sets = model.predict(one_class, coverage=0.9).predictions["prediction_set"]
     assert sets.str.contains("yes").mean() >= 0.8
+
+
+def test_no_stored_text_is_ever_imported(tmp_path, monkeypatch):
+    (tmp_path / "canary.py").write_text("Bird = None")
+    monkeypatch.syspath_prepend(tmp_path)
+    X, new = ONE[[*FEATURES, "site"]], OTHER[[*FEATURES, "site"]]
+    steps = ctxnorm.ContextualNormalizer("site", unseen="estimate"), LogisticRegression()
+    inner = make_pipeline(*steps, memory=str(tmp_path / "cache"))
+    models = [
+        ctxnorm.ContextualSelector(inner, context="site", unseen="estimate", keep_context=True),
+        AutoContextClassifier("site", budget="quick"),
+        steps[0],
+    ]
+    for model in models:
+        text = save_model(model.fit(X, ONE["y"]), tmp_path / "model.json").read_text()
+        for name in ("regressor", "scoring", "candidates"):
+            text = text.replace(f'"{name}", null', f'"{name}", "canary.Bird()"')
+            text = text.replace(f'"{name}": null', f'"{name}": "canary.Bird()"')
+        assert "canary" in text
+        record = json.loads(text)
+        del record["sha256"]
+        path = tmp_path / "changed.json"
+        path.write_text(json.dumps(record | {"sha256": model_file._digest(record)}))
+        loaded = load_model(path)
+        assert "cache" not in repr(loaded.get_params())
+        for method in ("predict", "transform", "adapt", "update", "fit"):
+            if hasattr(loaded, method):
+                # It may refuse the text, but must not act on it.
+                with suppress(ValueError):
+                    getattr(loaded, method)(new, *[OTHER["y"]] * (method in ("update", "fit")))
+    assert "canary" not in sys.modules
