@@ -99,15 +99,11 @@ class Gated:
 
 
 class Blender:
-    """Fits by log loss. What it reports for a row comes from weights that did not see its group.
+    """Fits by log loss. A row is judged by weights that did not see its context or group."""
 
-    `n_real` is the number of real contexts or groups behind the held-out rows.
-    """
-
-    def __init__(self, judge: Judge, mix: np.ndarray, *, n_real: int, least_doubt: float) -> None:
-        self.judge, self.mix, self.least_doubt = judge, mix, least_doubt
-        self.averaging = min(1.0, constants.CONTEXTS_WORTH_A_MEAN / n_real)
-        self.n_groups = int(judge.groups.max()) + 1
+    def __init__(self, judge: Judge, mix: np.ndarray) -> None:
+        self.judge, self.mix, self.n_groups = judge, mix, int(judge.groups.max()) + 1
+        self.averaging = min(1.0, constants.CONTEXTS_WORTH_A_MEAN / self.n_groups)
         parts = judge.groups % constants.BLEND_FOLDS
         self.parts = [parts == part for part in np.unique(parts)]
 
@@ -187,8 +183,7 @@ class Blender:
 
         bounds = [constants.SHARPNESS_RANGE, (constants.LEAST_DOUBT, constants.MOST_DOUBT)]
         sharpness, doubt = minimize(loss, [1, 0.02], bounds=bounds, options={"ftol": 1e-6}).x
-        # Doubt that no held-out row could show comes on top.
-        return float(sharpness), float(doubt + (1 - doubt) * self.least_doubt)
+        return float(sharpness), float(doubt)
 
     def _gate_weights(
         self,

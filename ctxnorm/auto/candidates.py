@@ -13,7 +13,6 @@ from sklearn.pipeline import Pipeline
 from ctxnorm.auto import constants
 from ctxnorm.auto.constants import SearchBudget
 from ctxnorm.auto.folds import LabelledRows
-from ctxnorm.classifiers.forest import Forest
 from ctxnorm.classifiers.named import CLASSIFIERS
 from ctxnorm.core.column_kinds import text_columns, usable_features
 from ctxnorm.core.columns import feature_matrix, named_by_text
@@ -27,9 +26,8 @@ from ctxnorm.strategies.registry import build_strategy
 from ctxnorm.strategies.selector import ContextualSelector
 
 LEARNERS: dict[str, Any] = {
-    name: CLASSIFIERS[name]() for name in ("lda", "nn", "qda", "svm", "svm10", "boosting")
+    name: CLASSIFIERS[name]() for name in ("lda", "nn", "qda", "svm", "svm10", "forest", "boosting")
 }
-LEARNERS["forest"] = Forest()
 # Its features are scaled, so scikit-learn's own solver serves.
 LEARNERS["logistic"] = LogisticRegression(max_iter=1000)
 #: The steps before the classifier, as `--strategy` would take them.

@@ -58,11 +58,12 @@ MOST_SVM_ROWS = 10_000
 
 #: With fewer contexts, each fold would learn how contexts differ from a single one.
 FEWEST_CONTEXTS_TO_VALIDATE = 3
-#: How far the made-up contexts that then stand in lie from the training rows, in deviations.
-MADE_UP_DISTANCES = (0.0, 0.3, 0.6, 1.2)
-#: Each is made of the held-out rows of a fold. So many folds and rows are enough.
-MADE_UP_FOLDS, MOST_MADE_UP_ROWS = 3, 200
-#: Real contexts differ in more ways than made-up ones, so this share of the answer is given up.
+#: Nothing then shows whether a context that lies far off has moved or only lacks classes, so a
+#: z-score of its own gets this share of the answer, and its rows as they are the rest.
+UNVALIDATED_SHARE = 0.7
+#: The gate's weights for that: even odds at 0.3 deviations, and 99 to 1 at 0.6.
+UNVALIDATED_GATE = {"bias": -4.6, "distance": 15.3}
+#: The share of an answer that goes to the training mix, since nothing has validated it.
 UNVALIDATED_DOUBT = 0.1
 #: Boosting's leaves hold 20 rows each.
 FEWEST_ROWS_TO_BOOST = 200
@@ -74,7 +75,7 @@ BLEND_FOLDS = 3
 #: The penalties on the squares of a blend's and of a gate's weights, against one context's loss.
 RIDGE, GATE_RIDGE = 1.0, 0.1
 #: Every member must be fitted and asked, so a blend keeps so many, each with this share at least.
-MOST_MEMBERS, LEAST_WEIGHT = 5, 0.02
+MOST_MEMBERS, LEAST_WEIGHT = 8, 0.02
 #: Weights from few contexts may not suit the next, and a mean suffers less from that than a
 #: product. The mean's share in a blend is this number over the number of contexts.
 CONTEXTS_WORTH_A_MEAN = 2.0

@@ -7,7 +7,6 @@ import pandas as pd
 
 from ctxnorm.auto import constants
 from ctxnorm.auto.constants import SearchBudget
-from ctxnorm.core.marks import content_marks
 from ctxnorm.statistics.splitters import (
     Split,
     deal,
@@ -86,47 +85,13 @@ def folds_of_new_contexts(
             trained = trained[~np.isin(rows.units[trained], rows.units[tested])]
         if not len(trained):
             continue
-        folds.append(_with_copies(rows.take(trained).renumbered(), rows.take(tested), random, skew))
+        train, held = rows.take(trained).renumbered(), rows.take(tested)
+        kept = [np.arange(len(held.X)), *(_copies(held, random) if skew else [])]
+        copies = np.repeat(np.arange(len(kept)), [len(each) for each in kept])
+        test = held.take(np.concatenate(kept))
+        codes = train.contexts.max() + 1 + compact(copies * n_contexts + test.contexts)
+        folds.append(Fold(train, test._replace(contexts=codes), copies, np.bincount(codes)[codes]))
     return folds
-
-
-def folds_of_made_up_contexts(
-    known: list[Fold], random: np.random.RandomState, *, skew: bool
-) -> list[Fold]:
-    """Where too few contexts can be held out: held-out rows, shifted and stretched at random."""
-    folds, distances = [], np.array(constants.MADE_UP_DISTANCES)[:, None]
-    for train, test, *_ in known[-constants.MADE_UP_FOLDS :]:
-        drawn = random.permutation(len(test.X))[: constants.MOST_MADE_UP_ROWS]
-        held = test.take(np.tile(drawn, len(distances)))
-        contexts = np.repeat(np.arange(len(distances)), len(drawn))
-        # Part of each change is common to all features, as a sensor's drift is.
-        shape = (2, len(distances), train.X.shape[1])
-        places = np.argsort(np.argsort(content_marks(train.X)[1], kind="stable"))
-        own, common = random.normal(size=shape)[:, :, places], random.normal(size=(*shape[:2], 1))
-        stretches = np.exp(distances * (0.4 * own[0] + 0.3 * common[0]))
-        center, width = train.X.mean(axis=0), np.ptp(train.X, axis=0)
-        # In two steps, so that the squares of huge units stay finite.
-        deviation = width * ((train.X - center) / np.where(width > 0, width, 1)).std(axis=0)
-        shifts = deviation * distances * (own[1] + 0.5 * common[1])
-        held = held._replace(
-            X=center + (held.X - center) * stretches[contexts] + shifts[contexts],
-            contexts=contexts,
-            groups=contexts + len(folds) * len(distances),
-            # They are no rows of the user's, and each differs from the others.
-            origins=np.arange(len(contexts)),
-        )
-        folds.append(_with_copies(train, held, random, skew))
-    return folds
-
-
-def _with_copies(
-    train: LabelledRows, held: LabelledRows, random: np.random.RandomState, skew: bool
-) -> Fold:
-    kept = [np.arange(len(held.X)), *(_copies(held, random) if skew else [])]
-    copies = np.repeat(np.arange(len(kept)), [len(each) for each in kept])
-    test = held.take(np.concatenate(kept))
-    codes = train.contexts.max() + 1 + compact(copies * (held.contexts.max() + 1) + test.contexts)
-    return Fold(train, test._replace(contexts=codes), copies, np.bincount(codes)[codes])
 
 
 def folds_of_known_contexts(

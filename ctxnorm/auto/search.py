@@ -1,10 +1,13 @@
 """Which built-in pipelines are validated, and which blends are made of them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ctxnorm.auto import constants
 from ctxnorm.auto.blending import Blend, Blender, Gated, Member
 from ctxnorm.auto.candidates import (
+    NORMALIZED,
     SCALED,
     Candidate,
     Entrant,
@@ -75,6 +78,26 @@ class Search:
         """Enter a blend in which the rows of a training context do not affect each other."""
         stems = [each for each in self.members.values() if not each.entrant.after]
         return self.blended("blend without corrections", stems)
+
+    def unvalidated_gate(self, *, same_class_mix: bool) -> Gated:
+        """For new contexts, where too few could be held out. This search is of known ones.
+
+        Near the training rows the blind blend answers. Further off, a fixed mean does: of two
+        unlike classifiers, each with and without a z-score of the context's own.
+        """
+        share, after = (1.0, ("match",)) if same_class_mix else (constants.UNVALIDATED_SHARE, ())
+        shares = {
+            Candidate(NORMALIZED, "logistic"): share,
+            Candidate((*NORMALIZED, "weight"), "nn"): share,
+            Candidate(SCALED, "logistic"): 1 - share,
+            Candidate(SCALED, "nn"): 1 - share,
+        }
+        found = self.validator.validate([stem for stem in shares if shares[stem]])
+        members = [Member(stem._replace(after=after), *found[stem]) for stem in found]
+        weights, doubt = np.array([shares[stem] for stem in found]), constants.UNVALIDATED_DOUBT
+        bold = Blend("bold blend", members, weights / 2, averaging=1.0, sharpness=1.0, doubt=doubt)
+        safe = replace(self.blind, doubt=doubt + (1 - doubt) * self.blind.doubt)
+        return Gated(safe, bold, dict(constants.UNVALIDATED_GATE))
 
     def _add(self, candidates: list[Candidate]) -> None:
         for candidate, (sharpness, answers) in self.validator.validate(candidates).items():

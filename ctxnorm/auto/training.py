@@ -18,7 +18,6 @@ from ctxnorm.auto.folds import (
     LabelledRows,
     compact,
     folds_of_known_contexts,
-    folds_of_made_up_contexts,
     folds_of_new_contexts,
     validation_sample,
 )
@@ -54,6 +53,7 @@ class Training:
         features = self.preparation.numbers(self.filled)
         self.rows = self._in_order_of_content(features, contexts, classes, groups, times)
 
+    @one_thread()
     def leaderboards(self) -> dict[str, Leaderboard]:
         auto, budget, measure = self.auto, self.budget, self._measure()
         random = check_random_state(auto.random_state)
@@ -74,24 +74,25 @@ class Training:
                 model = seeded(given, auto.random_state)
                 guests.append(Guest(name, model, self.table, rows, auto._encoder.positions))
         for kind in filter(folds.get, ("new", "known")):
-            search = self._search(rows, Judge(folds[kind], measure, len(auto.classes_)), kind)
-            if kind == "new" and not folds["known"]:
+            judge, is_known = Judge(folds[kind], measure, len(auto.classes_)), kind == "known"
+            blender = Blender(judge, np.bincount(self.rows.classes) / len(self.rows.X))
+            search = Search(
+                rows, blender, budget, is_known=is_known, same_class_mix=auto.same_class_mix
+            )
+            if is_known and not folds.get("new") and self._can_be_new():
+                gate = search.unvalidated_gate(same_class_mix=auto.same_class_mix)
+                self._stand_ins |= {"new": gate, "fallback": gate.safe}
+            if not folds["known"]:
                 # The groups are the contexts. What suits new ones is the best evidence there is.
                 self._stand_ins["known"] = search.blend_of_stems()
             entered = []
             for guest in guests:
                 with self._noting_failure(guest.name, f"the leaderboard of {kind} contexts"):
-                    answers = guest.validate(search.judge, is_known=kind == "known")
+                    answers = guest.validate(judge, is_known=is_known)
                     # A blend of one has true probabilities too.
                     entered.append(search.blended(guest.name, [Member(guest, 1.0, answers)]))
             blends = search.blind, search.contextual
-            boards[kind] = Leaderboard(search.results, search.judge, blends, entered)
-        if "new" not in boards and folds["known"] and self._can_be_new():
-            made_up = folds_of_made_up_contexts(
-                folds["known"], random, skew=not auto.same_class_mix
-            )
-            search = self._search(rows, Judge(made_up, measure, len(auto.classes_)), "made up")
-            self._stand_ins |= {"new": search.contextual, "fallback": search.blind}
+            boards[kind] = Leaderboard(search.results, judge, blends, entered)
         return boards
 
     def picks(self, boards: dict[str, Leaderboard]) -> dict[str, Pick]:
@@ -102,7 +103,7 @@ class Training:
         }
         for kind, board in reversed(boards.items()):
             picks |= {kind: board.chosen, "fallback": board.blind}
-        # A user's candidate that has won stays, since made-up contexts cannot judge it.
+        # A user's candidate that has won stays, also where new contexts could not be validated.
         kept = {"fallback": picks["fallback"]} if _is_guest(picks["fallback"]) else {}
         picks |= self._stand_ins | kept
         return {
@@ -117,18 +118,6 @@ class Training:
         model.fit(take_rows(self.filled, rows.origins), self.auto.classes_[rows.classes])
         first = [(name, copy(step)) for name, step in self.preparation.steps]
         return Pipeline([*first, ("gate" if isinstance(chosen, Gated) else "blend", model)])
-
-    def _search(self, rows: LabelledRows, judge: Judge, kind: str) -> Search:
-        is_real = kind != "made up"
-        blender = Blender(
-            judge,
-            np.bincount(self.rows.classes) / len(self.rows.X),
-            n_real=int(judge.groups.max()) + 1 if is_real else 1,
-            least_doubt=0.0 if is_real else UNVALIDATED_DOUBT,
-        )
-        settings = {"is_known": kind == "known", "same_class_mix": self.auto.same_class_mix}
-        with one_thread():
-            return Search(rows, blender, self.budget, **settings)
 
     def _in_order_of_content(
         self, X: np.ndarray, contexts: np.ndarray, classes: np.ndarray, groups: Any, times: Any

@@ -54,8 +54,9 @@ def probabilities_of(model: Any, X: Any, classes: np.ndarray) -> np.ndarray:
     """With columns as `classes`. A model that has none gives 1 to the class that it predicts."""
     if not hasattr(model, "predict_proba"):
         return (np.asarray(model.predict(X))[:, None] == classes).astype(np.float64)
-    probabilities = np.zeros((len(X), len(classes)))
-    probabilities[:, np.searchsorted(classes, model.classes_)] = model.predict_proba(X)
+    own = model.predict_proba(X)
+    probabilities = np.zeros((len(own), len(classes)))
+    probabilities[:, np.searchsorted(classes, model.classes_)] = own
     return probabilities
 
 
