@@ -1,7 +1,6 @@
 """The estimator that chooses how to use the context, and routes each row to its pipeline."""
 
 from collections.abc import Iterator, Mapping
-from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -33,7 +32,8 @@ from ctxnorm.strategies.wrapper import ContextualWrapper, adapt_steps
 
 NOT_VALIDATED = (
     f"The answers in new contexts are not validated, which takes {FEWEST_CONTEXTS_TO_VALIDATE} "
-    "training contexts. They were learned on made-up shifts of the training rows."
+    "training contexts. A context whose rows lie far from the training rows gets a mean of "
+    "answers with and without a z-score of its own."
 )
 UNFAMILIAR = "No accuracy is claimed, and its probabilities fall toward the training shares."
 # The ranges over which signs that `adapt` has seen a whole context go from nothing to enough.
@@ -48,7 +48,7 @@ _REASONS = {
 _GATE_REASONS = {
     (True, True): "Its rows look like those of held-out contexts where the bold answer won.",
     (True, False): "Its rows look like those of held-out contexts where the safe answer won.",
-    (False, True): "Its rows lie far from the training rows, so it gets a z-score of its own.",
+    (False, True): "Its rows lie far from the training rows, so a z-score of its own counts.",
     (False, False): "Its rows lie near the training rows, so they are left as they are.",
 }
 
@@ -81,7 +81,7 @@ class _Answers(NamedTuple):
 
 
 class AutoContextClassifier(ContextualWrapper):
-    """Choose, on the training rows, the pipeline that gains most from the context, or a blind one.
+    """Blend the pipelines that do best on held-out contexts, with probabilities learned there.
 
     With ``unseen="estimate"``, the output for a row of a new context may depend on the other
     rows of that context in the same call. Otherwise rows affect each other only where together
@@ -89,11 +89,11 @@ class AutoContextClassifier(ContextualWrapper):
     the training shares. A context with too few rows gets a context-blind answer. Both draw a
     warning. Text features are encoded, and gaps are filled from the nearest training row.
 
-    One pipeline is chosen for new contexts, by holding contexts out, and one for known contexts,
-    by holding rows out. The context is used only where its gain exceeds the noise. The one
-    for new contexts may be a `ContextualGate`, which decides for each how far to trust the
-    training mix of classes. With under three training contexts it follows a rule that is not
-    validated, and says so. `decisions` reports what each context gets.
+    One `BlendClassifier` is learned for known contexts, by holding rows out. For new ones it holds
+    contexts out, and learns two blends behind a `ContextualGate`, which decides for each context
+    how far to trust the training mix of classes. The context is used only where its gain exceeds
+    the noise. With under three training contexts it follows a rule that is not validated, and
+    says so. `decisions` reports what each context gets.
 
     Parameters
     ----------
@@ -101,19 +101,20 @@ class AutoContextClassifier(ContextualWrapper):
         See `ContextualTransformer`.
     same_class_mix : bool
         Your statement that every context holds the classes in the training proportions. Pipelines
-        then rely on that unchecked, and fail badly where it is untrue. Without it, a pipeline
-        must also do no harm in contexts from which classes were removed.
+        then rely on that unchecked, and fail badly where it is untrue. Without it, the blend
+        is also learned on contexts from which classes were removed.
     unseen : {"estimate", "global", "error"}
         A new context is learned from its rows, gets a context-blind answer, or is an error.
         See also `adapt` and `update`.
     random_state : int, RandomState or None
         Seeds the folds. The order of the rows matters only where it shows runs of similar rows.
     candidates : dict, optional
-        Your own classifiers or pipelines by name, which compete under the same rules. They are
+        Your own classifiers or pipelines by name, which compete with the blends. They are
         cloned, and get X and y as you give them. One that fails in new or in known contexts is
         left off that leaderboard, with a warning.
     scoring : str or scorer, optional
-        The measure to choose by, as in `ablate`. By default accuracy.
+        The measure to rank and choose by, as in `ablate`. By default accuracy. A blend's weights
+        are always fitted by log loss.
     budget : {"full", "quick"}
         How far the search goes. "quick" tries the same steps and corrections, but only with linear
         classifiers and on two or three folds. It suits a first look, or auto inside another
@@ -133,7 +134,8 @@ class AutoContextClassifier(ContextualWrapper):
     leaderboard_ : DataFrame
         Every pipeline's validated `accuracy`, and that in `skewed` contexts and in `thinned` ones
         of the training mix. By the measure of `scoring`: its `score`, and its `gain` over the best
-        context-blind pipeline, with the standard `error` of that gain.
+        context-blind pipeline, with the standard `error` of that gain. Then its `log_loss`, and its
+        share of the chosen blend as `weight`, or of a gate's bold blend as `bold_weight`.
 
     See Also
     --------
@@ -156,11 +158,11 @@ class AutoContextClassifier(ContextualWrapper):
     """
 
     #: What the training contexts were like, unless they have no numeric feature.
-    _familiarity: Familiarity | None = None
+    _familiarity: Familiarity | None
     #: For each context that `adapt` learned: the share of its answers that is not context-blind.
-    _adapted_worth: Mapping[int, float] = MappingProxyType({})
+    _adapted_worth: Mapping[int, float]
     #: What validation assures, for the kinds of context that were validated.
-    _assurances: Mapping[str, Assurance] = MappingProxyType({})
+    _assurances: Mapping[str, Assurance]
 
     def __init__(
         self,
@@ -222,7 +224,7 @@ class AutoContextClassifier(ContextualWrapper):
         with collect_warnings(), disclosures():
             boards = training.leaderboards()
             picks = training.picks(boards)
-            fitted = {pick: training.fitted(*pick) for pick in set(picks.values())}
+            fitted = {pick: training.fitted(pick) for pick in set(picks.values())}
             self._calibrator = Calibrator(training.rows, check_random_state(self.random_state))
         self._learn_what_is_familiar(training.table.frame, training.rows)
         self._adapted_worth = {}
@@ -232,9 +234,9 @@ class AutoContextClassifier(ContextualWrapper):
             for kind, each in held_out.items()
         }
         self.pipelines_ = {kind: fitted[pick] for kind, pick in picks.items()}
-        self.choice_ = {kind: str(pick[0]) for kind, pick in picks.items()}
+        self.choice_ = {kind: str(pick) for kind, pick in picks.items()}
         n_classes = len(self.classes_)
-        self._fewest_rows = {kind: pick[0].fewest_rows(n_classes) for kind, pick in picks.items()}
+        self._fewest_rows = {kind: pick.fewest_rows(n_classes) for kind, pick in picks.items()}
         self._is_validated = "new" in boards or picks["new"] == picks["fallback"]
         tables = [board.table().assign(contexts=kind) for kind, board in boards.items()]
         self.leaderboard_ = pd.concat(tables or [pd.DataFrame()], ignore_index=True).reindex(
@@ -367,7 +369,7 @@ class AutoContextClassifier(ContextualWrapper):
 
     @takes_context
     def predict_proba(self, X: Any, *, context: Any = None) -> np.ndarray:
-        """Probabilities. A candidate of yours that has none gives 1 to the class it predicts.
+        """Probabilities.
 
         Parameters
         ----------
@@ -595,8 +597,6 @@ def _decision(
     if isinstance(gate := pipeline[-1], ContextualGate):
         trust = _trust(pipeline, route.table)
         reason = _GATE_REASONS[validated, trust >= 0.5]
-        if gate.soft and not validated:
-            reason = _GATE_REASONS[True, trust >= 0.5].replace("held-out", "made-up")
         if not gate.soft and name.startswith("gate(") and " | " in name:
             name = name[len("gate(") : -1].split(" | ")[trust >= 0.5]
     if route.n_labelled:

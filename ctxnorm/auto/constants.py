@@ -61,6 +61,8 @@ FEWEST_CONTEXTS_TO_VALIDATE = 3
 #: Nothing then shows whether a context that lies far off has moved or only lacks classes, so a
 #: z-score of its own gets this share of the answer, and its rows as they are the rest.
 UNVALIDATED_SHARE = 0.7
+#: A mean of answers that disagree is too unsure, so it is raised to this power.
+UNVALIDATED_SHARPNESS = 1.15
 #: The gate's weights for that: even odds at 0.3 deviations, and 99 to 1 at 0.6.
 UNVALIDATED_GATE = {"bias": -4.6, "distance": 15.3}
 #: The share of an answer that goes to the training mix, since nothing has validated it.

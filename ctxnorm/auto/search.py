@@ -95,7 +95,14 @@ class Search:
         found = self.validator.validate([stem for stem in shares if shares[stem]])
         members = [Member(stem._replace(after=after), *found[stem]) for stem in found]
         weights, doubt = np.array([shares[stem] for stem in found]), constants.UNVALIDATED_DOUBT
-        bold = Blend("bold blend", members, weights / 2, averaging=1.0, sharpness=1.0, doubt=doubt)
+        bold = Blend(
+            "bold blend",
+            members,
+            weights / 2,
+            averaging=1.0,
+            sharpness=constants.UNVALIDATED_SHARPNESS,
+            doubt=doubt,
+        )
         safe = replace(self.blind, doubt=doubt + (1 - doubt) * self.blind.doubt)
         return Gated(safe, bold, dict(constants.UNVALIDATED_GATE))
 

@@ -36,8 +36,6 @@ from ctxnorm.statistics.measures import CLASSIFY, Measure
 from ctxnorm.statistics.scorers import check_scoring, choose_measure
 from ctxnorm.strategies.accumulator import take_rows
 
-Pick = tuple[Blend | Gated]
-
 
 class Training:
     """One call of auto's `fit`. `notes` are for the user, such as a candidate that was left out."""
@@ -95,7 +93,7 @@ class Training:
             boards[kind] = Leaderboard(search.results, judge, blends, entered)
         return boards
 
-    def picks(self, boards: dict[str, Leaderboard]) -> dict[str, Pick]:
+    def picks(self, boards: dict[str, Leaderboard]) -> dict[str, Blend | Gated]:
         """What answers in each kind of context."""
         simplest = Member(blind_candidates(self.rows, self.budget)[0], 1.0, np.empty(0))
         picks: dict[str, Any] = {
@@ -106,9 +104,7 @@ class Training:
         # A user's candidate that has won stays, also where new contexts could not be validated.
         kept = {"fallback": picks["fallback"]} if _is_guest(picks["fallback"]) else {}
         picks |= self._stand_ins | kept
-        return {
-            kind: (picks.get(kind, picks["fallback"]),) for kind in ("new", "known", "fallback")
-        }
+        return {kind: picks.get(kind, picks["fallback"]) for kind in ("new", "known", "fallback")}
 
     def fitted(self, chosen: Blend | Gated) -> Pipeline:
         rows, model = self.rows, chosen.estimator(self.preparation, self.rows)
