@@ -55,9 +55,12 @@ class Preparation:
         self.context, self.bins, self.features = auto._context_columns(), auto.bins, auto._features
         self.names, self.positions = auto._encoder.names, auto._encoder.positions
         self.steps: list[tuple[str, Any]] = []
+        #: The number of intervals of each context column that has any, by its position.
+        self.counts: dict[int, int] = {}
 
     def fit_transform(self, table: Any, frame: pd.DataFrame) -> Any:
         """`table` is `frame` in the form that the user gave."""
+        self.counts = bin_counts(frame, self.positions, self.bins)
         if text_columns(frame, frame.columns[self.features].tolist()):
             table = self._encoded(table, frame)
         self.steps.append(("impute", imputer := NearestNeighborImputer(self.context)))
@@ -74,9 +77,8 @@ class Preparation:
         return self.numbers(table)
 
     def _encoded(self, table: Any, frame: pd.DataFrame) -> pd.DataFrame:
-        counts = bin_counts(frame, self.positions, self.bins)
         names = (frame := named_by_text(frame)).columns
-        self.bins = {names[at]: count for at, count in counts.items()} or None
+        self.bins = {names[at]: count for at, count in self.counts.items()} or None
         self.context = self.names = names[self.positions].tolist()
         features = usable_features(frame, names[self.features].tolist())
         self.steps.append(("encode", encoder := FeatureEncoder(features, carried=self.names)))
@@ -133,7 +135,11 @@ class Candidate(NamedTuple):
         if "expand" in self.before:
             # Its columns move the end of the table, and turn all names into text.
             context = names if all(isinstance(name, str) for name in names) else table.positions
-        classifier = self.classifier(rows.classes, context=context, bins=bins)
+        roles = {"context": context, "bins": bins}
+        if not all(isinstance(name, str) for name in names):
+            # The adjuster then hands on an array, in which columns have only positions.
+            roles = {"context": table.positions, "bins": table.counts or None}
+        classifier = self.classifier(rows.classes, **roles)
         adjuster = self.adjuster(rows, sharpness, estimator=classifier, context=context, bins=bins)
         return Pipeline([*steps, ("adjust", adjuster)])
 

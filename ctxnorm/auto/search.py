@@ -48,7 +48,7 @@ class Search:
         self._add(self._boosted())
         leaders = self._leaders()
         if is_known:
-            endings = [("shares",)] if rows.contexts.any() else []
+            endings: list[tuple[str, ...]] = [("shares",)] if rows.contexts.any() else []
         else:
             endings = free_corrections(rows) + bold_corrections(rows)
         self._add([stem._replace(after=after) for after in endings for stem in leaders])

@@ -49,15 +49,17 @@ def test_the_leaderboard_shows_the_choice_and_what_skew_does(shifted):
     board = shifted.leaderboard_.set_index(["contexts", "pipeline"])
     chosen = dict(board.query("chosen").index)
     assert chosen == {kind: shifted.choice_[kind] for kind in ("new", "known")}
-    assert "mixture" in chosen["new"]
+    weights = board.loc["new", "weight"].dropna()
+    assert weights.sum() == pytest.approx(1)
+    assert "mixture" in weights.idxmax()
     plain = board.loc["new", "normalize+weight > lda"]
     assert plain["accuracy"] > 0.95 > 0.85 > plain["skewed"]
-    assert not board.index.get_level_values("pipeline").str.endswith("match").any()
+    assert not weights.index.str.endswith("match").any()
 
 
 def test_a_context_that_tells_nothing_is_left_out():
     model = AutoContextClassifier("site").fit(*sites(12, shift=0, noise=3))
-    assert set(model.choice_.values()) == {"scale > lda"}
+    assert set(model.choice_.values()) == {"blind blend"}
 
 
 def test_it_does_not_normalize_the_classes_away():
@@ -78,7 +80,7 @@ def test_known_contexts_may_reverse_what_a_feature_means():
 def test_a_quick_search_validates_only_linear_classifiers(shifted):
     names = shifted.leaderboard_["pipeline"].str.extractall(r" > (\w+)")[0]
     assert {"lda", "logistic", "em", "shifts"} <= set(names)
-    assert set(names).isdisjoint(["nn", "qda", "svm", "svm10", "tree", "boosting"])
+    assert set(names).isdisjoint(["nn", "qda", "svm", "svm10", "forest", "boosting"])
     with pytest.raises(ValueError, match="budget must be one of 'full'"):
         AutoContextClassifier("site", budget=3).fit(*sites(2, shift=0))
 

@@ -6,15 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 from sklearn.metrics import balanced_accuracy_score
 
 from ctxnorm import AutoContextClassifier, ContextWarning
 from ctxnorm.auto import folds
-from ctxnorm.auto.candidates import Candidate
+from ctxnorm.auto.blending import Blender, Member
 from ctxnorm.auto.constants import BUDGETS
-from ctxnorm.auto.leaderboard import Judge, Leaderboard, Performance
+from ctxnorm.auto.leaderboard import Judge
 from ctxnorm.datasets import load_vowel
 from ctxnorm.statistics.measures import MEASURES
+from ctxnorm.statistics.splitters import with_fewer_classes
 from tests.auto.test_auto import quick, sites
 
 
@@ -31,7 +33,13 @@ def test_the_gate_tells_whole_speakers_from_skewed_ones_of_the_same_size():
     assert set(skew["rows"]) == {24}
     assert thin["trust"].mean() > 0.5 > skew["trust"].max()
     assert skew["validated"].all()
-    assert not skew["pipeline"].str.contains("match").any()
+    codes = (pd.factorize(each, sort=True)[0] for each in (X["speaker"], y))
+    for rows in (np.arange(len(X)), with_fewer_classes(*codes, 0.5, np.random.default_rng(0))):
+        probabilities = model.predict_proba(X.iloc[rows])
+        is_right = model.classes_[probabilities.argmax(axis=1)] == y[rows]
+        confidence = probabilities.max(axis=1)
+        assert confidence.mean() == pytest.approx(is_right.mean(), abs=0.1)
+        assert np.mean((confidence > 0.99) & ~is_right) <= 0.005
 
 
 def test_one_training_context_adapts_by_distance_and_says_so():
@@ -45,7 +53,7 @@ def test_one_training_context_adapts_by_distance_and_says_so():
     found = model.decisions(pd.concat([train[0], X[kept]]))
     assert found["validated"].tolist() == [True, False, False]
     assert found["accuracy"].isna().tolist() == [False, True, True]
-    assert found["pipeline"].tolist()[1:] == ["standardize > logistic", "scale > logistic"]
+    assert found["trust"].round().tolist()[1:] == [1, 0]
 
 
 @pytest.mark.parametrize("units", [["groups"], ["times"], ["groups", "times"]])
@@ -93,21 +101,20 @@ def test_with_times_no_fold_trains_on_the_future(side_by_side):
     assert not any(set(fold.train.groups) & set(fold.test.groups) for fold in new)
 
 
-@pytest.mark.parametrize(("has_times", "winner"), [(False, "svm"), (True, "logistic")])
-def test_with_times_a_small_lead_does_not_unseat_the_first_classifier(has_times, winner):
-    numbers = np.arange(600)
-    times = numbers // 100 if has_times else None
-    contexts = numbers // 100
-    rows = folds.LabelledRows(numbers[:, None], contexts, numbers % 2, contexts, numbers, times)
-    parts = folds.folds_of_new_contexts(rows, BUDGETS["full"], np.random.RandomState(0), skew=False)
+def test_a_blend_weighs_what_tells_and_is_as_sure_as_it_is_right():
+    # Two members see independent halves of the evidence, so Bayes' rule multiplies them.
+    random, numbers = np.random.default_rng(0), np.arange(6000)
+    rows = folds.LabelledRows(np.zeros((6000, 1)), 0 * numbers, numbers % 2, numbers, numbers)
+    parts = folds.folds_of_known_contexts(rows, BUDGETS["quick"], random)
     judge = Judge(parts, MEASURES["accuracy"], 2)
-    place = np.concatenate([fold.test.origins for fold in parts]) % 100
-    # Three points in every context, against an error of about two.
-    hits = {"logistic": place < 80, "svm": place < 83}
-    results = {
-        Candidate(("scale",), name): Performance(own, 1.0 * own) for name, own in hits.items()
-    }
-    assert Leaderboard(results, judge).chosen.learner == winner
+    first, second = random.normal(judge.truth - 0.5, size=(2, 6000))
+    odds = {"first": first, "twice too sure": 2 * second, "noise": random.normal(size=6000)}
+    members = [Member(name, 1.0, expit(np.column_stack([-own, own]))) for name, own in odds.items()]
+    blend, answers = Blender(judge, np.array([0.5, 0.5])).blend("blend", members)
+    weights = dict(zip((each.entrant for each in blend.members), blend.weights, strict=True))
+    assert [weights["first"], weights["twice too sure"]] == pytest.approx([1, 0.5], abs=0.12)
+    assert weights.get("noise", 0) < 0.1
+    assert_allclose(answers[:, 1], expit(first + second), atol=0.08)
 
 
 def test_the_terms_of_a_balanced_measure_average_to_it():

@@ -20,9 +20,8 @@ from sklearn.preprocessing import PolynomialFeatures
 import ctxnorm as cn
 from ctxnorm.auto import training
 from ctxnorm.auto.candidates import Candidate
-from ctxnorm.auto.constants import BUDGETS
-from ctxnorm.auto.leaderboard import Leaderboard
 from ctxnorm.auto.search import Search
+from ctxnorm.auto.training import Training
 from tests.auto.test_auto import quick, sites
 from tests.released import cases
 
@@ -40,15 +39,6 @@ class Broken(ClassifierMixin, BaseEstimator):
         raise KeyError("lost")
 
 
-def choosing(monkeypatch, *names):
-    def choose(board):
-        return next((each for each in board.results if str(each) in names), board.blind)
-
-    monkeypatch.setattr(Leaderboard, "_choose", choose)
-    learners = (names[0].split(" > ")[1],)
-    monkeypatch.setitem(BUDGETS, "quick", BUDGETS["quick"]._replace(learners=learners))
-
-
 def boards(model):
     return model.leaderboard_.set_index(["contexts", "pipeline"]).sort_index()
 
@@ -64,24 +54,22 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize(
-    ("form", "known"),
-    [
-        ("frame", "mixture+weight > nn > shares"),
-        ("array", "normalize+weight+expand > svm"),
-        ("integer names", "scale+expand > qda"),
-        ("intervals", "scale+expand > lda"),
-        ("array", "scale+select > lda"),
-    ],
-)
-def test_the_pipelines_take_the_users_table_and_answer_as_auto_does(monkeypatch, form, known):
-    choosing(monkeypatch, known, f"normalize+weight > {known.split(' > ')[1]} > smooth+match")
+@pytest.mark.parametrize("form", FORMS)
+def test_the_pipelines_take_the_users_table_and_answer_as_auto_does(form):
     shape, roles = FORMS[form]
     (X, y), new = sites(3, shift=3, rows=8), sites(2, shift=3, seed=1, first=50, rows=8)[0]
     X.loc[::9, "a"] = np.nan
     X, new, y = shape(X), shape(new), np.array(list("pqrs"))[y]
     model = quick(**roles, same_class_mix=True).fit(X, y)
-    assert model.choice_["known"] == known
+    # Whichever were chosen, every kind of step must take this form of table.
+    rows, table = Training(model, X, y, None, None).rows, model._preparation
+    filled = model.pipelines_["known"][:-1].transform(X)
+    for steps in ("mixture+weight > nn > shares", "scale+expand > qda > ", "scale+select > lda > "):
+        before, learner, after = (
+            tuple(filter(None, part.split("+"))) for part in steps.split(" > ")
+        )
+        member = Candidate(before, learner[0], after).pipeline(table, rows, 1.0)
+        assert member.fit(filled, y).score(filled, y) > 0.9
     for kind, rows, ask in [
         ("new", new, model.predict),
         ("known", X, model.predict),
@@ -109,10 +97,9 @@ def test_a_leaderboard_holds_what_the_plain_pipelines_give(monkeypatch, same_cla
     model = cn.AutoContextClassifier("site", same_class_mix=same_class_mix, budget=budget)
     model.fit(X, y)
     for kind, run in zip(("new", "known"), runs, strict=True):
-        # One of each sort. A gate's own figure is that of gates which did not see the context.
-        plain = filter(lambda each: isinstance(each, Candidate), run.results)
-        for candidate in {(each.after, bool(each.blend)): each for each in plain}.values():
-            is_right, sharpness = [], run.results[candidate].sharpness
+        # One of each sort. A blend's own figure is that of weights which did not see the context.
+        for candidate in {each.after: each for each in run.members}.values():
+            is_right, sharpness = [], run.members[candidate].sharpness
             for train, test, copies, _ in run.judge.folds:
                 pipeline = candidate.pipeline(model._preparation, train, sharpness)
                 pipeline.fit(X.iloc[train.origins], y[train.origins])

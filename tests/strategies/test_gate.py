@@ -81,3 +81,9 @@ def test_a_refused_update_changes_nothing():
     with pytest.raises(ValueError, match="without gaps"):
         model.update(site("b", [1, np.nan]))
     assert model.contexts_.tolist() == ["a"]
+
+
+def test_a_soft_gate_mixes_the_answers_by_its_trust():
+    always = [DummyClassifier(strategy="constant", constant=each) for each in (0, 1)]
+    model = cn.ContextualGate(*always, context="site", weights={"bias": 1}, soft=True)
+    assert_allclose(model.fit(TRAIN, Y).predict_proba(site("b", [9, 11]))[:, 1], expit(1))
