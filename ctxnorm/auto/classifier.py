@@ -36,6 +36,8 @@ NOT_VALIDATED = (
     "answers with and without a z-score of its own."
 )
 UNFAMILIAR = "No accuracy is claimed, and its probabilities fall toward the training shares."
+# Where nothing was validated, a context loses confidence over these distances, in deviations.
+_FAR = (1.2, 2.4)
 # The ranges over which signs that `adapt` has seen a whole context go from nothing to enough.
 _SOME_BREADTH, _SOME_TRUST, _BEYOND_DOUBT = (0.25, 0.65), (0.2, 0.5), (0.65, 0.85)
 _REASONS = {
@@ -286,8 +288,9 @@ class AutoContextClassifier(ContextualWrapper):
 
         Later rows are classified together with a sample of at most 1,000 remembered ones, as if
         all had come in one call. Time and memory therefore do not grow with the stream. Labels
-        calibrate those answers. The chosen pipelines stay as they are, and a refused call changes
-        nothing.
+        calibrate those answers. Without labels, and while the remembered rows seem to lack classes,
+        the answers for a few further rows stay near the context-blind ones. The chosen pipelines
+        stay as they are, and a refused call changes nothing.
 
         A training context keeps its pipeline, to which unlabelled rows add nothing, until `forget`
         has left its training rows less weight than its later ones. It then counts as new.
@@ -496,17 +499,24 @@ class AutoContextClassifier(ContextualWrapper):
         self._warn_of_fallback(X, [route.rows for route in routes if route.kind == "fallback"])
         frame = self._read_queries(X)
         answers, kinds = np.empty((len(frame), len(self.classes_))), np.empty(len(frame), object)
+        worth = np.ones(len(frame))
         for route in routes:
             answers[route.rows] = self._probabilities(route)[route.asked]
-            kinds[route.rows] = route.kind
+            kinds[route.rows], worth[route.rows] = route.kind, self._worth_of_stream(route)
         codes, new = self._encoder.encode(frame)
         is_adapted = (codes >= len(self._training_rows)) & (codes < len(self._encoder))
-        worth = np.array([self._adapted_worth.get(code, 1.0) for code in codes.tolist()])
-        if (rows := (worth < 1) & ~np.isin(codes, list(self._updated))).any():
+        for code in self._adapted_worth.keys() - self._updated:
+            worth[codes == code] = self._adapted_worth[code]
+        if (rows := worth < 1).any():
             table = take_rows(self._as_fitted(frame), rows)
             blind = probabilities_of(self.pipelines_["fallback"], table, self.classes_)
             answers[rows] = blind + worth[rows, None] * (answers[rows] - blind)
-        weights = self._weights(frame, codes, new, is_pooled=(kinds == "new") & ~is_adapted)
+        is_pooled = (kinds == "new") & ~is_adapted
+        weights = self._weights(frame, codes, new, is_pooled)
+        if self._familiarity is not None and not self._is_validated and is_pooled.any():
+            nearness = self._nearness(frame[is_pooled], codes[is_pooled])[:, None]
+            # Toward even shares, which leaves each row its likeliest class.
+            answers[is_pooled] = nearness * answers[is_pooled] + (1 - nearness) / answers.shape[1]
         if self._familiarity is not None and (weights < 1).any():
             answers = self._familiarity.tempered(answers, weights)
         return _Answers(answers, kinds, (weights == 1) & ~is_adapted)
@@ -533,6 +543,21 @@ class AutoContextClassifier(ContextualWrapper):
         # Each sign alone can mislead, so both must be fair, unless one of them is beyond doubt.
         worth *= np.interp(trust, _SOME_TRUST, (0, 1))
         return float(max(worth, np.interp(max(breadth, trust), _BEYOND_DOUBT, (0, 1))))
+
+    def _worth_of_stream(self, route: Route) -> float:
+        """As `_worth`, where a few rows are answered mostly from unlabelled remembered ones."""
+        leans_on_memory = 2 * len(route.rows) < len(route.table)
+        if route.kind != "new" or route.n_labelled or not leans_on_memory:
+            return 1.0
+        return 1.0 if self._familiarity is None else self._worth(self._read_queries(route.table))
+
+    def _nearness(self, frame: pd.DataFrame, codes: np.ndarray) -> np.ndarray:
+        """For each row: 1, or down to a half where its context lies far from the training rows."""
+        if not isinstance(gate := self.pipelines_["new"][-1], ContextualGate):
+            return np.ones(len(frame))
+        contexts = np.unique(codes, return_inverse=True)[1]
+        features = self._preparation.measured(self._as_fitted(frame))
+        return np.interp(gate._signs.distances(features, contexts), _FAR, (1, 0.5))[contexts]
 
     def _judgements(self, frame: pd.DataFrame, codes: np.ndarray) -> dict[int, Judgement]:
         if self._familiarity is None:

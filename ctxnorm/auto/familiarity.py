@@ -30,6 +30,7 @@ _LEAST_MEDIAN = 0.4
 _MARGIN = 1.5
 # A flat feature is dead where chance would make it flat this rarely.
 _CHANCE = 1e-4
+_LEAST_WEIGHT = 0.05
 # Noise keeps less than this share of the correlations that training contexts keep.
 _KEPT_SHARE = 0.25
 
@@ -69,9 +70,11 @@ class Familiarity:
         self.flatness = _flatness(X, contexts, cells)
         # The fewer the contexts, the less they show of how much contexts may differ.
         n_contexts = len(np.unique(contexts))
-        leeway = 3.0 if n_contexts < FEWEST_CONTEXTS_TO_VALIDATE else 1 + 4 / n_contexts
+        self.knows_shifts = n_contexts >= FEWEST_CONTEXTS_TO_VALIDATE
+        leeway = 1 + 4 / max(n_contexts, FEWEST_CONTEXTS_TO_VALIDATE)
         least = leeway * np.array([1.0, _LEAST_MEDIAN + (1 - _LEAST_MEDIAN) / X.shape[1]])
-        self.limits = np.maximum(least, _MARGIN * _held_out_strangeness(X, contexts, cells))
+        held_out = _held_out_strangeness(X, contexts, cells) if self.knows_shifts else 0
+        self.limits = np.maximum(least, _MARGIN * held_out)
         self.directions = ClassDirections.of(X, contexts, classes)
         varying = np.flatnonzero(self.bounds.widest > 0)
         # Chosen by their values, so that the order of the columns plays no part.
@@ -86,7 +89,7 @@ class Familiarity:
             return Judgement(1.0)
         is_dead = _repeats(X) == 1
         is_dead &= self.flatness ** (len(X) - 1) < _CHANCE / X.shape[1]
-        strangeness = self.bounds.strangeness(X)
+        strangeness = self.bounds.strangeness(X, with_shifts=self.knows_shifts)
         is_strange = strangeness > self.limits[0]
         if np.median(strangeness) > self.limits[1]:
             is_strange = strangeness > self.limits[1]
@@ -99,6 +102,10 @@ class Familiarity:
         else:
             return Judgement(1.0)
         weight = 0.5 * (1 - (is_dead | is_strange).sum() / max((self.flatness < 1).sum(), 1))
+        if not is_dead.any():
+            # A strategy may undo another unit, and is made to undo a mere shift.
+            is_shift = self.bounds.strangeness(X, with_shifts=False).max() <= self.limits[1]
+            weight = max(weight, 0.5 if is_shift and len(X) >= _FEWEST_ROWS else _LEAST_WEIGHT)
         return Judgement(max(float(weight), 0.0), f"Its feature {reason}.")
 
     def are_far(self, features: np.ndarray) -> np.ndarray:
@@ -178,7 +185,7 @@ class FeatureBounds(NamedTuple):
         is_measured = (n_values > _MOST_CODES) & (_repeats(X) < 0.25)
         return cls(low, high, _spread(X), _quantiles(np.array(own), [0.25])[0] * is_measured)
 
-    def strangeness(self, X: np.ndarray) -> np.ndarray:
+    def strangeness(self, X: np.ndarray, *, with_shifts: bool = True) -> np.ndarray:
         """For each feature of one context: 0 within training's bounds, and 1 far beyond them."""
         (middle,), spread = _quantiles(X, [0.5]), _spread(X)
         has_scale = self.narrowest > 0
@@ -189,7 +196,7 @@ class FeatureBounds(NamedTuple):
             ratio = np.where(has_scale & (self.low > 0) & (middle >= 0), ratio, 1)
             beyond = np.fmax(beyond, np.log(ratio) / np.log(self.high / self.low))
             # The median of a few rows may be one stray value.
-            signs = [beyond / (_BEYOND + 2 / len(X))]
+            signs = [with_shifts * beyond / (_BEYOND + 2 / len(X))]
             if len(X) >= _FEWEST_ROWS:
                 # The spread of a few rows is itself uncertain.
                 slack = 2 / np.sqrt(len(X))
@@ -205,7 +212,7 @@ def _held_out_strangeness(X: np.ndarray, contexts: np.ndarray, cells: np.ndarray
     # In an order that their names do not decide.
     groups = sorted(rows_by_context(contexts).values(), key=lambda rows: np.nansum(X[rows]))
     found = [np.zeros(2)]
-    for fold in range(min(_FOLDS, len(groups)) if len(groups) > 1 else 0):
+    for fold in range(min(_FOLDS, len(groups))):
         held = groups[fold::_FOLDS]
         others = np.delete(np.arange(len(X)), np.concatenate(held))
         bounds = FeatureBounds.of(X[others], cells[others])

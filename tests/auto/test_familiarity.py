@@ -5,9 +5,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_array_equal
 
 from ctxnorm.auto.familiarity import Familiarity
 from ctxnorm.datasets import load_peterson_barney, load_vowel
+from tests.auto.test_auto import quick, sites
+from tests.auto.test_update import stranger
 
 VOWEL = load_vowel()
 NAMES = [f"f{at}" for at in range(1, 11)]
@@ -48,7 +51,8 @@ def test_held_out_speakers_are_familiar_whole_skewed_or_in_a_few_rows():
         (with_f3(np.nan), "'f3' never varies", 0.45),
         (with_f3(100 * SPEAKER[:, 2]), "'f3' is on another scale", 0.45),
         (0 * SPEAKER, "and 7 more never varies", 0),
-        (1000 * SPEAKER, "is on another scale", 0),
+        (1000 * SPEAKER, "is on another scale", 0.05),
+        (SPEAKER + 20, "is on another scale", 0.5),
         (SPEAKER.mean(axis=0) + SPEAKER.std(axis=0) * NOISE, "like noise", 0),
     ],
 )
@@ -61,6 +65,8 @@ def test_a_broken_context_is_marked_with_its_cause(familiarity, rows, reason, we
 def test_one_training_context_is_enough():
     known = learned(TRAIN[:66], NAMES)
     assert known.judge(TRAIN[NAMES][66:132].to_numpy()).is_familiar
+    assert known.judge(SPEAKER + 20).is_familiar
+    assert not known.judge(1000 * SPEAKER).is_familiar
     assert not known.judge(0 * SPEAKER).is_familiar
 
 
@@ -78,3 +84,19 @@ def test_probabilities_fall_toward_the_training_shares(familiarity):
 
 def test_it_holds_no_rows(familiarity):
     assert len(pickle.dumps(familiarity)) < TRAIN[NAMES].to_numpy().nbytes / 10
+
+
+def test_update_with_rows_of_one_class_leaves_single_rows_their_blind_answer():
+    model = quick("site").fit(*sites(8, shift=5))
+    X, y = stranger(rows=20, offset=1.0)
+    model.update(X[y == 0])
+    assert_array_equal(
+        [model.predict(X[at : at + 1])[0] for at in range(4)], model.predict_blind(X[:4])
+    )
+
+
+@pytest.mark.filterwarnings("ignore:The answers in new contexts are not validated")
+def test_without_validation_a_far_context_is_less_sure_than_a_near_one():
+    model = quick("site").fit(*sites(1, shift=0, rows=30))
+    near, far = (model.predict_proba(stranger(offset=offset)[0]) for offset in (0.0, 7.0))
+    assert far.max() < near.max(axis=1).mean() - 0.1
