@@ -61,7 +61,7 @@ def upgraded_auto(state: dict[str, Any]) -> dict[str, Any]:
     memories = {code: stream.upgraded(sizes.get(code, 0)) for code, stream in streams.items()}
     lacking = {"_preparation": NeverLearned(), "_calibrator": NeverLearned()}
     later = {"_kept": KeptRows(memories=memories), "_updated": frozenset(), "_is_validated": True}
-    guards = {"_familiarity": None, "_adapted_worth": {}, "_assurances": {}}
+    guards: dict[str, Any] = {"_familiarity": None, "_adapted_worth": {}, "_assurances": {}}
     return lacking | later | guards | state
 
 
