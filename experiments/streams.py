@@ -24,6 +24,8 @@ from ctxnorm import AutoContextClassifier, ContextWarning
 OUT = Path(__file__).resolve().parents[1] / "results" / "streams.csv"
 LABELS_A_CLASS = (1, 2, 7)
 WARM_UP = 50
+# Only every so many rows are classified, since each takes a call of its own.
+STEP = 8
 
 
 def trials(
@@ -31,12 +33,13 @@ def trials(
 ) -> Iterator[tuple[str, float, float, float]]:
     """In one context: the accuracy with `update`, in one call without it, and of labels alone."""
     in_one_call, features = model.predict(X) == y, X.drop(columns=model.context)
-    streamed = deepcopy(model)
-    hits = [
-        streamed.update(X.iloc[[at]]).predict(X.iloc[[at]])[0] == y.iloc[at] for at in range(len(X))
-    ]
-    name = f"no labels, one row at a time, after the first {WARM_UP}"
-    yield name, float(np.mean(hits[WARM_UP:])), in_one_call.iloc[WARM_UP:].mean(), np.nan
+    streamed, asked, hits = deepcopy(model), range(WARM_UP, len(X), STEP), []
+    for seen, at in zip([-1, *asked], asked, strict=False):
+        hits.append(
+            streamed.update(X.iloc[seen + 1 : at + 1]).predict(X.iloc[[at]])[0] == y.iloc[at]
+        )
+    name = f"no labels, single rows after the first {WARM_UP}"
+    yield name, float(np.mean(hits)), in_one_call.iloc[asked].mean(), np.nan
     for count in LABELS_A_CLASS:
         given = y.groupby(y).cumcount() < count
         alone = make_pipeline(StandardScaler(), LogisticRegression()).fit(features[given], y[given])
@@ -53,10 +56,10 @@ def main(file: str, target: str, context: str) -> None:
     warnings.filterwarnings("ignore", "The number of unique classes")
     X = pd.read_csv(file).sample(frac=1, random_state=0)
     y, lines = X.pop(target), []
-    for train, test in GroupKFold(5).split(X, y, X[context]):
-        model = AutoContextClassifier(context).fit(X.iloc[train], y.iloc[train])
-        for _, own in X.iloc[test].groupby(context):
-            lines += trials(model, own, y[own.index])
+    train, test = next(GroupKFold(3).split(X, y, X[context]))
+    model = AutoContextClassifier(context).fit(X.iloc[train], y.iloc[train])
+    for _, own in X.iloc[test].groupby(context):
+        lines += trials(model, own, y[own.index])
     table = pd.DataFrame(lines, columns=["given", "update", "one_call", "labels_alone"])
     means = table.groupby("given", sort=False).mean().round(4)
     means.to_csv(OUT)
