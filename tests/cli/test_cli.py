@@ -81,7 +81,7 @@ def test_normalize_keeps_the_other_columns_and_the_order(command):
         ("ablate vowel.csv --target vowel --context f1", "--bins"),
         ("ablate vowel.csv --target vowel --context f1 --bins many", "--bins takes"),
         ("ablate vowel.csv --target vowel --context sex --split speaker", "'train' or 0"),
-        (f"{PENGUINS} --classifier forest", "'nn', 'mlr'"),
+        (f"{PENGUINS} --classifier jungle", "'nn', 'mlr'"),
         (f"{PENGUINS} --strategy normalise", "nearest names are 'normalize'"),
         (f"{PENGUINS} --scoring f9", "'balanced_accuracy'"),
         (f"{PENGUINS} --jobs 0", "jobs"),
