@@ -89,7 +89,10 @@ def test_a_zero_that_is_ordinary_in_training_is_real_in_the_second_table(run, li
 
 
 def test_predict_marks_a_new_site_with_one_rescaled_feature(run):
-    done = run(PREDICT, new=people("c").eval("age = 12 * age"))
+    in_months = people("z").eval("age = 12 * age")
+    # Two sites cannot show how far sites may differ, so the ranges decide.
+    assert "'age' runs from" in run(PREDICT, new=in_months).err
+    done = run(PREDICT, people("abc"), in_months)
     assert "'age' is on another scale" in done.out
     assert not pd.read_csv("out.csv")["familiar"].any()
 

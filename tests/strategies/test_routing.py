@@ -45,6 +45,9 @@ def test_it_gives_what_a_column_gives(model):
         assert type(found) is (np.ndarray if is_classifier(model) else type(rows))
         assert_allclose(found, expected, atol=1e-9)
     fitted.adapt(rows, context=sites.tolist())
+    if isinstance(model, cn.AutoContextClassifier):
+        # It trusts the rows of adapt less than those of one call.
+        expected = answers(whole.adapt(LATER[[*FEATURES, "site"]]), LATER[[*FEATURES, "site"]][-1:])
     assert_allclose(answers(fitted, rows[-1:], context=sites[-1:]), expected[-1:], atol=1e-6)
 
 

@@ -35,7 +35,8 @@ def test_a_released_pickle_updates_new_contexts_and_refuses_those_that_it_kept_n
     path = Path(cases.__file__).with_name(release) / "estimators.pickle.gz"
     content, columns, _ = pickle.loads(gzip.decompress(path.read_bytes()))[name]
     model, train = pickle.loads(content), cases.training()
-    fresh = clone(model).fit(train[columns], train["y"])
+    as_released = {"calibrate": False} if name.startswith("adjuster") else {}
+    fresh = clone(model).set_params(**as_released).fit(train[columns], train["y"])
     rows, y = train[columns][:30].assign(site="later"), train["y"][:30]
     expected = fresh.update(rows, y).predict_proba(rows)
     assert_allclose(model.update(rows, y).predict_proba(rows), expected, atol=1e-4)
