@@ -36,6 +36,8 @@ _LEAST_Z, _LEAST_CORRELATION = 4.0, 0.02
 _FALSE_CUTS = 1e-3
 # Into how many blocks the only run of a class is cut, so that the class can train and be tested.
 _BLOCKS = 5
+# Below this correlation of neighbours, a class's few long runs are a drift, and are cut so too.
+_FAINT_CORRELATION = 0.15
 
 
 class Dependence(NamedTuple):
@@ -259,7 +261,9 @@ def _runs(
         stretches = _cut(residuals, stretches)
     by_class = pd.Series(stretches).groupby(predicted)
     blocks = _BLOCKS * by_class.cumcount() // by_class.transform("size")
-    return _combined(stretches, blocks.where(by_class.transform("nunique") == 1, 0).to_numpy())
+    is_faint = (residuals[1:] * residuals[:-1]).mean() < _FAINT_CORRELATION
+    is_cut = by_class.transform("nunique") < (_BLOCKS if is_faint else 2)
+    return _combined(stretches, blocks.where(is_cut, 0).to_numpy())
 
 
 def _persists(codes: np.ndarray) -> bool:

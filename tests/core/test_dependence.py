@@ -7,6 +7,7 @@ import pytest
 from ctxnorm import ContextWarning, ablate
 from ctxnorm.core.dependence import find_dependence
 from ctxnorm.core.roles import Request, Use, resolve
+from ctxnorm.datasets import load_penguins
 
 KINDS = {
     "normal": lambda z, random: z,
@@ -129,3 +130,9 @@ def test_a_copy_under_another_site_does_not_train_for_its_original():
     with pytest.warns(ContextWarning, match="Copies of a split's test rows are left out"):
         result = ablate(frame, holdout_contexts=True, folds=4, **BRIEF)
     assert result.table["accuracy"][0] < 0.62
+
+
+def test_a_faint_drift_leaves_every_class_enough_groups_to_train_on():
+    penguins = load_penguins().dropna(subset="sex")
+    found = find_dependence(penguins.filter(regex="_mm|_g$"), penguins["species"], penguins["sex"])
+    assert pd.Series(found.codes).groupby(penguins["species"].to_numpy()).nunique().min() >= 5
