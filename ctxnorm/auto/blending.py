@@ -101,11 +101,15 @@ class Gated:
 class Blender:
     """Fits by log loss. A row is judged by weights that did not see its context or group."""
 
-    def __init__(self, judge: Judge, mix: np.ndarray) -> None:
+    def __init__(self, judge: Judge, mix: np.ndarray, *, is_known: bool = False) -> None:
         self.judge, self.mix, self.n_groups = judge, mix, int(judge.groups.max()) + 1
         self.averaging = min(1.0, constants.CONTEXTS_WORTH_A_MEAN / self.n_groups)
         parts = judge.groups % constants.BLEND_FOLDS
         self.parts = [parts == part for part in np.unique(parts)]
+        # The final fit has every class, so the errors on one that a fold lacked teach nothing.
+        # A new context, though, may well hold what training hardly had.
+        seen = [np.isin(test.classes, train.classes) for train, test, *_ in judge.folds]
+        self.is_telling = np.concatenate(seen) | (not is_known)
 
     def blend(
         self, name: str, members: list[Member], learned: np.ndarray | None = None
@@ -113,6 +117,8 @@ class Blender:
         """The blend that suits the marked rows, by default all, and its answers for every row."""
         truth = self.judge.truth
         learned = np.full(len(truth), True) if learned is None else learned
+        if (learned & self.is_telling).any():
+            learned = learned & self.is_telling
         answers = np.array([member.answers for member in members])
         logs = np.log(answers + FLOOR)
         weights = self._pruned_weights(logs, learned)

@@ -73,7 +73,8 @@ class Training:
                 guests.append(Guest(name, model, self.table, rows, auto._encoder.positions))
         for kind in filter(folds.get, ("new", "known")):
             judge, is_known = Judge(folds[kind], measure, len(auto.classes_)), kind == "known"
-            blender = Blender(judge, np.bincount(self.rows.classes) / len(self.rows.X))
+            mix = np.bincount(self.rows.classes) / len(self.rows.X)
+            blender = Blender(judge, mix, is_known=is_known)
             search = Search(
                 rows, blender, budget, is_known=is_known, same_class_mix=auto.same_class_mix
             )

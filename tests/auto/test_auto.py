@@ -224,3 +224,12 @@ def test_small_skewed_copies_do_not_excuse_a_plain_z_score():
     board = quick("site").fit(X.assign(site=site), y).leaderboard_
     skewed = board.query("contexts == 'new'").set_index("pipeline")["skewed"]
     assert skewed["normalize+weight > lda"] < skewed["scale > lda"]
+
+
+def test_a_class_of_one_group_makes_it_no_less_sure_of_the_others():
+    random = np.random.default_rng(0)
+    groups = np.repeat(np.arange(9), [60, *[15] * 8])
+    y = np.array([0, 1, 1, 1, 1, 2, 2, 2, 2])[groups]
+    X = np.column_stack([np.arange(180) % 2, 8 * np.eye(3)[y] + random.normal(size=(180, 3))])
+    model = AutoContextClassifier(0, budget="quick").fit(X, y, groups=groups)
+    assert model.predict_proba(X)[np.arange(180), y].mean() > 0.9
