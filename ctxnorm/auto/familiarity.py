@@ -18,7 +18,7 @@ from ctxnorm.core.messages import listed
 _MOST_ROWS, _MOST_CORRELATED = 4000, 48
 # For a spread, and for correlations.
 _FEWEST_ROWS, _FEWEST_CORRELATED_ROWS = 5, 10
-_FOLDS = 5
+_FOLDS, _FEW_CLASSES = 5, 10
 # A feature with no more values than this has no scale.
 _MOST_CODES = 10
 # One unit of strangeness: a median this share of training's range beyond it, or a spread so many
@@ -80,7 +80,9 @@ class Familiarity:
         # Chosen by their values, so that the order of the columns plays no part.
         varying = varying[np.argsort(self.bounds.widest[varying], kind="stable")]
         self.correlated = varying[:: 1 + len(varying) // _MOST_CORRELATED]
-        self.correlations, self.usual_share = _usual_correlations(X[:, self.correlated], contexts)
+        self.correlations, usual = _usual_correlations(X[:, self.correlated], contexts)
+        least_kept = _kept_without_a_class(X[:, self.correlated], contexts, classes)
+        self.usual_share = min(usual, least_kept)
 
     def judge(self, features: np.ndarray) -> Judgement:
         """Of the rows of one context. The fewer they are, the less can show."""
@@ -243,6 +245,25 @@ def _usual_correlations(X: np.ndarray, contexts: np.ndarray) -> tuple[np.ndarray
     others = (own.sum(axis=0) - own) / (len(own) - 1)
     shares = (own * others).sum(axis=(1, 2)) / np.maximum((others**2).sum(axis=(1, 2)), 1e-12)
     return mean, float(np.quantile(shares, 0.1))
+
+
+def _kept_without_a_class(X: np.ndarray, contexts: np.ndarray, classes: np.ndarray) -> float:
+    """The least share of the correlations that is left when one of a few classes is missing.
+
+    One class that lies far from the others can make them all, and its absence is not noise.
+    """
+
+    def within_contexts(rows: np.ndarray) -> np.ndarray:
+        table = pd.DataFrame(X[rows])
+        return table.groupby(contexts[rows]).rank(pct=True).to_numpy()
+
+    labels = np.unique(classes)
+    if not 1 < len(labels) <= _FEW_CLASSES or X.shape[1] < 2:
+        return np.inf
+    correlations = _correlations(within_contexts(np.full(len(X), True)))
+    if not correlations.any():
+        return np.inf
+    return min(_kept_share(within_contexts(classes != each), correlations) for each in labels)
 
 
 def _kept_share(X: np.ndarray, correlations: np.ndarray) -> float:

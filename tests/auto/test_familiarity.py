@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+from ctxnorm import AutoContextClassifier
 from ctxnorm.auto.familiarity import Familiarity
-from ctxnorm.datasets import load_peterson_barney, load_vowel
+from ctxnorm.datasets import load_penguins, load_peterson_barney, load_vowel
 from tests.auto.test_auto import quick, sites
 from tests.auto.test_update import stranger
 
@@ -100,3 +101,12 @@ def test_without_validation_a_far_context_is_less_sure_than_a_near_one():
     model = quick("site").fit(*sites(1, shift=0, rows=30))
     near, far = (model.predict_proba(stranger(offset=offset)[0]) for offset in (0.0, 7.0))
     assert far.max() < near.max(axis=1).mean() - 0.1
+
+
+def test_a_context_without_the_class_that_makes_the_correlations_is_no_noise():
+    penguins = load_penguins().dropna(subset="sex")
+    X, y = penguins.filter(regex="_mm|_g$|sex"), penguins["species"]
+    model = AutoContextClassifier("sex", budget="quick", independent_rows=True).fit(X[::2], y[::2])
+    others = (y != "Gentoo") & (np.arange(len(y)) % 3 == 1)
+    assert model.decisions(X[others])["familiar"].all()
+    assert model.score(X[others], y[others]) > 0.9
