@@ -76,8 +76,7 @@ def answer(table: LoadedTable, method: Entry, number: int) -> Answers:
             known = np.searchsorted(problem.classes, model.classes_)
             probabilities[:], sets[:] = 0, 0
             probabilities[:, known] = model.predict_proba(test)
-            if hasattr(model, "predict_set"):
-                sets[:, known] = model.predict_set(test, coverage=COVERAGE)
+            sets[:, known] = model.predict_set(test, coverage=COVERAGE)
             labels = probabilities.argmax(axis=1)
         else:
             labels = np.searchsorted(problem.classes, model.predict(test))
