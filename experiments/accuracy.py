@@ -2,8 +2,8 @@
 
 The tables, splits and methods are those of suites/accuracy.toml, read as `ctxnorm compare` reads
 them. Each fit's answers are kept in the folder of --store, so only what is missing there runs:
-after changing a method, delete its files. A table whose file is not in --data is passed over.
-With --save, the scores that docs/accuracy.md shows are written to results/accuracy.
+after changing a method or a table's splits, delete their files. A table whose file is not in
+--data is passed over. With --save, the scores of docs/accuracy.md go to results/accuracy.
 """
 
 import argparse

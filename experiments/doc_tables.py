@@ -11,8 +11,9 @@ import json
 import re
 import runpy
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -23,6 +24,7 @@ from ctxnorm.jobs.reproduce.result import claim_table
 ROOT = Path(__file__).resolve().parents[1]
 RESULTS = ROOT / "results"
 ALL = "normalize+weight+expand"
+ADAPTING = ["paper", "ComBat", "CORAL", "subspace", "linear OT"]
 OUTPUT = "<!-- output -->"
 
 
@@ -169,33 +171,74 @@ def turbine() -> str:
     return markdown(rows)
 
 
-def accuracy_figures() -> tuple[pd.DataFrame, pd.DataFrame]:
-    """In %, by table and class mix: each method's score, and auto's margin over the best blind."""
-    keys = ["table", "class_mix"]
-    margins = pd.read_csv(RESULTS / "accuracy" / "margins.csv", index_col=keys)
-    table = pd.read_csv(RESULTS / "accuracy" / "scores.csv")
-    scores = table.pivot(index=keys, columns="method", values="score")
-    return 100 * scores.loc[margins.index], 100 * margins.drop(columns="against")
+def accuracy_figures(*, set_aside: bool) -> tuple[dict[str, Any], pd.DataFrame]:
+    """The script's names, and the scores on the tables that were set aside or on the others."""
+    script = runpy.run_path(str(Path(__file__).with_name("accuracy.py")))
+    scores = pd.read_csv(RESULTS / "accuracy" / "scores.csv")
+    return script, scores[scores["table"].isin(script["SET_ASIDE"]) == set_aside]
+
+
+def accuracy_rows(*, set_aside: bool) -> Iterator[tuple[str, dict[str, object], dict[str, object]]]:
+    """For each table and class mix: that mix, the cells on accuracy, and those on probabilities."""
+    script, scores = accuracy_figures(set_aside=set_aside)
+    for (name, mix), rows in scores.groupby(["table", "class_mix"], sort=False):
+        own = rows.set_index("method")
+        auto, percent = own.loc["auto"], 100 * own["accuracy"]
+        by_context = [method for method in script["SIMPLE"] if method not in script["BLIND"]]
+        start = {"table": name, "classes": "all" if mix == "whole" else "half"}
+        margin, error = 100 * auto["accuracy_margin"], 100 * auto["accuracy_error"]
+        accuracy = {
+            "best blind": f"{percent.reindex(script['BLIND']).max():.1f}",
+            "best z by context": f"{percent.reindex(by_context).max():.1f}",
+            **{method: f"{percent[method]:.1f}" for method in ADAPTING if method in percent},
+            "auto": f"{percent['auto']:.1f}",
+            "auto's gain": f"{margin:+.1f} ± {error:.1f}",
+        }
+        probabilities = {
+            "right": f"{percent['auto']:.1f}",
+            "confidence": f"{100 * auto['confidence']:.1f}",
+            "wrong at over 99%": f"{100 * auto['sure_and_wrong']:.1f}",
+            "log loss": f"{auto['log_loss']:.2f}",
+            "best blind log loss": f"{own['log_loss'].reindex(script['BLIND']).min():.2f}",
+            "sets cover": f"{100 * auto['coverage']:.1f}",
+            "set size": f"{auto['set_size']:.1f}",
+        }
+        yield mix, start | accuracy, start | probabilities
+
+
+def without(row: dict[str, object], *names: str) -> dict[str, object]:
+    return {name: cell for name, cell in row.items() if name not in names}
 
 
 def accuracy_whole() -> str:
-    scores, margins = (each.xs("whole", level="class_mix") for each in accuracy_figures())
-    others = ["paper", "z by context", "ComBat", "CORAL", "subspace", "linear OT"]
-    return markdown(
-        {"table": name, "best blind": f"{margins.loc[name, 'score']:.1f}"}
-        | {method: f"{row[method]:.1f}" for method in [*others, "auto", "auto, same mix"]}
-        for name, row in scores.iterrows()
-    )
+    rows = accuracy_rows(set_aside=False)
+    return markdown(without(row, "classes") for mix, row, _ in rows if mix == "whole")
 
 
 def accuracy_skewed() -> str:
-    scores, margins = accuracy_figures()
-    rows: dict[str, dict[str, object]] = {}
-    for (name, mix), row in margins.iterrows():
-        gain = f"{row['difference']:+.1f} ± {row['ci_high'] - row['difference']:.1f}"
-        auto = scores.loc[(name, mix), "auto"]
-        rows.setdefault(name, {"table": name})[mix] = f"{auto:.1f} ({gain})"
-    return markdown(rows.values())
+    rows = accuracy_rows(set_aside=False)
+    return markdown(without(row, "classes", *ADAPTING) for mix, row, _ in rows if mix != "whole")
+
+
+def accuracy_probabilities() -> str:
+    return markdown(row for _, _, row in accuracy_rows(set_aside=False))
+
+
+def set_aside_accuracy() -> str:
+    return markdown(without(row, *ADAPTING) for _, row, _ in accuracy_rows(set_aside=True))
+
+
+def set_aside_probabilities() -> str:
+    return markdown(row for _, _, row in accuracy_rows(set_aside=True))
+
+
+def accuracy_ranks() -> str:
+    rows = []
+    for name, set_aside in (("set aside", True), ("the others", False)):
+        script, scores = accuracy_figures(set_aside=set_aside)
+        ranks = script["mean_ranks"](scores)
+        rows.append({"tables": name} | {method: f"{rank:.1f}" for method, rank in ranks.items()})
+    return markdown(rows)
 
 
 def streams() -> str:
@@ -344,6 +387,7 @@ TABLES: dict[str, Callable[[], str]] = {
         *(turbine, spirals, accuracy_whole, accuracy_skewed, streams),
         *(paper_verdicts, calibration_errors, calibration_power, harmonize),
         *(speed_machine, speed_search, speed_normalizer, speed_ablation),
+        *(accuracy_probabilities, set_aside_accuracy, set_aside_probabilities, accuracy_ranks),
         *(speed_harmonizer, speed_files),
     )
 }
