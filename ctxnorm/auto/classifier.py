@@ -230,11 +230,7 @@ class AutoContextClassifier(ContextualWrapper):
             self._calibrator = Calibrator(training.rows, check_random_state(self.random_state))
         self._learn_what_is_familiar(training.table.frame, training.rows)
         self._adapted_worth = {}
-        held_out = {kind: board.held_out() for kind, board in boards.items()}
-        self._assurances = {
-            kind: Assurance.of(each.probabilities, each.truth, each.groups, each.is_whole)
-            for kind, each in held_out.items()
-        }
+        self._assurances = {kind: board.assurance() for kind, board in boards.items()}
         self.pipelines_ = {kind: fitted[pick] for kind, pick in picks.items()}
         self.choice_ = {kind: str(pick) for kind, pick in picks.items()}
         n_classes = len(self.classes_)
@@ -340,8 +336,8 @@ class AutoContextClassifier(ContextualWrapper):
         -------
         DataFrame
             A row for each `context`, with its number of `rows`. `kind` is a key of `choice_`, and
-            `pipeline` is what answers: for a gate, its safe or its bold side. `trust` is the
-            gate's, from 0 to 1, and the bold side answers from 0.5. `validated` says whether the
+            `pipeline` is what answers. `trust` is a gate's, from 0 to 1: the share of its bold side
+            in the answer. `validated` says whether the
             choice was tested on such contexts, and `accuracy` is its accuracy in whole ones
             there, with the 95% interval `ci_low` to `ci_high` of the mean over such contexts.
             `reason` is a sentence. `familiar` is False where the rows are unlike any in training,
@@ -574,9 +570,10 @@ class AutoContextClassifier(ContextualWrapper):
         strange = [code for code, each in judgements.items() if not each.is_familiar]
         if not strange or self._familiarity is None:
             return weights
+        reasons = " ".join(list({judgements[code].reason: None for code in strange})[:3])
         warn(
             f"Context {listed(self._names(np.array(strange), new))} is unlike those of training. "
-            f"{judgements[strange[0]].reason} {UNFAMILIAR}",
+            f"{reasons} {UNFAMILIAR}",
             topic="unfamiliar contexts",
         )
         # An ordinary row that is answered alone is not spoiled by wild ones beside it.

@@ -98,3 +98,5 @@ DOUBT = 0.02
 NEARNESS_POWER = 4.0
 #: In log-odds: each held-out labelled row that an answer gets right doubles its weight.
 WORTH_OF_A_HIT = 0.7
+#: In standard errors: a lead over guessing that the luckiest pipeline hardly reaches in noise.
+MOST_LUCK = 4.0

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ctxnorm.auto.candidates import Entrant
-from ctxnorm.auto.constants import DISSENT, FEWEST_ROWS, STEP, TOLERATED_HARM
+from ctxnorm.auto.candidates import Candidate, Entrant
+from ctxnorm.auto.constants import DISSENT, FEWEST_ROWS, MOST_LUCK, STEP, TOLERATED_HARM
 from ctxnorm.auto.folds import RANDOM_SHARES, THINNED, WHOLE, Fold, compact
+from ctxnorm.statistics.assurance import Assurance
 from ctxnorm.statistics.measures import MEASURES, Answers, Measure, balanced
 from ctxnorm.statistics.paired_tests import error_by_group
 from ctxnorm.statistics.scorers import jackknife_terms
@@ -41,19 +42,6 @@ class Performance(NamedTuple):
     probabilities: np.ndarray
 
 
-class HeldOut(NamedTuple):
-    """What the chosen pipeline answered for rows that it was not fitted on."""
-
-    #: With columns as `classes_`.
-    probabilities: np.ndarray
-    truth: np.ndarray
-    #: Each row's unit of independence: its context if contexts were held out, or else its group.
-    groups: np.ndarray
-    #: One code for each copy of each context: the whole one, the thinned one and the skewed ones.
-    sets: np.ndarray
-    is_whole: np.ndarray
-
-
 class Judge:
     """Holds the test rows of all folds, laid end to end."""
 
@@ -63,9 +51,6 @@ class Judge:
         self.groups = compact(np.concatenate([fold.test.groups for fold in folds]))
         self.context_rows = np.concatenate([fold.context_rows for fold in folds])
         copies = np.concatenate([fold.copies for fold in folds])
-        self.sets = compact(
-            np.concatenate([len(folds) * fold.test.contexts + at for at, fold in enumerate(folds)])
-        )
         self.whole, self.thinned, self.skewed = copies == WHOLE, copies == THINNED, copies > THINNED
         # Harm in one kind of context must not hide behind a gain in another.
         kinds = (self.whole, copies == RANDOM_SHARES, copies > RANDOM_SHARES)
@@ -129,9 +114,26 @@ class Leaderboard:
             if self._is_harmless(guest) and self._beats(guest, self.chosen, self.settings):
                 self.chosen = guest
 
-    def held_out(self) -> HeldOut:
-        judge, answers = self.judge, self.results[self.chosen].probabilities
-        return HeldOut(answers, judge.truth, judge.groups, judge.sets, judge.whole)
+    def assurance(self) -> Assurance:
+        """What may be claimed for the chosen entrant.
+
+        Among many pipelines some are lucky on all folds at once, and a blend finds those even in
+        pure noise. So where luck could explain its lead over a constant guess, the accuracy is
+        that of the plain mean of the pipelines, which nothing has chosen.
+        """
+        judge, own = self.judge, self.results[self.chosen]
+        found = Assurance.of(own.probabilities, judge.truth, judge.groups, judge.whole)
+        truth = judge.truth[judge.whole]
+        guess = np.bincount(truth).max() / len(truth)
+        # Copies of a row get one answer, and count once.
+        n_rows = len(np.unique(own.probabilities[judge.whole], axis=0))
+        luck = MOST_LUCK * np.sqrt(guess * (1 - guess) / n_rows)
+        if found.accuracy > guess + luck:
+            return found
+        stems = [each for each in self.results if isinstance(each, Candidate) and not each.after]
+        mean = np.mean([self.results[each].probabilities for each in stems], axis=0)
+        unchosen = Assurance.of(mean, judge.truth, judge.groups, judge.whole)
+        return unchosen._replace(thresholds=found.thresholds)
 
     def table(self) -> pd.DataFrame:
         judge = self.judge

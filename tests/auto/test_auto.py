@@ -233,3 +233,13 @@ def test_a_class_of_one_group_makes_it_no_less_sure_of_the_others():
     X = np.column_stack([np.arange(180) % 2, 8 * np.eye(3)[y] + random.normal(size=(180, 3))])
     model = AutoContextClassifier(0, budget="quick").fit(X, y, groups=groups)
     assert model.predict_proba(X)[np.arange(180), y].mean() > 0.9
+
+
+def test_the_accuracy_claimed_for_noise_is_that_of_chance():
+    claims = []
+    for seed in range(8):
+        random = np.random.default_rng(seed)
+        X = np.column_stack([np.arange(60) % 2, random.normal(size=(60, 4))])
+        model = AutoContextClassifier(0, budget="quick").fit(X, random.permutation(60) % 2)
+        claims.append(model.decisions(X)["accuracy"].iloc[0])
+    assert np.mean(claims) == pytest.approx(0.5, abs=0.05)
