@@ -76,8 +76,9 @@ def test_workers_and_a_cluster():
 def test_each_estimator(kind):
     if kind is ctxnorm.SkadaStrategy:
         pytest.importorskip("skada")
-    sides = [ctxnorm.Discriminant()] * 2 if kind is ctxnorm.ContextualGate else []
-    model = kind(*sides)
+    lda = ctxnorm.Discriminant()
+    parts = {ctxnorm.ContextualGate: [lda, lda], ctxnorm.BlendClassifier: [[("lda", lda)]]}
+    model = kind(*parts.get(kind, []))
     if "context" in model.get_params():
         model.set_params(context="site")
     model.fit(TABLE, Y)
