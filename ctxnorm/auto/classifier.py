@@ -337,9 +337,9 @@ class AutoContextClassifier(ContextualWrapper):
         DataFrame
             A row for each `context`, with its number of `rows`. `kind` is a key of `choice_`, and
             `pipeline` is what answers. `trust` is a gate's, from 0 to 1: the share of its bold side
-            in the answer. `validated` says whether the
-            choice was tested on such contexts, and `accuracy` is its accuracy in whole ones
-            there, with the 95% interval `ci_low` to `ci_high` of the mean over such contexts.
+            in the answer. `validated` says whether the choice was tested on such contexts, and
+            `accuracy` is its accuracy in whole ones there, with the 95% interval `ci_low` to
+            `ci_high` of the mean over such contexts.
             `reason` is a sentence. `familiar` is False where the rows are unlike any in training,
             as with a dead sensor, another unit or noise. No accuracy is then claimed.
         """

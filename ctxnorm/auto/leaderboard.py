@@ -9,6 +9,7 @@ import pandas as pd
 from ctxnorm.auto.candidates import Candidate, Entrant
 from ctxnorm.auto.constants import DISSENT, FEWEST_ROWS, MOST_LUCK, STEP, TOLERATED_HARM
 from ctxnorm.auto.folds import RANDOM_SHARES, THINNED, WHOLE, Fold, compact
+from ctxnorm.core.dependence import copy_codes
 from ctxnorm.statistics.assurance import Assurance
 from ctxnorm.statistics.measures import MEASURES, Answers, Measure, balanced
 from ctxnorm.statistics.paired_tests import error_by_group
@@ -125,8 +126,9 @@ class Leaderboard:
         found = Assurance.of(own.probabilities, judge.truth, judge.groups, judge.whole)
         truth = judge.truth[judge.whole]
         guess = np.bincount(truth).max() / len(truth)
-        # Copies of a row get one answer, and count once.
-        n_rows = len(np.unique(own.probabilities[judge.whole], axis=0))
+        features = np.concatenate([fold.test.X[fold.copies == WHOLE] for fold in judge.folds])
+        copies = copy_codes(pd.DataFrame(features, copy=False), truth)
+        n_rows = len(truth) if copies is None else copies.max() + 1
         luck = MOST_LUCK * np.sqrt(guess * (1 - guess) / n_rows)
         if found.accuracy > guess + luck:
             return found

@@ -8,6 +8,7 @@ from pandas.testing import assert_frame_equal
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.tree import DecisionTreeClassifier
 
 from ctxnorm import AutoContextClassifier, ContextWarning, Discriminant
 from ctxnorm.auto import folds
@@ -243,3 +244,12 @@ def test_the_accuracy_claimed_for_noise_is_that_of_chance():
         model = AutoContextClassifier(0, budget="quick").fit(X, random.permutation(60) % 2)
         claims.append(model.decisions(X)["accuracy"].iloc[0])
     assert np.mean(claims) == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_candidate_with_few_distinct_answers_is_credited_with_its_own_accuracy():
+    values = np.random.default_rng(0).normal(size=(200, 2))
+    X, y = np.column_stack([np.arange(200) % 2, values]), abs(values[:, 0]) > 0.7
+    mine = {"tree": DecisionTreeClassifier(max_depth=2)}
+    model = AutoContextClassifier(0, budget="quick", candidates=mine).fit(X, y)
+    assert model.choice_["known"] == "tree"
+    assert model.decisions(X)["accuracy"].min() > 0.95
